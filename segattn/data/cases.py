@@ -1,0 +1,49 @@
+"""What a dataset is once its files are found, whatever their layout."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from segattn.errors import Problem
+from segattn.labels import LabelMap
+
+
+@dataclass(frozen=True)
+class Case:
+    """One scan and, for training, its reference.
+
+    Attributes:
+        name: Unique in its dataset, and safe as a file name.
+        images: The files whose channels, in this order, make up the scan.
+        mask: The label map, where there is one file.
+        organ_masks: Otherwise one binary mask for each label, by the label's name.
+        group: The patient. A group stays on one side of every split; None stands for a group of one.
+        split: Where the user put the case; None leaves it to the seeded split. Test cases are never read.
+    """
+
+    name: str
+    images: tuple[Path, ...]
+    mask: Path | None = None
+    organ_masks: Mapping[str, Path] = field(default_factory=dict)
+    group: str | None = None
+    split: Literal["train", "validation", "test"] | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled cases, with what their layout declares about them.
+
+    Attributes:
+        path: The folder or manifest that the user named.
+        cases: Those that have all their files, sorted by name.
+        channels: The channels' names; empty where the layout gives none.
+        labels: The labels that the layout declares, if any.
+        problems: What was wrong with the layout, such as an image without a label.
+    """
+
+    path: Path
+    cases: tuple[Case, ...]
+    channels: tuple[str, ...] = ()
+    labels: LabelMap | None = None
+    problems: tuple[Problem, ...] = ()

@@ -1,0 +1,76 @@
+"""What a user can be told: refusals, warnings, and the findings that a check collects."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from difflib import get_close_matches
+from os import PathLike
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+Location = str | PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One finding. `cause` and `remedy` are whole sentences; `file` is empty where no one file is at fault."""
+
+    severity: Severity
+    cause: str
+    remedy: str = ""
+    file: str = ""
+
+    def __str__(self) -> str:
+        return " ".join(part for part in (self.file and f"{self.file}:", self.cause, self.remedy) if part)
+
+
+class InputError(Exception):
+    """The base of every refusal: the user's files or options are at fault."""
+
+    def __init__(self, cause: str, remedy: str = "", file: Location = None) -> None:
+        self.problem = Problem("error", cause, remedy, str(file or ""))
+        super().__init__(str(self.problem))
+
+
+class InputWarning(UserWarning):
+    """The input was used, but it may not mean what the user thinks."""
+
+
+class TrainingError(RuntimeError):
+    """Training could not go on, for a reason that the message explains."""
+
+
+_collected: ContextVar[list[Problem] | None] = ContextVar("collected", default=None)
+
+
+def warn(cause: str, remedy: str = "", file: Location = None, *, severity: Severity = "warning") -> None:
+    """Issue an `InputWarning`, or hand the finding to the enclosing `collect_problems`."""
+    problem = Problem(severity, cause, remedy, str(file or ""))
+    collected = _collected.get()
+    if collected is None:
+        warnings.warn(str(problem), InputWarning, stacklevel=2)
+    else:
+        collected.append(problem)
+
+
+@contextmanager
+def collect_problems() -> Iterator[list[Problem]]:
+    """Gather this thread's warnings in a list. A refusal ends the block, and joins the list too."""
+    problems: list[Problem] = []
+    token = _collected.set(problems)
+    try:
+        yield problems
+    except InputError as error:
+        problems.append(error.problem)
+    finally:
+        _collected.reset(token)
+
+
+def unknown_name(what: str, name: object, valid: Iterable[str], file: Location = None) -> InputError:
+    """The refusal of a name that is not among `valid`, which it lists."""
+    names = list(valid)
+    guess = "".join(f"Did you mean {match!r}? " for match in get_close_matches(str(name), names, n=1))
+    choices = f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+    return InputError(f"Unknown {what} {name!r}.", guess + choices, file)

@@ -1,0 +1,107 @@
+"""What every gate is: the features it is built for, the maps it exposes, and its one method."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol
+
+from torch import Tensor, nn
+
+MapKind = Literal["spatial", "channel", "branch", "axis", "full"]
+
+
+@dataclass(frozen=True)
+class Features:
+    """The features that a gate is built for.
+
+    Attributes:
+        spatial_dims: 2 or 3.
+        channels: The width of the gated features.
+        context_channels: The width of the coarser decoder features; None where there are none, as in a block.
+        stride: How much coarser those are along each axis.
+        kernel: The network's kernel size at this level, which is 1 across thick slices.
+        norm: The network's norm, which norms over positions follow.
+    """
+
+    spatial_dims: int
+    channels: int
+    context_channels: int | None
+    stride: tuple[int, ...]
+    kernel: tuple[int, ...]
+    norm: str
+
+
+@dataclass(frozen=True)
+class AttentionMap:
+    """Weights that a gate applied to features (N, C, *S).
+
+    Attributes:
+        kind: What `values` varies by, and so its shape. "spatial": (N, heads, *S). "channel": (N, C, 1, …).
+            "branch": (N, branches, C, 1, …). "axis": (N, C, …) with one spatial axis kept. "full": (N, C, *S).
+        values: The weights.
+        labels: A short text for each channel, where they differ in meaning.
+    """
+
+    kind: MapKind
+    values: Tensor
+    labels: Sequence[str] = ()
+
+
+class Expose(Protocol):
+    """Shows a map to whoever is watching, and returns the weights that the gate must go on with."""
+
+    def __call__(self, name: str, kind: MapKind, values: Tensor, labels: Sequence[str] = ()) -> Tensor: ...
+
+
+def unwatched(name: str, kind: MapKind, values: Tensor, labels: Sequence[str] = ()) -> Tensor:
+    return values
+
+
+class Gate(nn.Module, ABC):
+    """Reweights features. A subclass takes its options as keyword-only arguments, and implements `modulate`.
+
+    Attributes:
+        paper: Where the mechanism was published.
+        attends_to: A few words for `segattn gates`.
+    """
+
+    paper: ClassVar[str] = ""
+    attends_to: ClassVar[str] = ""
+
+    def __init__(self, features: Features) -> None:
+        super().__init__()
+        self.features = features
+
+    @abstractmethod
+    def modulate(self, x: Tensor, context: Tensor | None, expose: Expose) -> Tensor:
+        """Return the gated features, shaped like `x`.
+
+        Pass every map through `expose` and apply what comes back. That is how maps are captured, and how
+        `explain` replaces one by its mean.
+        """
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        return self.modulate(x, context, unwatched)
+
+    def attend(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, dict[str, AttentionMap]]:
+        """The gated features, and by name the maps that made them. The gate keeps nothing."""
+        maps: dict[str, AttentionMap] = {}
+
+        def record(name: str, kind: MapKind, values: Tensor, labels: Sequence[str] = ()) -> Tensor:
+            maps[name] = AttentionMap(kind, values, labels)
+            return values
+
+        return self.modulate(x, context, record), maps
+
+
+def spatial_map(maps: Mapping[str, AttentionMap]) -> Tensor | None:
+    """Where a gate looks, (N, heads, *S); None for a gate that weighs only channels or branches.
+
+    A gain that varies by channel and position is shown as its mean over the channels.
+    """
+    spatial = [map_.values.float() for map_ in maps.values() if map_.kind == "spatial"]
+    mixed = [map_.values.float() for map_ in maps.values() if map_.kind in ("axis", "full")]
+    if mixed:
+        spatial.append(math.prod(mixed[1:], start=mixed[0]).mean(1, keepdim=True))
+    return math.prod(spatial[1:], start=spatial[0]) if spatial else None

@@ -1,0 +1,72 @@
+"""Convolution, norm and interpolation for either dimension."""
+
+import math
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from segattn.errors import unknown_name
+
+NORMS = ("batch", "instance", "group")
+ACTIVATIONS = ("relu", "leaky_relu")
+
+PerAxis = int | Sequence[int]
+
+
+def per_axis(value: PerAxis, spatial_dims: int) -> tuple[int, ...]:
+    return (value,) * spatial_dims if isinstance(value, int) else tuple(value)
+
+
+def conv(
+    spatial_dims: int,
+    in_channels: int,
+    out_channels: int,
+    kernel: PerAxis = 1,
+    *,
+    stride: PerAxis = 1,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    bias: bool = True,
+) -> nn.Conv2d | nn.Conv3d:
+    """A convolution that pads odd kernels to keep the size, and leaves even ones unpadded."""
+    kernels, dilations = per_axis(kernel, spatial_dims), per_axis(dilation, spatial_dims)
+    padding = tuple(
+        step * (size // 2) if size % 2 else 0 for size, step in zip(kernels, dilations, strict=True)
+    )
+    layer = getattr(nn, f"Conv{spatial_dims}d")
+    return layer(in_channels, out_channels, kernels, stride, padding, dilations, groups, bias)
+
+
+def transposed_conv(spatial_dims: int, in_channels: int, out_channels: int, stride: PerAxis) -> nn.Module:
+    return getattr(nn, f"ConvTranspose{spatial_dims}d")(in_channels, out_channels, stride, stride)
+
+
+def pool(kind: str, spatial_dims: int, stride: PerAxis) -> nn.Module:
+    """ "Max" or "Avg" pooling that, like a strided convolution, keeps the last slice of an odd axis."""
+    return getattr(nn, f"{kind}Pool{spatial_dims}d")(stride, ceil_mode=True)
+
+
+def norm(kind: str, spatial_dims: int, channels: int) -> nn.Module:
+    """A norm over positions, with a scale and a bias for each channel."""
+    if kind == "batch":
+        return getattr(nn, f"BatchNorm{spatial_dims}d")(channels)
+    if kind == "instance":
+        # The same function as InstanceNorm, which would copy channels-last features to another layout.
+        return nn.GroupNorm(channels, channels)
+    if kind == "group":
+        return nn.GroupNorm(math.gcd(channels, 8, max(1, channels // 2)), channels)
+    raise unknown_name("norm", kind, NORMS)
+
+
+def activation(kind: str) -> nn.Module:
+    if kind not in ACTIVATIONS:
+        raise unknown_name("activation", kind, ACTIVATIONS)
+    return nn.ReLU(inplace=True) if kind == "relu" else nn.LeakyReLU(0.01, inplace=True)
+
+
+def resize(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Bilinear or trilinear interpolation that keeps the outer edges in place."""
+    if tuple(x.shape[2:]) == tuple(size):
+        return x
+    return F.interpolate(x, tuple(size), mode="bilinear" if x.ndim == 4 else "trilinear")

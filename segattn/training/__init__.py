@@ -1,0 +1,1 @@
+"""The MONAI pipeline and the Lightning modules."""

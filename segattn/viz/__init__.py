@@ -1,0 +1,1 @@
+"""Pictures, the notebook viewer and HTML reports."""

@@ -1,0 +1,1 @@
+"""The commands' Python functions, which join the other parts."""
