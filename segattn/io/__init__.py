@@ -1,0 +1,20 @@
+"""Reading and writing scans and masks, with one module a format. docs/coordinates.md is the manual."""
+
+from segattn.io.masks import read_mask
+from segattn.io.nifti import write_channels
+from segattn.io.paths import case_name, is_scan, list_scans, scan_files
+from segattn.io.reading import read_volume
+from segattn.io.writing import FORMATS, output_suffix, write_volume
+
+__all__ = [
+    "FORMATS",
+    "case_name",
+    "is_scan",
+    "list_scans",
+    "output_suffix",
+    "read_mask",
+    "read_volume",
+    "scan_files",
+    "write_channels",
+    "write_volume",
+]
