@@ -1,0 +1,3 @@
+# Batch norm, which is the default.
+network:
+  norm: batch

@@ -1,0 +1,3 @@
+# Group norm, in up to eight groups.
+network:
+  norm: group

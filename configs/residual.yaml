@@ -1,0 +1,3 @@
+# An encoder of residual blocks.
+network:
+  encoder: residual

@@ -1,0 +1,244 @@
+"""The schemas of the settings and of the plan. docs/settings.md describes every key."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from segattn.errors import InputError, Location, unknown_name
+from segattn.labels import LabelMap
+
+T = TypeVar("T")
+Axis = Annotated[int, Field(ge=0, le=2)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
+Listed = Annotated[
+    list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
+Widths = Annotated[list[Annotated[int, Field(gt=0, le=4096)]], Field(min_length=2, max_length=10)]
+DeviceName = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "fp32"]
+GridMismatch = Literal["refuse", "resample", "trust"]
+
+_SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(sec|min|s|m|h|d)\s*"
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in "90s", "10m" or "1h30m"."""
+    text = text.strip().lower()
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+    if not re.fullmatch(f"({_DURATION_PART})+", text) or not seconds:
+        raise ValueError("give a duration with its unit, such as 90s, 10m or 2h")
+    return seconds
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+        return values
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validated(schema: type[S], values: Mapping[str, Any], file: Location = None) -> S:
+    """An instance of the schema, or a refusal that names the first key at fault."""
+    try:
+        return schema.model_validate(values)
+    except InputError as error:
+        raise InputError(error.problem.cause, error.problem.remedy, file) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in first["loc"] if part != "str" and "[" not in str(part))
+        rule = first["msg"].removeprefix("Value error, ")
+        found = "is missing" if first["type"] == "missing" else f"cannot be {str(first['input'])[:80]!r}"
+        raise InputError(f"`{key}` {found}.", f"{rule[0].upper()}{rule[1:]}.", file) from None
+
+
+class NetworkSettings(Section):
+    """The variants of the U-Net."""
+
+    gate_options: dict[str, dict[str, JsonValue]] = {}
+    norm: Literal["batch", "instance", "group"] = "batch"
+    activation: Literal["relu", "leaky_relu"] = "relu"
+    encoder: Literal["plain", "residual"] = "plain"
+    encoder_blocks: Annotated[int, Field(ge=1, le=16)] = 1
+    block_gate: str = "none"
+    placement: Literal["standard", "pre", "post", "identity", "convolution"] = "standard"
+    head: Literal["single", "deep", "fused"] = "single"
+    downsampling: Literal["strided", "max_pool"] = "strided"
+    upsampling: Literal["transposed", "linear"] = "transposed"
+    conv_bias: bool = False
+    gating_signal: bool = False
+    init: Literal["default", "he"] = "default"
+
+    @model_validator(mode="after")
+    def _require_a_place_for_the_gate(self) -> Self:
+        if self.placement == "identity" and self.encoder != "residual":
+            raise InputError("Plain blocks have no identity path to gate.", "Set network.encoder=residual.")
+        if self.placement == "convolution" and self.block_gate != "sk":
+            raise InputError("Only `sk` can replace a convolution.", "Set network.block_gate=sk.")
+        return self
+
+
+class TrainingSettings(Section):
+    learning_rate: PositiveFloat = 4e-3
+    weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    foreground_fraction: Fraction = 0.5
+    augmentation: Annotated[float, Field(ge=0, le=3)] = 1.0
+    precision: Precision = "auto"
+    workers: NonNegativeInt | None = None
+
+
+class ZScore(Section):
+    """Each scan by its own mean and deviation."""
+
+    kind: Literal["zscore"] = "zscore"
+
+
+class CTWindow(Section):
+    """Clip, then scale by the dataset's mean and deviation, so that values keep their physical meaning."""
+
+    kind: Literal["ct"] = "ct"
+    low: float
+    high: float
+    mean: float
+    std: PositiveFloat
+
+
+Normalization = Annotated[ZScore | CTWindow, Field(discriminator="kind")]
+
+
+class PlanSettings(Section):
+    """The fields of the plan that the user has fixed."""
+
+    spacing_mm: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] | None = None
+    slice_axis: Axis | None = None
+    patch_voxels: Annotated[list[PositiveInt], Field(min_length=2, max_length=3)] | None = None
+    batch_size: PositiveInt | None = None
+    widths: Widths | None = None
+    kernels: list[Listed[PositiveInt]] | None = None
+    strides: list[Listed[PositiveInt]] | None = None
+    mirror_axes: Listed[Axis] | None = None
+    normalization: Listed[Literal["ct", "zscore"] | Normalization] | None = None
+
+
+class Settings(Section):
+    """Everything that a user can set for a run."""
+
+    gate: str | list[str] = "attention"
+    dim: Annotated[int, Field(ge=2, le=3)] | None = None
+    time: str | None = None
+    steps: PositiveInt | None = None
+    seed: Seed = 0
+    device: DeviceName = "auto"
+    fold: Literal["all"] | None = None
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    split_seed: Seed = 0
+    labels: dict[str, Listed[int]] | None = None
+    grid_mismatch: GridMismatch = "refuse"
+    plan: PlanSettings = PlanSettings()
+    network: NetworkSettings = NetworkSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @field_validator("time")
+    @classmethod
+    def _require_a_duration(cls, time: str | None) -> str | None:
+        if time is not None:
+            parse_duration(time)
+        return time
+
+    @model_validator(mode="after")
+    def _require_consistency(self) -> Self:
+        if self.time and self.steps:
+            raise InputError("Both a time and a number of steps are set.", "Give one of --time and --steps.")
+        if self.label_map and not self.label_map.classes:
+            raise InputError("The `labels` setting names no class.", "Name one, as in {tumour: 1}.")
+        return self
+
+    @property
+    def label_map(self) -> LabelMap | None:
+        return None if self.labels is None else LabelMap.parse(self.labels)
+
+
+class Plan(Section):
+    """How scans are prepared and how large the network is. Axes are canonical: 0 is R, 1 is A, 2 is S.
+
+    A 2D plan has a `slice_axis`, which is never resampled, and its patch, kernels and strides leave that axis out.
+    """
+
+    dim: Annotated[int, Field(ge=2, le=3)]
+    channels: list[str]
+    labels: dict[str, list[int]]
+    normalization: list[Normalization]
+    spacing_mm: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
+    slice_axis: Axis | None
+    patch_voxels: list[PositiveInt]
+    batch_size: PositiveInt
+    widths: Widths
+    kernels: list[list[PositiveInt]]
+    strides: list[list[PositiveInt]]
+    mirror_axes: list[Axis]
+    reasons: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _require_consistency(self) -> Self:
+        if len(self.patch_voxels) != self.dim or (self.slice_axis is None) != (self.dim == 3):
+            raise InputError(f"The patch and the slice axis do not suit a {self.dim}D plan.")
+        return self
+
+    @property
+    def label_map(self) -> LabelMap:
+        return LabelMap.parse(self.labels)
+
+    @property
+    def axes(self) -> list[int]:
+        """The canonical axes that the network sees."""
+        return [axis for axis in range(3) if axis != self.slice_axis]
+
+    @property
+    def window_voxels(self) -> tuple[int, ...]:
+        """The patch as a box in the volume."""
+        sizes = dict(zip(self.axes, self.patch_voxels, strict=True))
+        return tuple(sizes.get(axis, 1) for axis in range(3))
+
+    @property
+    def patch_mirror_axes(self) -> list[int]:
+        """The mirror axes, counted among the axes of a patch."""
+        return [index for index, axis in enumerate(self.axes) if axis in self.mirror_axes]
+
+
+class TrainingRanges(Section):
+    """The least and the most that the training scans showed, by which prediction notices a stranger.
+
+    Attributes:
+        spacing_mm: For each canonical axis.
+        low: For each channel, of a scan's 1st percentile.
+        high: Likewise of its 99th.
+        spread: Likewise of the distance between the two.
+    """
+
+    spacing_mm: list[tuple[float, float]]
+    low: list[tuple[float, float]]
+    high: list[tuple[float, float]]
+    spread: list[tuple[float, float]]

@@ -1,0 +1,85 @@
+"""The places in a network where gates sit, and how their maps are watched."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from segattn.gates import create_gate
+from segattn.gates._interface import AttentionMap, Expose, Gate, MapKind
+
+GateOptions = Mapping[str, Mapping[str, Any]]
+Watcher = Callable[[str, str, AttentionMap], Tensor]
+
+
+class Site(nn.Module):
+    """A gate with the name of its place, such as `skip0`."""
+
+    def __init__(self, name: str, gate: Gate) -> None:
+        super().__init__()
+        self.name, self.gate = name, gate
+        self.expose: Expose | None = None
+
+    def forward(self, x: Tensor, context: Tensor | None) -> Tensor:
+        return self.gate(x, context) if self.expose is None else self.gate.modulate(x, context, self.expose)
+
+
+class Chain(nn.ModuleList):
+    """The gates of a description such as "attention+se", one after another. "none" leaves it empty."""
+
+    def __init__(self, site: str, description: str, options: GateOptions, **features: Any) -> None:
+        names = [name for name in map(str.strip, description.split("+")) if name != "none"]
+        super().__init__(
+            Site(f"{site}.{index}" if index else site, create_gate(name, **features, **options.get(name, {})))
+            for index, name in enumerate(names)
+        )
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        for site in self:
+            x = site(x, context)
+        return x
+
+
+def gate_sites(network: nn.Module) -> list[Site]:
+    return [module for module in network.modules() if isinstance(module, Site)]
+
+
+@contextmanager
+def watch_attention(network: nn.Module, watcher: Watcher) -> Iterator[None]:
+    """Call `watcher(site, name, map)` for every map; the gate goes on with the weights that it returns."""
+
+    def expose(
+        site: str, outer: Expose | None, name: str, kind: MapKind, values: Tensor, labels: Sequence[str] = ()
+    ) -> Tensor:
+        if outer:
+            values = outer(name, kind, values, labels)
+        return watcher(site, name, AttentionMap(kind, values, labels))
+
+    before = {site: site.expose for site in gate_sites(network)}
+    for site, outer in before.items():
+        site.expose = partial(expose, site.name, outer)
+    try:
+        yield
+    finally:
+        for site, outer in before.items():
+            site.expose = outer
+
+
+@contextmanager
+def capture_attention(network: nn.Module) -> Iterator[dict[str, dict[str, AttentionMap]]]:
+    """Collect the maps of a `UNet`, or of any module that holds one, while the block runs.
+
+    Yields:
+        By site, and then by name as from `Gate.attend`, the maps of the latest forward pass. Each has the
+        resolution of its level, and stays in the autograd graph.
+    """
+    maps: dict[str, dict[str, AttentionMap]] = {}
+
+    def record(site: str, name: str, map_: AttentionMap) -> Tensor:
+        maps.setdefault(site, {})[name] = map_
+        return map_.values
+
+    with watch_attention(network, record):
+        yield maps

@@ -1,0 +1,213 @@
+"""The one U-Net, for 2D and 3D."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from segattn import layers
+from segattn.config import NetworkSettings, validated
+from segattn.errors import InputError
+from segattn.networks.blocks import PlainBlock, ResidualBlock, Size, Style
+from segattn.networks.sites import Chain
+
+
+class UNet(nn.Module):
+    """A U-Net whose skips, and encoder blocks, carry gates. It takes inputs of any size.
+
+    Args:
+        spatial_dims: 2 or 3.
+        in_channels: The input's channels.
+        out_channels: The number of logits.
+        widths: The channels of each level, finest first.
+        kernels: Each level's kernel size, as one number or one per axis. By default 3.
+        strides: How much each level after the first reduces the one before, likewise. By default 2.
+        gate: A gate's name, a chain such as "attention+se", or a list with one of those for each skip, finest
+            first.
+        **variant: The keys of a config's `network` section, such as `norm`, `encoder` and `gate_options`.
+            docs/networks.md describes them.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_channels: int,
+        out_channels: int,
+        *,
+        widths: Sequence[int] = (16, 32, 64, 128),
+        kernels: Sequence[layers.PerAxis] | None = None,
+        strides: Sequence[layers.PerAxis] | None = None,
+        gate: str | Sequence[str] = "attention",
+        **variant: object,
+    ) -> None:
+        super().__init__()
+        self.variant = settings = validated(NetworkSettings, variant)
+        if spatial_dims not in (2, 3) or len(widths) < 2:
+            raise InputError(
+                f"spatial_dims is {spatial_dims} and widths is {list(widths)}.",
+                "A U-Net has 2 or 3 dimensions, and at least two levels.",
+            )
+        skips = len(widths) - 1
+        gates = [gate] * skips if isinstance(gate, str) else list(gate)
+        if len(gates) != skips:
+            raise InputError(
+                f"There are {len(gates)} gates for the {skips} skips between {len(widths)} levels.",
+                "List one gate for each skip, finest first.",
+            )
+        self.spatial_dims, self.in_channels, self.out_channels = spatial_dims, in_channels, out_channels
+        sizes = _per_level("kernels", kernels or [3] * len(widths), len(widths), spatial_dims)
+        steps = _per_level("strides", strides or [2] * skips, skips, spatial_dims)
+        if any(size % 2 == 0 for kernel in sizes for size in kernel):
+            raise InputError(f"The kernels are {sizes}.", "Kernel sizes must be odd.")
+        self.reduction = tuple(math.prod(axis) for axis in zip(*steps, strict=True))
+
+        style = Style(spatial_dims, settings.norm, settings.activation, settings.conv_bias)
+        self.encoder = nn.ModuleList(
+            _encoder_level(level, style, settings, *shape)
+            for level, shape in enumerate(
+                zip([in_channels, *widths[:-1]], widths, sizes, [(1,) * spatial_dims, *steps], strict=True)
+            )
+        )
+        self.decoder = nn.ModuleList(
+            _DecoderLevel(
+                level, style, settings, gates[level], *widths[level : level + 2], sizes[level], steps[level]
+            )
+            for level in range(skips)
+        )
+        if settings.gating_signal and self.decoder[-1].gate:
+            self.decoder[-1].signal = style.unit(widths[-1], widths[-1], (1,) * spatial_dims)
+        head_widths = widths[:1] if settings.head == "single" else widths[:-1]
+        self.heads = nn.ModuleList(layers.conv(spatial_dims, width, out_channels) for width in head_widths)
+        if settings.head == "fused":
+            self.fusion = layers.conv(spatial_dims, skips * out_channels, out_channels)
+        if settings.init == "he":
+            _initialize_he(self)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Logits (N, out_channels, *S) for an input (N, in_channels, *S)."""
+        return self._logits(x, every_scale=False)[0]
+
+    def forward_deep(self, x: Tensor) -> list[Tensor]:
+        """The logits to train on, finest first: one for each decoder level under `head="deep"`, else just one."""
+        return self._logits(x, every_scale=self.variant.head == "deep")
+
+    def _logits(self, x: Tensor, *, every_scale: bool) -> list[Tensor]:
+        if x.ndim != self.spatial_dims + 2 or x.shape[1] != self.in_channels:
+            raise InputError(
+                f"The input has shape {tuple(x.shape)}.",
+                f"This network takes (batch, {self.in_channels}) and {self.spatial_dims} spatial axes.",
+            )
+        size = x.shape[2:]
+        # A norm cannot work on a bottleneck of one position.
+        if all(length <= step for length, step in zip(size, self.reduction, strict=True)):
+            x = F.pad(x, (0, self.reduction[-1] + 1 - size[-1]))
+        features = [x := level(x) for level in self.encoder]
+        decoded = [features.pop()]
+        for level in self.decoder[::-1]:
+            decoded.insert(0, level(features.pop(), decoded[0]))
+        heads = self.heads if every_scale or self.variant.head == "fused" else self.heads[:1]
+        logits = [head(level) for head, level in zip(heads, decoded, strict=False)]
+        if self.variant.head == "fused":
+            logits = [
+                self.fusion(torch.cat([layers.resize(scale, logits[0].shape[2:]) for scale in logits], 1))
+            ]
+        return [_crop(logits[0], size), *logits[1:]]
+
+
+class _DecoderLevel(nn.Module):
+    def __init__(
+        self,
+        level: int,
+        style: Style,
+        settings: NetworkSettings,
+        gate: str,
+        width: int,
+        coarse_width: int,
+        kernel: Size,
+        stride: Size,
+    ) -> None:
+        super().__init__()
+        dims = style.spatial_dims
+        self.signal: nn.Module = nn.Identity()
+        self.gate = Chain(
+            f"skip{level}",
+            gate,
+            settings.gate_options,
+            spatial_dims=dims,
+            channels=width,
+            context_channels=coarse_width,
+            stride=stride,
+            kernel=kernel,
+            norm=style.norm,
+        )
+        if settings.upsampling == "transposed":
+            self.up, up_width = layers.transposed_conv(dims, coarse_width, width, stride), width
+        else:
+            mode = "bilinear" if dims == 2 else "trilinear"
+            self.up, up_width = nn.Upsample(scale_factor=tuple(map(float, stride)), mode=mode), coarse_width
+        self.block = PlainBlock(style, width + up_width, width, kernel, (1,) * dims)
+
+    def forward(self, skip: Tensor, coarse: Tensor) -> Tensor:
+        gated = self.gate(skip, self.signal(coarse))
+        return self.block(torch.cat([gated, _crop(self.up(coarse), skip.shape[2:])], 1))
+
+
+def _encoder_level(
+    level: int,
+    style: Style,
+    settings: NetworkSettings,
+    in_channels: int,
+    width: int,
+    kernel: Size,
+    stride: Size,
+) -> nn.Sequential:
+    modules, unstrided = nn.Sequential(), (1,) * style.spatial_dims
+    if settings.downsampling == "max_pool" and level:
+        modules.append(layers.pool("Max", style.spatial_dims, stride))
+        stride = unstrided
+
+    def gate(index: int, channels: int) -> Chain:
+        features = {
+            "spatial_dims": style.spatial_dims,
+            "channels": channels,
+            "kernel": kernel,
+            "norm": style.norm,
+        }
+        return Chain(f"encoder{level}.{index}", settings.block_gate, settings.gate_options, **features)
+
+    block = ResidualBlock if settings.encoder == "residual" else PlainBlock
+    for index in range(settings.encoder_blocks):
+        modules.append(
+            block(style, in_channels, width, kernel, stride, partial(gate, index), settings.placement)
+        )
+        in_channels, stride = width, unstrided
+    return modules
+
+
+def _per_level(name: str, values: Sequence[layers.PerAxis], count: int, spatial_dims: int) -> list[Size]:
+    sizes = [layers.per_axis(value, spatial_dims) for value in values]
+    if len(sizes) != count or any(len(size) != spatial_dims or min(size) < 1 for size in sizes):
+        raise InputError(
+            f"The {name} are {list(values)}.",
+            f"These widths need {count} entries, each a positive number or a list of {spatial_dims}.",
+        )
+    return sizes
+
+
+def _crop(x: Tensor, size: Sequence[int]) -> Tensor:
+    """Drop what rounding an odd size up has added."""
+    return x if tuple(x.shape[2:]) == tuple(size) else x[(..., *(slice(length) for length in size))]
+
+
+def _initialize_he(module: nn.Module) -> None:
+    """The published Attention U-Net's start, for everything but the gates, which set their own."""
+    if isinstance(module, nn.Conv2d | nn.Conv3d):
+        nn.init.kaiming_normal_(module.weight)
+    elif isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+        nn.init.normal_(module.weight, 1, 0.02)
+    elif not isinstance(module, Chain):
+        for child in module.children():
+            _initialize_he(child)
