@@ -6,12 +6,12 @@ Listing the names imports no torch.
 import inspect
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
-from segattn.errors import InputError, unknown_name
+from segattn.errors import InputError, unknown_name, warn
 
 if TYPE_CHECKING:
     from segattn.gates._interface import Gate
@@ -46,18 +46,47 @@ def gate_class(name: str) -> type["Gate"]:
     if name in _registered:
         return _registered[name]
     for entry_point in entry_points(group=ENTRY_POINT_GROUP, name=name):
-        return _checked(name, entry_point.load())
+        try:
+            gate = entry_point.load()
+        except Exception as error:  # Importing someone else's package can raise anything.
+            raise InputError(
+                f"The gate {name!r} cannot be loaded from {entry_point.value}: {error!r}.",
+                "Repair or uninstall the package that provides it.",
+            ) from error
+        return _checked(name, gate)
     raise unknown_name("gate", name, list_gates())
 
 
 def gate_options(name: str) -> dict[str, Any]:
     """A gate's options, with their defaults."""
-    parameters = inspect.signature(gate_class(name)).parameters.values()
-    return {
-        parameter.name: parameter.default
-        for parameter in parameters
-        if parameter.kind is parameter.KEYWORD_ONLY
-    }
+    from segattn.gates._options import declared
+
+    return {option: parameter.default for option, parameter in declared(gate_class(name)).items()}
+
+
+def check_gate_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as the gate will get them. Unknown names and invalid values are refused."""
+    from segattn.gates._options import validated
+
+    return validated(name, gate_class(name), options)
+
+
+def describe_gates() -> list[dict[str, Any]]:
+    """Each gate's `name`, `paper`, `attends_to` and `options` with their defaults, as JSON values.
+
+    An installed gate that cannot be loaded is left out, with a warning.
+    """
+    descriptions = []
+    for name in list_gates():
+        try:
+            gate, options = gate_class(name), gate_options(name)
+        except InputError as error:
+            warn(error.problem.cause, error.problem.remedy)
+        else:
+            descriptions.append(
+                {"name": name, "paper": gate.paper, "attends_to": gate.attends_to, "options": options}
+            )
+    return descriptions
 
 
 def create_gate(
@@ -84,18 +113,22 @@ def create_gate(
         **options: The gate's own options, which `segattn gates` lists.
     """
     from segattn.gates._interface import Features
-    from segattn.layers import per_axis
+    from segattn.gates._options import for_each_axis
+    from segattn.layers import NORMS
 
-    valid = gate_options(name)
-    for option in options:
-        if option not in valid:
-            raise unknown_name(f"option of the gate {name!r}:", option, valid)
+    options = check_gate_options(name, options)
+    if spatial_dims not in (2, 3):
+        raise InputError(f"A gate cannot have spatial_dims={spatial_dims!r}.", "Use 2 or 3.")
+    if channels < 1:
+        raise InputError(f"A gate cannot have channels={channels!r}.", "Use 1 or more.")
+    if norm not in NORMS:
+        raise unknown_name("norm", norm, NORMS)
     features = Features(
         spatial_dims,
         channels,
         context_channels,
-        per_axis(stride, spatial_dims),
-        per_axis(kernel, spatial_dims),
+        for_each_axis(stride, spatial_dims, "stride", name),
+        for_each_axis(kernel, spatial_dims, "kernel", name),
         norm,
     )
     return gate_class(name)(features, **options)
@@ -108,6 +141,15 @@ def _is_gate(value: object) -> bool:
 
 
 def _checked(name: str, gate: type["Gate"]) -> type["Gate"]:
+    from segattn.gates._options import declared, is_json
+
     if not _is_gate(gate) or inspect.isabstract(gate):
         raise InputError(f"The gate {name!r} is {gate!r}.", "Subclass segattn.Gate, and implement modulate.")
+    taken = inspect.signature(create_gate).parameters.keys() - {"options"}
+    for option, parameter in declared(gate).items():
+        if option in taken or not is_json(parameter.default):
+            raise InputError(
+                f"The gate {name!r} cannot have the option '{parameter}'.",
+                f"Give it a default that JSON can store, and none of the names {', '.join(sorted(taken))}.",
+            )
     return gate
