@@ -1,12 +1,24 @@
 """What a dataset is once its files are found, whatever their layout."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from segattn.errors import Problem
 from segattn.labels import LabelMap
+
+Split = Literal["train", "validation", "test"]
+
+SPLIT_NAMES: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,12 @@ class Case:
     mask: Path | None = None
     organ_masks: Mapping[str, Path] = field(default_factory=dict)
     group: str | None = None
-    split: Literal["train", "validation", "test"] | None = None
+    split: Split | None = None
+
+    @property
+    def masks(self) -> tuple[Path, ...]:
+        """The files of the reference."""
+        return (self.mask,) if self.mask else tuple(self.organ_masks.values())
 
 
 @dataclass(frozen=True)
@@ -37,7 +54,8 @@ class Dataset:
     Attributes:
         path: The folder or manifest that the user named.
         cases: Those that have all their files, sorted by name.
-        channels: The channels' names; empty where the layout gives none.
+        channels: The channels' names; empty where the layout gives none. A column or pattern has one name
+            even if its files hold several channels, as colour pictures do.
         labels: The labels that the layout declares, if any.
         problems: What was wrong with the layout, such as an image without a label.
     """
@@ -47,3 +65,9 @@ class Dataset:
     channels: tuple[str, ...] = ()
     labels: LabelMap | None = None
     problems: tuple[Problem, ...] = ()
+
+
+def organ_labels(organs: Iterable[str], file: Path) -> LabelMap | None:
+    """The values 1 to n for the organs, in the order of their names; None without any."""
+    values = {organ: value for value, organ in enumerate(sorted(organs), start=1)}
+    return LabelMap.parse(values, file) if values else None

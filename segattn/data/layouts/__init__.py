@@ -1,0 +1,70 @@
+"""Finding the cases in a user's files, one module a layout. No voxel is read here."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from segattn.data.cases import Dataset
+from segattn.data.layouts.channels import order_channels
+from segattn.data.layouts.decathlon import from_description
+from segattn.data.layouts.folders import entries_named, from_folders
+from segattn.data.layouts.manifest import from_manifest, is_manifest
+from segattn.data.layouts.names import name_clashes
+from segattn.data.layouts.pairing import pair_masks
+from segattn.data.layouts.paths import refusing_os_errors, require_path
+from segattn.data.layouts.patterns import from_patterns
+from segattn.data.layouts.scans import find_scans
+from segattn.errors import InputError
+
+__all__ = ["find_dataset", "find_scans", "order_channels", "pair_masks"]
+
+
+@refusing_os_errors()
+def find_dataset(
+    path: str | os.PathLike[str], *, image: Sequence[str] = (), label: str | None = None
+) -> Dataset:
+    """The labelled cases of a folder, a dataset.json or a manifest.
+
+    Args:
+        path: What the user named.
+        image: Patterns under `path`, one a channel, each perhaps with `name=` in front.
+        label: The pattern of the masks.
+
+    Returns:
+        The dataset. Faults of single cases are in its `problems`, so that all can be listed at once.
+
+    Raises:
+        InputError: If the layout as a whole cannot be understood.
+    """
+    path = require_path(path)
+    dataset = _read_layout(path, image, label)
+    return replace(
+        dataset,
+        path=path,
+        cases=tuple(sorted(dataset.cases, key=lambda case: case.name)),
+        problems=(*dataset.problems, *name_clashes(dataset.cases)),
+    )
+
+
+def _read_layout(path: Path, image: Sequence[str], label: str | None) -> Dataset:
+    if image or label:
+        if not (image and label):
+            raise InputError(
+                "--image and --label describe a dataset together, but only one is given.",
+                "Give both, as in --image '{case}/ct.nii.gz' --label '{case}/mask.nii.gz'.",
+                path,
+            )
+        return from_patterns(path, image, label)
+    if path.is_dir():
+        descriptions = entries_named(path, ["dataset.json"])
+        return from_description(descriptions[0]) if descriptions else from_folders(path)
+    if path.suffix.lower() == ".json":
+        return from_description(path)
+    if is_manifest(path):
+        return from_manifest(path, labelled=True)
+    raise InputError(
+        "This file is not a dataset.",
+        "Give a dataset's folder or a CSV manifest. Save a spreadsheet as CSV first.",
+        path,
+    )

@@ -1,0 +1,83 @@
+"""Printing the result of the dataset check."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from segattn.data.check import CheckReport, by_kind
+
+_STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
+_NOTES_SHOWN = 5
+
+
+def print_report(report: CheckReport) -> None:
+    """Print the summary, then the problems worst first, then the verdict."""
+    # Soft wrapping leaves long paths whole, so that they can be copied.
+    console = Console(soft_wrap=True, highlight=False)
+    rows = _summary_rows(report.summary)
+    width = max(len(title) for title, _ in rows) + 2
+    for title, text in rows:
+        console.print(Text.assemble((_plain(title).ljust(width), "bold"), _plain(text)))
+
+    for kind in by_kind(report.problems):
+        severity = kind[0].severity
+        shown = kind[:_NOTES_SHOWN] if severity == "note" else kind
+        lines = [
+            Text.assemble(
+                (f"{severity}: ", _STYLES[severity]), _plain(p.file and f"{p.file}: "), _plain(p.cause)
+            )
+            for p in shown
+        ]
+        if len(kind) > len(shown):
+            lines.append(Text(f"  and {len(kind) - len(shown)} more like these, which --json lists.", "dim"))
+        if kind[0].remedy:
+            lines.append(Text(f"  {_plain(kind[0].remedy)}"))
+        console.print(Text("\n").join([Text(), *lines]))
+
+    counts = Counter(problem.severity for problem in report.problems)
+    found = ", ".join(_counted(count, severity) for severity, count in counts.items()) or "No problems"
+    verdict = ("Ready to train.", "bold green") if report.ok else ("Not ready to train.", "bold red")
+    console.print(Text.assemble(f"\n{found}. ", verdict))
+
+
+def _summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    cases = f"{summary['cases']} read"
+    if summary["groups"] != summary["cases"]:
+        cases += f", in {_counted(summary['groups'], 'group')}"
+    if summary["test_cases"]:
+        cases += f"; {_counted(summary['test_cases'], 'test case')} left unread"
+    rows = [("Cases", cases)]
+    if not summary["cases"]:
+        return rows
+    rows += [("Shape", _spread(*summary["shape"])), ("Spacing", _spread(*summary["spacing_mm"], unit=" mm"))]
+    for channel in summary["channels"]:
+        extremes = f"lowest {_spread(channel['lowest'])}, highest {_spread(channel['highest'])}"
+        rows.append((f"Channel {channel['name']}", extremes))
+    for label in summary["labels"]:
+        text = f"{label['values']} in {_counted(label['cases'], 'case')}"
+        if label["cases"]:
+            text += f", {_spread(label['volume_ml'], unit=' ml')}"
+        rows.append((f"Label {label['name']}", text))
+    return rows
+
+
+def _spread(*axes: dict[str, float], unit: str = "") -> str:
+    """The median over the cases, with the extremes in brackets where they differ."""
+    low, middle, high = (" × ".join(_number(axis[key]) for axis in axes) for key in ("min", "median", "max"))
+    return middle + unit + (f" ({low} to {high})" if low != high else "")
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _plain(text: str) -> str:
+    """Users' text without the characters that a terminal would act on, or cannot encode."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)

@@ -1,0 +1,127 @@
+"""What each column of a manifest holds, judged by its heading and its cells."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from segattn.data.layouts.channels import GENERIC_NAMES
+from segattn.data.layouts.paths import listed_path
+from segattn.errors import InputError
+from segattn.io import is_scan
+from segattn.io.paths import suffix_of
+
+# Where a manifest has several headings of one kind, the first in these lists counts.
+_HEADINGS = {
+    "case": ("case", "caseid", "casename", "name", "scanid", "imageid", "id", "identifier"),
+    "group": (
+        "group",
+        "groupid",
+        "patient",
+        "patientid",
+        "subject",
+        "subjectid",
+        "participant",
+        "participantid",
+    ),
+    "split": ("split", "set", "subset", "partition"),
+}
+_MASK_WORDS = {
+    *("label", "labels", "labelmap", "mask", "masks", "seg", "segmentation", "gt", "groundtruth", "truth"),
+    *("reference", "annotation", "target", "roi"),
+}
+_FILE_WORDS = {
+    "path",
+    "paths",
+    "file",
+    "files",
+    "filename",
+    "filepath",
+    "name",
+    "folder",
+    "dir",
+    "nifti",
+    "dicom",
+}
+_MODALITIES = {"ct", "pet", "mr", "mri", "t1", "t1w", "t1c", "t1ce", "t2", "t2w", "flair", "dwi", "adc", "us"}
+_KNOWN = {
+    *GENERIC_NAMES,
+    *_MASK_WORDS,
+    *_MODALITIES,
+    *(name for names in _HEADINGS.values() for name in names),
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The indices of a manifest's columns, by what they hold.
+
+    Attributes:
+        details: Those of "case", "group" and "split" that the manifest has.
+        channels: The channel's name for each column of images.
+        masks: The label's name for each column of masks; one column alone is a label map.
+    """
+
+    details: dict[str, int]
+    channels: dict[int, str]
+    masks: dict[int, str]
+
+
+def is_known_heading(cell: str) -> bool:
+    return "".join(_words(cell)).lower() in _KNOWN or _without(cell, _FILE_WORDS).lower() in _KNOWN
+
+
+def has_scan_suffix(cell: str) -> bool:
+    return bool(suffix_of(Path(cell)))
+
+
+def find_columns(header: Sequence[str], rows: Sequence[Sequence[str]], file: Path) -> Columns:
+    keys = ["".join(_words(heading)).lower() for heading in header]
+    details = {}
+    for role, names in _HEADINGS.items():
+        if name := next((name for name in names if name in keys), None):
+            if keys.count(name) > 1:
+                raise InputError(f"Two columns are headed {name!r}.", "Keep one of them.", file)
+            details[role] = keys.index(name)
+
+    channels, masks = {}, {}
+    for index, heading in enumerate(header):
+        cells = [row[index] for row in rows if row[index]]
+        if index in details.values() or not _holds_files(heading, cells, file):
+            continue
+        if not keys[index]:
+            raise InputError(
+                f"Column {index + 1} holds files, such as {cells[0]!r}, but has no heading.",
+                "Head it with a channel's name, or `label`.",
+                file,
+            )
+        if "groundtruth" in keys[index] or _MASK_WORDS & {
+            word.lower().rstrip("0123456789") for word in _words(heading)
+        }:
+            masks[index] = _without(heading, {*_MASK_WORDS, *_FILE_WORDS, "ground"})
+        else:
+            name = _without(heading, {*GENERIC_NAMES, *_FILE_WORDS})
+            channels[index] = heading if name.isdigit() else name or "image"
+    return Columns(details, channels, masks)
+
+
+def _holds_files(heading: str, cells: Sequence[str], file: Path) -> bool:
+    # A column of DICOM folders that are all misspelt must be refused, and not dropped as a remark would be.
+    meant_as_paths = is_known_heading(heading) and any(
+        "/" in cell or "\\" in cell for cell in cells if len(cell) > 3
+    )
+    return (
+        meant_as_paths
+        or any(map(has_scan_suffix, cells))
+        or any(len(cell.encode()) < 256 and is_scan(listed_path(cell, file)) for cell in cells[:20])
+    )
+
+
+def _words(heading: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading))
+
+
+def _without(heading: str, dropped: set[str]) -> str:
+    """The heading without these words, or as it is written if it has none of them."""
+    kept = [word for word in _words(heading) if word.lower() not in dropped]
+    return heading if kept == _words(heading) else "_".join(kept)

@@ -1,0 +1,73 @@
+"""Decathlon and nnU-Net folders: those with a dataset.json."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from segattn.data.cases import SPLIT_NAMES, Case, Dataset, Split
+from segattn.data.layouts.declarations import declared_channels, declared_labels, lower_keys, read_description
+from segattn.data.layouts.folders import from_folders, join_splits, pair_folders, split_folders
+from segattn.data.layouts.names import distinct_names, safe_name
+from segattn.data.layouts.paths import listed_path, missing_files
+from segattn.errors import InputError, Problem
+from segattn.io import list_scans
+
+
+def from_description(file: Path) -> Dataset:
+    description = read_description(file)
+    channels, labels = declared_channels(description, file), declared_labels(description, file)
+    listed = _listed_cases(description, file)
+    folders = list(split_folders(file.parent))
+    training = [case for case in listed if case.split == "train"]
+    # The first nnU-Net lists `p1.nii.gz` for the files `p1_0000.nii.gz`, so there only the folders tell.
+    if training and (not folders or any(case.images[0].exists() for case in training)):
+        dataset = _from_list(listed, folders, file)
+    else:
+        dataset = from_folders(file.parent)
+    return replace(dataset, channels=channels, labels=labels)
+
+
+def _from_list(listed: list[Case], folders: list[tuple[Split, Path, Path]], file: Path) -> Dataset:
+    missing = [missing_files(case, file) for case in listed]
+    cases = [case for case, problems in zip(listed, missing, strict=True) if not problems]
+    problems = [problem for problems in missing for problem in problems]
+    used = {path for case in listed for path in (*case.images, *case.masks)}
+    for split, images, masks in folders:
+        if split != "test":
+            cause = f"{file.name} does not list this file, so it is not used."
+            remedy = "List it with its image and label, or delete the list `training` to use every file."
+            unused = [path for path in (*list_scans(images), *list_scans(masks)) if path not in used]
+            problems += [Problem("warning", cause, remedy, str(path)) for path in unused]
+        else:
+            # The Decathlon lists its test images without their labels.
+            cases += [case for case in pair_folders(images, masks, split)[0] if case.images[0] not in used]
+    return Dataset(file.parent, join_splits(cases), problems=tuple(problems))
+
+
+def _listed_cases(description: dict[str, Any], file: Path) -> list[Case]:
+    by_name = description.get("dataset")
+    if isinstance(by_name, dict):
+        return [replace(_case(entry, "train", file), name=safe_name(name)) for name, entry in by_name.items()]
+    cases = []
+    for key, split in SPLIT_NAMES.items():
+        entries = description.get(key)
+        for entry in entries if isinstance(entries, list) else []:
+            if split == "train" or (isinstance(entry, dict) and lower_keys(entry).get("label")):
+                cases.append(_case(entry, split, file))
+    names = distinct_names([case.images[0] for case in cases])
+    return [replace(case, name=name) for case, name in zip(cases, names, strict=True)]
+
+
+def _case(entry: object, split: Split, file: Path) -> Case:
+    fields = lower_keys(entry) if isinstance(entry, dict) else {}
+    images, mask = fields.get("image", fields.get("images")), fields.get("label")
+    images = images if isinstance(images, list) and images else [images]
+    if not all(isinstance(path, str) and path.strip() for path in (*images, mask)):
+        raise InputError(
+            f"The entry {str(entry)[:200]} does not give the paths of an image and a label.",
+            'Write it as in {"image": "imagesTr/p1.nii.gz", "label": "labelsTr/p1.nii.gz"}.',
+            file,
+        )
+    return Case(
+        "", tuple(listed_path(path, file) for path in images), listed_path(str(mask), file), split=split
+    )

@@ -1,0 +1,124 @@
+"""Datasets that are a folder of images beside a folder of masks, perhaps once for each split."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import multimode
+
+from segattn.data.cases import SPLIT_NAMES, Case, Dataset, Split
+from segattn.data.layouts.channels import cases_of_channels, is_complete, numbered_channels
+from segattn.data.layouts.names import folded, listing, name_of
+from segattn.data.layouts.pairing import ambiguous_masks, match_masks
+from segattn.errors import InputError, Problem
+from segattn.io import list_scans
+
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img", "scans", "volumes")
+_MASK_FOLDERS = ("labels", "label", "masks", "mask", "segmentations", "annotations")
+_DECATHLON_SUFFIXES: dict[str, Split] = {"tr": "train", "va": "validation", "ts": "test"}
+
+
+def entries_named(folder: Path, names: Sequence[str]) -> list[Path]:
+    """The folder's entries that have one of these lower-case names, in any letter case."""
+    return sorted(entry for entry in folder.iterdir() if entry.name.lower() in names)
+
+
+def from_folders(root: Path) -> Dataset:
+    parts = [(split, *pair_folders(images, masks, split)) for split, images, masks in split_folders(root)]
+    if not any(cases or problems for split, cases, problems in parts if split != "test"):
+        entries = sorted(entry.name for entry in root.iterdir() if not entry.name.startswith("."))
+        raise InputError(
+            f"Found no scans with masks to train on. The folder holds {listing(entries) or 'nothing'}.",
+            "Give a Decathlon or nnU-Net folder, a folder with images/ and labels/, or a CSV manifest; or "
+            "describe the tree, as in --image '{case}/ct.nii.gz' --label '{case}/mask.nii.gz'.",
+            root,
+        )
+    return Dataset(
+        root,
+        join_splits([case for _, cases, _ in parts for case in cases]),
+        problems=tuple(problem for _, _, problems in parts for problem in problems),
+    )
+
+
+def join_splits(cases: Sequence[Case]) -> tuple[Case, ...]:
+    """One dataset from cases that were found split by split."""
+    # Many datasets number each split from 1 again.
+    if len({folded(case.name) for case in cases}) < len({(case.split, folded(case.name)) for case in cases}):
+        cases = [
+            case if case.split == "train" else replace(case, name=f"{case.split}_{case.name}")
+            for case in cases
+        ]
+    if any(case.split == "validation" for case in cases):
+        return tuple(cases)
+    return tuple(replace(case, split=None) if case.split == "train" else case for case in cases)
+
+
+def split_folders(root: Path) -> Iterator[tuple[Split, Path, Path]]:
+    """Each split's folder of images and folder of masks."""
+    for suffix, split in _DECATHLON_SUFFIXES.items():
+        if pair := _pair(root, [f"images{suffix}"], [f"labels{suffix}"]):
+            yield split, *pair
+    if pair := _pair(root, _IMAGE_FOLDERS, _MASK_FOLDERS):
+        yield "train", *pair
+    for name, split in SPLIT_NAMES.items():
+        if pair and (images := _subfolder(pair[0], [name])) and (masks := _subfolder(pair[1], [name])):
+            yield split, images, masks
+        if (folder := _subfolder(root, [name])) and (inner := _pair(folder, _IMAGE_FOLDERS, _MASK_FOLDERS)):
+            yield split, *inner
+
+
+def pair_folders(image_folder: Path, mask_folder: Path, split: Split) -> tuple[list[Case], list[Problem]]:
+    """The cases that have their images and one mask, and a problem for every file that is left over."""
+    masks = list_scans(mask_folder)
+    scans, problems, incomplete = _group_images(list_scans(image_folder), masks)
+    candidates, orphans = match_masks([*(scan.name for scan in scans), *incomplete], masks)
+    cases = []
+    for scan in scans:
+        found = candidates[scan.name]
+        if len(found) == 1:
+            cases.append(replace(scan, mask=found[0], split=split))
+        elif found:
+            problems.append(ambiguous_masks(scan.name, found, scan.images[0]))
+        else:
+            cause = f"This image has no label in {mask_folder}."
+            remedy = (
+                "Add a mask of the same name, all background for a negative case, or move the image away."
+            )
+            problems.append(Problem("error", cause, remedy, str(scan.images[0])))
+    for mask in orphans:
+        cause = f"This label has no image of its own in {image_folder}."
+        problems.append(Problem("error", cause, "Add an image of the same name, or move it away.", str(mask)))
+    if split == "test":
+        problems = [replace(problem, severity="warning") for problem in problems if masks]
+    return cases, problems
+
+
+def _group_images(files: list[Path], masks: list[Path]) -> tuple[list[Case], list[Problem], set[str]]:
+    """The scans, the problems of those that lack a channel, and the names of the latter."""
+    numbered, mask_names = numbered_channels(files), {name_of(mask) for mask in masks}
+    # The masks settle what the numbers leave open: `scan_0001` with a mask of its own is no channel, and a
+    # mask `p1` shows that `p1_0000` is one even where another case lacks a file.
+    own_masks = any(
+        name_of(file) in mask_names for case in numbered.values() for n, file in case.items() if n
+    )
+    if own_masks or not (is_complete(numbered) or mask_names & set(numbered)):
+        return [Case(name_of(file), (file,)) for file in files], [], set()
+    count = max(multimode(max(channels) + 1 for channels in numbered.values()))
+    cases, problems = cases_of_channels(numbered, count)
+    return cases, problems, set(numbered) - {case.name for case in cases}
+
+
+def _pair(folder: Path, image_names: Sequence[str], mask_names: Sequence[str]) -> tuple[Path, Path] | None:
+    images = _subfolder(folder, image_names)
+    masks = images and _subfolder(folder, mask_names)
+    return (images, masks) if images and masks else None
+
+
+def _subfolder(folder: Path, names: Sequence[str]) -> Path | None:
+    found = [entry for entry in entries_named(folder, names) if entry.is_dir()]
+    if len(found) > 1:
+        raise InputError(
+            f"Either of the folders {' and '.join(entry.name for entry in found)} could be meant.",
+            "Choose with patterns, as in --image 'images/{case}.nii.gz' --label 'labels/{case}.nii.gz'.",
+            folder,
+        )
+    return found[0] if found else None

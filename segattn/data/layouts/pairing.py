@@ -1,0 +1,93 @@
+"""Which mask belongs to which case, judged by their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from segattn.data.cases import Case
+from segattn.data.layouts.names import folded, listing, name_clashes, name_of
+from segattn.data.layouts.paths import refusing_os_errors, require_path
+from segattn.errors import InputError, Problem, warn
+from segattn.io import list_scans
+
+_MASK_WORDS = r"segmentations?|d?segs?|masks?|labels?|lbl|gt|truth|annotation|manual\d?|\d(?:st|nd|rd|th)ho"
+_SCAN_WORDS = r"images?|img|im|volume|vol|scan|training|ct|mri?|pet|t[12]w?|flair|pred|prediction"
+
+
+def match_masks(names: Iterable[str], masks: Sequence[Path]) -> tuple[dict[str, list[Path]], list[Path]]:
+    """The masks that could be each case's, and those that fit no case.
+
+    A mask goes to the longest case name that its own name starts with, as `p1_seg` does with `p1`. What is
+    left is compared without the words that only tell the kind of file, as in `volume-1` and `segmentation-1`.
+    """
+    candidates: dict[str, list[Path]] = {name: [] for name in names}
+    by_name = {folded(name): name for name in candidates}
+    left = []
+    for mask in masks:
+        owner = next((by_name[stem] for stem in _stems(folded(name_of(mask))) if stem in by_name), None)
+        (left if owner is None else candidates[owner]).append(mask)
+
+    by_core = defaultdict(list)
+    for name in (name for name, found in candidates.items() if not found):
+        by_core[_core(name, f"{_MASK_WORDS}|{_SCAN_WORDS}")].append(name)
+    orphans = []
+    for mask in left:
+        owners = by_core[_core(name_of(mask), _MASK_WORDS)]
+        (candidates[owners[0]] if len(owners) == 1 else orphans).append(mask)
+    return candidates, orphans
+
+
+def ambiguous_masks(name: str, masks: Sequence[Path], file: Path) -> Problem:
+    return Problem(
+        "error",
+        f"Several masks could belong to the case {name!r}: {listing(map(str, masks))}.",
+        "Keep one mask a case in the folder, or choose with a manifest or with --image and --label.",
+        str(file),
+    )
+
+
+@refusing_os_errors()
+def pair_masks(predictions: Path, references: Path) -> list[tuple[str, Path | None, Path]]:
+    """(case name, prediction, reference) for every reference, sorted by name, from two folders or two files.
+
+    The prediction is None where there is none. Predictions without a reference are left out, with a warning.
+    """
+    predicted, expected = _mask_files(predictions), _mask_files(references)
+    if Path(predictions).is_file() and Path(references).is_file():
+        return [(name_of(predicted[0]), predicted[0], expected[0])]
+    if not expected:
+        raise InputError("The folder holds no masks.", "Give the folder of the reference masks.", references)
+    for files in (predicted, expected):
+        for clash in name_clashes(Case(name_of(file), (file,)) for file in files):
+            raise InputError(clash.cause, "Keep one of them in the folder.", clash.file)
+
+    by_name = {name_of(file): file for file in predicted}
+    candidates, orphans = match_masks(by_name, expected)
+    pairs: list[tuple[str, Path | None, Path]] = []
+    for name, masks in candidates.items():
+        # Beside `p1` itself, `p1_followup` is a case whose prediction is missing.
+        chosen = [mask for mask in masks if folded(name_of(mask)) == folded(name)] or masks
+        if len(chosen) > 1:
+            cause = ambiguous_masks(name, chosen, by_name[name]).cause
+            raise InputError(cause, "Keep one reference a case in the folder.", by_name[name])
+        pairs += [(name, by_name[name], mask) for mask in chosen]
+        orphans += [mask for mask in masks if mask not in chosen]
+    if unscored := [name for name, masks in candidates.items() if not masks]:
+        warn(f"Predictions without a reference are not scored: {listing(unscored)}.", file=predictions)
+    return sorted([*pairs, *((name_of(mask), None, mask) for mask in orphans)], key=lambda pair: pair[0])
+
+
+def _mask_files(path: Path) -> list[Path]:
+    path = require_path(path)
+    return [file for file in list_scans(path) if not file.is_dir()] if path.is_dir() else [path]
+
+
+def _stems(name: str) -> list[str]:
+    """The name, then ever shorter beginnings. No number is cut off: `p_1_2` is another case than `p_1`."""
+    cuts = re.finditer(r"[-_. ](?=\d*[^\W\d_]|0000$)", name)
+    return [name, *reversed([name[: cut.start()] for cut in cuts])]
+
+
+def _core(name: str, words: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", re.sub(rf"(?<![a-z])(?:{words})(?![a-z])", " ", folded(name))))

@@ -1,0 +1,159 @@
+"""Any tree of files, described by --image and --label patterns."""
+
+import glob
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from segattn.data.cases import Case, Dataset, organ_labels
+from segattn.data.layouts.channels import channel_names
+from segattn.data.layouts.names import listing, safe_name
+from segattn.errors import InputError, Problem, unknown_name
+from segattn.io import case_name, is_scan
+
+_WILDCARD = re.compile(r"(\{[^{}/]*\}|\*\*/|\*|\?|\[!?\w[\w-]*\])")
+_GLOB_REGEX = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
+
+# The values of a pattern's placeholders in each file that it matches.
+Matches = dict[Path, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    text: str
+    channel: str = ""
+
+    @classmethod
+    def parse(cls, text: str, placeholders: Sequence[str]) -> "_Pattern":
+        named = re.fullmatch(r"([^=/\\{*?]+)=(.+)", text)
+        channel, text = (named[1].strip(), named[2]) if named else ("", text)
+        for placeholder in re.findall(r"\{[^{}/]*\}", text):
+            if placeholder not in placeholders:
+                raise unknown_name("placeholder", placeholder, placeholders, text)
+        if "{case}" not in text:
+            raise InputError(
+                f"The pattern {text!r} does not say which part of a path names the case.",
+                "Write {case} there, as in '{case}/ct.nii.gz', in quotes so that the shell leaves it alone.",
+            )
+        return cls(Path(text.replace("\\", "/")).as_posix(), channel)
+
+    @property
+    def literal_length(self) -> int:
+        return len(_WILDCARD.sub("", self.text))
+
+    def find(self, root: Path, known_cases: Iterable[str] = ()) -> Matches:
+        # The last part is left to the regular expression, which ignores letter case as in `.NII.GZ`.
+        folders = [
+            part if part == "**" else "*" if _WILDCARD.search(part) else glob.escape(part)
+            for part in self.text.split("/")[:-1]
+        ]
+        regex, found = self._regex(known_cases), {}
+        # Unlike Path.glob, this skips dot files and takes absolute patterns.
+        for name in sorted(glob.glob("/".join([*folders, "*"]), root_dir=root, recursive=True)):  # noqa: PTH207
+            if (match := regex.fullmatch(Path(name).as_posix())) and is_scan(root / name):
+                found[root / name] = {
+                    key: case_name(Path(value)) if self.text.endswith(f"{{{key}}}") else value
+                    for key, value in match.groupdict().items()
+                }
+        if not found:
+            raise InputError(
+                f"No scan matches the pattern {self.text!r}.",
+                "Write the pattern as a path from this folder to a file or a DICOM series folder.",
+                root,
+            )
+        return found
+
+    def _regex(self, known_cases: Iterable[str]) -> re.Pattern[str]:
+        # Trying the images' cases first settles where `{case}_{label}` divides `p_1_left_kidney`.
+        known = "".join(f"{re.escape(case)}|" for case in sorted(known_cases, key=len, reverse=True))
+        regex = ""
+        for index, token in enumerate(_WILDCARD.split(self.text)):
+            name = token[1:-1]
+            if index % 2 == 0:
+                regex += re.escape(token)
+            elif not token.startswith("{"):
+                regex += _GLOB_REGEX.get(token, token.replace("[!", "[^"))
+            elif f"(?P<{name}>" in regex:
+                regex += f"(?P={name})"
+            else:
+                regex += f"(?P<{name}>{known if name == 'case' else ''}[^/]+?)"
+        return re.compile(regex, re.IGNORECASE)
+
+
+def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Dataset:
+    """The cases under `root`, which have no masks if `label` is None."""
+    if not root.is_dir():
+        raise InputError("Patterns describe a folder, and this is a file.", "Give the folder instead.", root)
+    patterns = [_Pattern.parse(text, ["{case}", "{group}"]) for text in image]
+    channels = channel_names([pattern.channel for pattern in patterns], root)
+    matches = [pattern.find(root) for pattern in patterns]
+    if label:
+        patterns.append(_Pattern.parse(label, ["{case}", "{group}", "{label}"]))
+        known = {values["case"] for values in matches[0].values()} if "{label}" in label else set()
+        matches.append(patterns[-1].find(root, known))
+    matches = _by_closest_pattern(patterns, matches)
+    organs = sorted({values["label"] for values in matches[-1].values() if "label" in values})
+    # The files that every case needs, each as the index of its pattern and the organ, if any.
+    slots = [(index, "") for index in range(len(patterns) - bool(organs))]
+    slots += [(len(image), organ) for organ in organs]
+
+    cases, problems = [], []
+    for (name, group), files in _by_case(patterns, matches).items():
+        if faults := [_fault(name, patterns, slot, files) for slot in slots if len(files.get(slot, [])) != 1]:
+            problems += faults
+            continue
+        images = tuple(files[index, ""][0] for index in range(len(image)))
+        mask = files[len(image), ""][0] if label and not organs else None
+        cases.append(
+            Case(name, images, mask, {organ: files[len(image), organ][0] for organ in organs}, group)
+        )
+    return Dataset(root, tuple(cases), channels, organ_labels(organs, root), tuple(problems))
+
+
+def _by_closest_pattern(patterns: list[_Pattern], matches: list[Matches]) -> list[Matches]:
+    """Leave a file to the pattern that spells out most of it, since `{case}.nii` matches `p1_seg.nii` too."""
+    longest: dict[Path, int] = defaultdict(int)
+    for pattern, found in zip(patterns, matches, strict=True):
+        for path in found:
+            longest[path] = max(longest[path], pattern.literal_length)
+    return [
+        {path: values for path, values in found.items() if longest[path] == pattern.literal_length}
+        for pattern, found in zip(patterns, matches, strict=True)
+    ]
+
+
+def _by_case(
+    patterns: list[_Pattern], matches: list[Matches]
+) -> dict[tuple[str, str | None], dict[tuple[int, str], list[Path]]]:
+    """The files by case name and group, then by pattern and organ."""
+    groups = defaultdict(set)
+    for values in (values for found in matches for values in found.values() if "group" in values):
+        groups[values["case"]].add(values["group"])
+    # In BIDS every subject has a `ses-1`, so only both together name a scan.
+    qualify = all("{group}" in pattern.text for pattern in patterns) and max(map(len, groups.values())) > 1
+    files: dict = defaultdict(lambda: defaultdict(list))
+    for index, found in enumerate(matches):
+        for path, values in found.items():
+            group = values["group"] if qualify else min(groups[values["case"]], default=None)
+            name = safe_name(f"{group}_{values['case']}" if qualify else values["case"])
+            files[name, group][index, values.get("label", "")].append(path)
+    return files
+
+
+def _fault(
+    name: str, patterns: list[_Pattern], slot: tuple[int, str], files: dict[tuple[int, str], list[Path]]
+) -> Problem:
+    index, organ = slot
+    text = patterns[index].text.replace("{label}", organ)
+    if found := files.get(slot):
+        cause = f"Several files of the case {name!r} match {text!r}: {listing(map(str, found))}."
+        return Problem("error", cause, "Narrow the pattern until it matches one.", str(found[0]))
+    remedy = (
+        "A missing file is not an empty mask: add one, all background if the organ is not in the scan."
+        if organ
+        else "Add the file, or move the case away."
+    )
+    cause = f"The case {name!r} has no file that matches {text!r}."
+    return Problem("error", cause, remedy, str(next(iter(files.values()))[0]))

@@ -1,0 +1,59 @@
+"""The rows of a manifest, as people and spreadsheets save them."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from pathlib import Path
+
+from segattn.data.layouts.columns import has_scan_suffix, is_known_heading
+from segattn.errors import InputError
+from segattn.limits import MAX_MANIFEST_BYTES, read_text
+
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_ROWS = 30
+
+
+def read_table(file: Path) -> tuple[list[str], dict[int, list[str]]]:
+    """The header, and the rows below it by their line numbers, each as long as the header.
+
+    Of the rows above the first scan, split by each delimiter, the header is that with most known headings.
+    """
+    text = read_text(file, MAX_MANIFEST_BYTES)
+    try:
+        candidates = [
+            (delimiter, line, cells)
+            for delimiter in _DELIMITERS
+            for line, cells in takewhile(
+                lambda row: not any(map(has_scan_suffix, row[1])),
+                islice(_rows(text, delimiter), _MAX_TITLE_ROWS),
+            )
+        ]
+        if not candidates:
+            raise InputError(
+                "The manifest has no header row.",
+                "Start it with the columns' names, as in `image,label`.",
+                file,
+            )
+        delimiter, start, header = max(
+            candidates, key=lambda found: (sum(map(is_known_heading, found[2])), sum(map(bool, found[2])))
+        )
+        rows = {line: cells for line, cells in _rows(text, delimiter) if line > start and cells != header}
+    except csv.Error as error:
+        raise InputError(f"The file is not a CSV table: {error}.", "Save it as CSV.", file) from None
+    for line, cells in rows.items():
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"Line {line} has more cells than the header on line {start}, which has {len(header)}.",
+                f"Head every column, and put quotes around a cell that holds a {delimiter!r}.",
+                file,
+            )
+    return header, {line: (cells + [""] * len(header))[: len(header)] for line, cells in rows.items()}
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield reader.line_num, cells

@@ -1,0 +1,173 @@
+"""Reading a case: its channels onto one grid, and its reference onto the same."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from segattn.data.cases import Case
+from segattn.errors import InputError, warn
+from segattn.geometry import Grid, Orientation, Volume
+from segattn.io import read_mask, read_volume
+from segattn.labels import LabelMap
+from segattn.limits import require_voxels
+
+GridMismatch = Literal["refuse", "resample", "trust"]
+
+
+def read_image(images: Sequence[Any]) -> Volume:
+    """The channels of these files or objects, on the grid of the first and with its `source`.
+
+    Non-finite voxels stay, with a warning. A resampled channel is NaN outside its own field of view.
+    """
+    first = _read_channels(images[0])
+    if len(images) == 1:
+        return first
+    require_voxels((len(images), *first.grid.shape), first.path, "The channels come to")
+    return first.with_array(
+        np.concatenate([first.array, *(_on_grid(_read_channels(i), first) for i in images[1:])])
+    )
+
+
+def read_reference(
+    case: Case, image: Volume, dataset_labels: LabelMap | None, grid_mismatch: GridMismatch
+) -> np.ndarray:
+    """The mask values (i, j, k) of a case, in the order of its image.
+
+    Args:
+        case: With a label map, or with organ masks, of which the smaller wins where two overlap.
+        image: The case's image.
+        dataset_labels: The layout's own labels, which give each organ its value.
+        grid_mismatch: What to do with a mask that samples other points than the image.
+    """
+    if case.mask:
+        return _aligned(read_mask(case.mask), image, grid_mismatch)
+    if not case.organ_masks or dataset_labels is None:
+        raise ValueError(f"the case {case.name!r} has no label map, and no organ masks with labels")
+    return _paint_organs(case, image, dataset_labels, grid_mismatch)
+
+
+def _read_channels(image: Any) -> Volume:
+    volume = read_volume(image)
+    if volume.array.dtype.kind == "f" and (
+        count := volume.array.size - np.count_nonzero(np.isfinite(volume.array))
+    ):
+        warn(f"{count:,} voxels are NaN or infinite, and count as background.", file=volume.path)
+    return volume
+
+
+def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
+    if (array := channel.reordered_like(first)) is not None:
+        return array
+    difference = (
+        f"This channel and the first, {first.path or 'in memory'}, {_difference(channel.grid, first.grid)}"
+    )
+    if not (_is_oriented(channel) and _is_oriented(first)):
+        raise InputError(
+            f"{difference}, and the files do not say where they lie in the world.",
+            "Save the channels on one grid.",
+            channel.path,
+        )
+    array = channel.resampled_like(first, nearest=False, fill=np.nan)
+    if np.isnan(array).all():
+        raise InputError(
+            f"{difference}, and do not overlap at all.",
+            "Check that they show the same patient, and register them.",
+            channel.path,
+        )
+    warn("This channel is resampled onto the first channel's grid.", file=channel.path, severity="note")
+    return array
+
+
+def _aligned(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np.ndarray:
+    if (array := mask.reordered_like(image)) is not None or (array := _uncropped(mask, image)) is not None:
+        return array[0]
+    same_shape = mask.grid.shape == image.grid.shape
+    if grid_mismatch == "trust" and same_shape:
+        warn(
+            "This mask is paired with its image voxel by voxel, against its header.",
+            "",
+            mask.path,
+            severity="note",
+        )
+        return mask.array[0]
+    difference = _difference(mask.grid, image.grid)
+    cause = f"The mask and its image, {image.path}, are on different grids: they {difference}."
+    if grid_mismatch != "resample":
+        remedy = "If both headers are right, pass --set grid_mismatch=resample."
+        if same_shape:
+            remedy += " If the voxels match one to one and a header is wrong, pass --set grid_mismatch=trust."
+        raise InputError(cause, remedy, mask.path)
+    array = mask.resampled_like(image, nearest=True)[0]
+    if mask.array.any() and not array.any():
+        raise InputError(
+            f"{cause} Nothing of what is labelled is left on the image's grid.",
+            "Check that they belong together. If only a header is wrong, pass --set grid_mismatch=trust.",
+            mask.path,
+        )
+    warn("This mask is resampled onto its image's grid.", file=mask.path, severity="note")
+    return array
+
+
+def _uncropped(mask: Volume, image: Volume) -> np.ndarray | None:
+    """The mask padded to the image's size, if it is a part of the same lattice, as 3D Slicer saves them.
+
+    In other formats nothing crops masks by default, so that a smaller one is more likely a mistake.
+    """
+    if mask.source is None or mask.source.format != "nrrd":
+        return None
+    orientation = Orientation.of(np.linalg.solve(image.affine, mask.affine))
+    grid = orientation.apply_to_grid(mask.grid)
+    shift = np.eye(4)
+    shift[:3, 3] = np.linalg.solve(image.affine, grid.affine)[:3, 3].round()
+    before = shift[:3, 3].astype(int)
+    after = np.array(image.grid.shape) - grid.shape - before
+    if min(*before, *after) < 0 or not grid.matches(Grid(grid.shape, image.affine @ shift)):
+        return None
+    return np.pad(orientation.apply(mask.array), [(0, 0), *zip(before, after, strict=True)])
+
+
+def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: GridMismatch) -> np.ndarray:
+    values = labels.declaration()
+    painted = np.zeros_like(image.array[0], dtype=np.min_scalar_type(max(labels.known_values)), subok=False)
+    # With each organ's size on record, the masks can be painted as they are read, one in memory at a time.
+    sizes = np.full(max(labels.known_values) + 1, np.inf)
+    overlaps: list[np.ndarray] = []
+    for organ, path in sorted(case.organ_masks.items()):
+        mask = _aligned(read_mask(path), image, grid_mismatch)
+        where = np.nonzero(mask)
+        if len(found := np.unique(mask[where])) > 1:
+            raise InputError(
+                f"The mask of {organ!r} holds {len(found)} values beside 0, from {found[0]} to {found[-1]}.",
+                "An organ's mask must be binary. Leave label maps out of the organ masks.",
+                path,
+            )
+        value = max(values.get(organ) or values[organ.lower()])
+        sizes[value] = len(where[0])
+        earlier = painted[where]
+        overlaps.append(np.ravel_multi_index(tuple(axis[earlier != 0] for axis in where), painted.shape))
+        painted[where] = np.where(sizes[earlier] > sizes[value], value, earlier)
+    if count := len(np.unique(np.concatenate(overlaps))):
+        warn(
+            f"The organ masks of this scan overlap in {count:,} voxels, which go to the smaller organ.",
+            "To decide otherwise, merge the masks into one label map.",
+            image.path,
+        )
+    return painted
+
+
+def _is_oriented(volume: Volume) -> bool:
+    return volume.source is None or volume.source.oriented
+
+
+def _difference(own: Grid, other: Grid) -> str:
+    """How two grids differ, as the predicate of a sentence about both."""
+    if own.shape != other.shape:
+        return f"have {_by(own.shape)} and {_by(other.shape)} voxels"
+    if not np.allclose(own.spacing_mm, other.spacing_mm, rtol=1e-3):
+        return f"have voxels of {_by(own.spacing_mm)} and {_by(other.spacing_mm)} mm"
+    return f"lie up to {np.linalg.norm(own.corners_mm() - other.corners_mm(), axis=1).max():.3g} mm apart"
+
+
+def _by(sizes: Any) -> str:
+    return " × ".join(f"{size:.5g}" for size in sizes)
