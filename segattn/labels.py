@@ -130,7 +130,7 @@ class LabelMap:
             raise refuse(
                 "The value 0 is a label, so none is left for the background.", "Name one `background`."
             )
-        for name, values in self.classes.items():
+        for name, values in {**self.declaration(), **self.classes}.items():
             if not values or max(map(abs, values)) >= 1 << 62:
                 raise refuse(
                     f"The label {name!r} has the values {list(values)}.", "Give it those of the masks."

@@ -128,26 +128,26 @@ def _uncropped(mask: Volume, image: Volume) -> np.ndarray | None:
 
 
 def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: GridMismatch) -> np.ndarray:
-    values = labels.declaration()
-    painted = np.zeros_like(image.array[0], dtype=np.min_scalar_type(max(labels.known_values)), subok=False)
+    values, highest = labels.declaration(), max(labels.known_values)
+    painted = np.zeros_like(image.array[0], dtype=np.min_scalar_type(highest), subok=False)
+    contested = np.zeros_like(painted, dtype=bool)
     # With each organ's size on record, the masks can be painted as they are read, one in memory at a time.
-    sizes = np.full(max(labels.known_values) + 1, np.inf)
-    overlaps: list[np.ndarray] = []
+    sizes = np.zeros(highest + 1, int)
     for organ, path in sorted(case.organ_masks.items()):
         mask = _aligned(read_mask(path), image, grid_mismatch)
-        where = np.nonzero(mask)
-        if len(found := np.unique(mask[where])) > 1:
+        inside, value = mask != 0, max(values.get(organ) or values[organ.lower()])
+        sizes[value] = np.count_nonzero(inside)
+        if sizes[value] and sizes[value] != np.count_nonzero(mask == (mask.max() or mask.min())):
             raise InputError(
-                f"The mask of {organ!r} holds {len(found)} values beside 0, from {found[0]} to {found[-1]}.",
-                "An organ's mask must be binary. Leave label maps out of the organ masks.",
+                f"The mask of {organ!r} holds several values beside 0, so it is not one organ's.",
+                "Make it binary, or leave it out of the organ masks.",
                 path,
             )
-        value = max(values.get(organ) or values[organ.lower()])
-        sizes[value] = len(where[0])
-        earlier = painted[where]
-        overlaps.append(np.ravel_multi_index(tuple(axis[earlier != 0] for axis in where), painted.shape))
-        painted[where] = np.where(sizes[earlier] > sizes[value], value, earlier)
-    if count := len(np.unique(np.concatenate(overlaps))):
+        if (taken := inside & (painted != 0)).any():
+            contested |= taken
+            inside[taken] = sizes[painted[taken]] > sizes[value]
+        np.copyto(painted, value, where=inside)
+    if count := np.count_nonzero(contested):
         warn(
             f"The organ masks of this scan overlap in {count:,} voxels, which go to the smaller organ.",
             "To decide otherwise, merge the masks into one label map.",

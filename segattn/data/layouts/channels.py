@@ -11,7 +11,7 @@ from segattn.data.layouts.names import folded, name_of
 from segattn.errors import InputError, Problem
 
 # A column or pattern by one of these names says nothing about what the scan shows.
-GENERIC_NAMES = ("image", "images", "img", "scan", "scans", "volume", "input", "file", "filename", "path")
+GENERIC_NAMES = ("image", "images", "img", "scan", "scans", "volume", "input", "file", "path", "dicom")
 
 Numbered = dict[str, dict[int, Path]]
 
@@ -51,7 +51,7 @@ def cases_of_channels(numbered: Numbered, count: int) -> tuple[list[Case], list[
 
 def channel_names(names: Sequence[str], file: Path) -> tuple[str, ...]:
     """The names that columns or patterns give their channels; empty where they give none."""
-    if not any(names) or (len(names) == 1 and folded(names[0]) in GENERIC_NAMES):
+    if _is_unnamed(names):
         return ()
     if not all(names) or len({folded(name) for name in names}) < len(names):
         raise InputError(
@@ -66,7 +66,7 @@ def order_channels(dataset: Dataset, channels: Sequence[str]) -> Dataset:
     Where either side has no names the order stays, and only the count can be checked, once voxels are read.
     """
     given, wanted = [folded(name) for name in dataset.channels], [folded(name) for name in channels]
-    if not given or not wanted or given == wanted:
+    if _is_unnamed(given) or _is_unnamed(wanted) or given == wanted:
         return dataset
     if sorted(given) != sorted(wanted) or len(set(given)) < len(given):
         raise InputError(
@@ -85,3 +85,7 @@ def order_channels(dataset: Dataset, channels: Sequence[str]) -> Dataset:
     order = [given.index(name) for name in wanted]
     cases = (replace(case, images=tuple(case.images[index] for index in order)) for case in dataset.cases)
     return replace(dataset, cases=tuple(cases), channels=tuple(channels))
+
+
+def _is_unnamed(names: Sequence[str]) -> bool:
+    return not any(names) or (len(names) == 1 and folded(names[0]) in GENERIC_NAMES)

@@ -11,45 +11,24 @@ from segattn.errors import InputError
 from segattn.io import is_scan
 from segattn.io.paths import suffix_of
 
+# What R, pandas and spreadsheets write in a cell that has no value.
+NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+
+_SAMPLED_CELLS = 20
 # Where a manifest has several headings of one kind, the first in these lists counts.
 _HEADINGS = {
     "case": ("case", "caseid", "casename", "name", "scanid", "imageid", "id", "identifier"),
-    "group": (
-        "group",
-        "groupid",
-        "patient",
-        "patientid",
-        "subject",
-        "subjectid",
-        "participant",
-        "participantid",
-    ),
+    "group": ("group", "groupid", "patient", "patientid", "subject", "subjectid", "participantid"),
     "split": ("split", "set", "subset", "partition"),
 }
 _MASK_WORDS = {
     *("label", "labels", "labelmap", "mask", "masks", "seg", "segmentation", "gt", "groundtruth", "truth"),
     *("reference", "annotation", "target", "roi"),
 }
-_FILE_WORDS = {
-    "path",
-    "paths",
-    "file",
-    "files",
-    "filename",
-    "filepath",
-    "name",
-    "folder",
-    "dir",
-    "nifti",
-    "dicom",
-}
+_FILE_WORDS = {"path", "paths", "file", "files", "filename", "filepath", "name", "folder", "dir", "nifti"}
 _MODALITIES = {"ct", "pet", "mr", "mri", "t1", "t1w", "t1c", "t1ce", "t2", "t2w", "flair", "dwi", "adc", "us"}
-_KNOWN = {
-    *GENERIC_NAMES,
-    *_MASK_WORDS,
-    *_MODALITIES,
-    *(name for names in _HEADINGS.values() for name in names),
-}
+_FILE_HEADINGS = {*GENERIC_NAMES, *_MASK_WORDS, *_MODALITIES}
+_KNOWN = _FILE_HEADINGS.union(*_HEADINGS.values())
 
 
 @dataclass(frozen=True)
@@ -106,15 +85,19 @@ def find_columns(header: Sequence[str], rows: Sequence[Sequence[str]], file: Pat
 
 
 def _holds_files(heading: str, cells: Sequence[str], file: Path) -> bool:
-    # A column of DICOM folders that are all misspelt must be refused, and not dropped as a remark would be.
-    meant_as_paths = is_known_heading(heading) and any(
-        "/" in cell or "\\" in cell for cell in cells if len(cell) > 3
-    )
-    return (
-        meant_as_paths
-        or any(map(has_scan_suffix, cells))
-        or any(len(cell.encode()) < 256 and is_scan(listed_path(cell, file)) for cell in cells[:20])
-    )
+    # Series folders that are all misspelt must be refused, and not passed over as a column of remarks is.
+    if (_without(heading, _FILE_WORDS).lower() or "file") in _FILE_HEADINGS and any(
+        map(_looks_like_path, cells)
+    ):
+        return True
+    sample = [cell for cell in cells if cell.lower() not in NO_VALUE][:_SAMPLED_CELLS]
+    scans = [cell for cell in sample if len(cell.encode()) < 256 and is_scan(listed_path(cell, file))]
+    return 2 * len({*scans, *filter(has_scan_suffix, sample)}) > len(set(sample))
+
+
+def _looks_like_path(cell: str) -> bool:
+    """Whether a cell looks like a path, unlike a date or `n/a`."""
+    return has_scan_suffix(cell) or bool(re.fullmatch(r"(?=.*[a-z]{2})\S*[/\\]\S*", cell, re.IGNORECASE))
 
 
 def _words(heading: str) -> list[str]:

@@ -5,14 +5,11 @@ from pathlib import Path
 
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, organ_labels
 from segattn.data.layouts.channels import channel_names
-from segattn.data.layouts.columns import Columns, find_columns
+from segattn.data.layouts.columns import NO_VALUE, Columns, find_columns
 from segattn.data.layouts.names import distinct_names, folded, listing, safe_name
 from segattn.data.layouts.paths import listed_path, missing_files
 from segattn.data.layouts.table import read_table
 from segattn.errors import InputError, Problem
-
-# What R, pandas and spreadsheets write in a cell that has no value.
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
 def is_manifest(path: Path) -> bool:
@@ -36,7 +33,7 @@ def from_manifest(file: Path, *, labelled: bool) -> Dataset:
         problems.append(Problem("note", f"These columns are not used: {listing(unused)}.", file=str(file)))
 
     def value(row: list[str], index: int | None) -> str:
-        return "" if index is None or row[index].lower() in _NO_VALUE else row[index]
+        return "" if index is None or row[index].lower() in NO_VALUE else row[index]
 
     complete = []
     for line, row in rows.items():

@@ -11,30 +11,35 @@ from segattn.data.layouts.paths import refusing_os_errors, require_path
 from segattn.errors import InputError, Problem, warn
 from segattn.io import list_scans
 
-_MASK_WORDS = r"segmentations?|d?segs?|masks?|labels?|lbl|gt|truth|annotation|manual\d?|\d(?:st|nd|rd|th)ho"
-_SCAN_WORDS = r"images?|img|im|volume|vol|scan|training|ct|mri?|pet|t[12]w?|flair|pred|prediction"
+_KIND_WORDS = (
+    r"segmentations?|d?segs?|masks?|labels?|lbl|gt|truth|annotation|manual\d?|\d(?:st|nd|rd|th)ho|"
+    r"images?|img|im|volume|vol|scan|training|pred|prediction"
+)
+_MODALITY_WORDS = r"ct|mri?|pet|t[12]w?|flair"
 
 
 def match_masks(names: Iterable[str], masks: Sequence[Path]) -> tuple[dict[str, list[Path]], list[Path]]:
     """The masks that could be each case's, and those that fit no case.
 
     A mask goes to the longest case name that its own name starts with, as `p1_seg` does with `p1`. What is
-    left is compared without the words that only tell the kind of file, as in `volume-1` and `segmentation-1`.
+    left is compared without the words for the kind of file, as in `volume-1` and `segmentation-1`.
     """
     candidates: dict[str, list[Path]] = {name: [] for name in names}
     by_name = {folded(name): name for name in candidates}
-    left = []
+    orphans: list[Path] = []
     for mask in masks:
         owner = next((by_name[stem] for stem in _stems(folded(name_of(mask))) if stem in by_name), None)
-        (left if owner is None else candidates[owner]).append(mask)
+        (orphans if owner is None else candidates[owner]).append(mask)
 
-    by_core = defaultdict(list)
-    for name in (name for name, found in candidates.items() if not found):
-        by_core[_core(name, f"{_MASK_WORDS}|{_SCAN_WORDS}")].append(name)
-    orphans = []
-    for mask in left:
-        owners = by_core[_core(name_of(mask), _MASK_WORDS)]
-        (candidates[owners[0]] if len(owners) == 1 else orphans).append(mask)
+    # A mask keeps its modality, so that `p1_ct` takes `p1_seg` but never `p1_mr_seg`.
+    for dropped in (_KIND_WORDS, f"{_KIND_WORDS}|{_MODALITY_WORDS}"):
+        by_core = defaultdict(list)
+        for name in (name for name, found in candidates.items() if not found):
+            by_core[_core(name, dropped)].append(name)
+        left, orphans = orphans, []
+        for mask in left:
+            owners = by_core[_core(name_of(mask), _KIND_WORDS)]
+            (candidates[owners[0]] if len(owners) == 1 else orphans).append(mask)
     return candidates, orphans
 
 

@@ -1,5 +1,6 @@
 """Any tree of files, described by --image and --label patterns."""
 
+import fnmatch
 import glob
 import re
 from collections import defaultdict
@@ -74,7 +75,8 @@ class _Pattern:
             if index % 2 == 0:
                 regex += re.escape(token)
             elif not token.startswith("{"):
-                regex += _GLOB_REGEX.get(token, token.replace("[!", "[^"))
+                # fnmatch ends its expression with a two-character anchor.
+                regex += _GLOB_REGEX.get(token) or fnmatch.translate(token)[:-2]
             elif f"(?P<{name}>" in regex:
                 regex += f"(?P={name})"
             else:

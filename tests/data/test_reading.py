@@ -1,0 +1,123 @@
+from itertools import permutations, product
+
+import numpy as np
+import pytest
+
+from segattn.data.cases import Case, organ_labels
+from segattn.data.reading import read_image, read_reference
+from segattn.errors import InputError, InputWarning
+from segattn.geometry import Volume
+from segattn.io import write_volume
+from tests.data.builders import AFFINE, SHAPE, image, mask, save, shifted
+
+TURNED = [[2, -1], [0, 1], [1, -1]]
+
+
+def reference(path, grid_mismatch="refuse"):
+    return read_reference(Case("a", (), path), Volume(image(), AFFINE), None, grid_mismatch)
+
+
+def test_one_file_is_not_copied():
+    volume = Volume(image(), AFFINE)
+    assert read_image([volume]) is volume
+
+
+def test_one_file_a_channel_equals_channels_last(tmp_path):
+    first = save(tmp_path / "a.nii", image(0))
+    separate = read_image([first, save(tmp_path / "b.nii", image(1), reorient=TURNED)])
+    joined = read_image([save(tmp_path / "ab.nii", np.stack([image(0), image(1)], axis=-1))])
+    np.testing.assert_array_equal(separate.array, joined.array)
+    assert separate.path == first
+
+
+def test_a_channel_on_another_grid_is_resampled_in_world_space():
+    def ramp(shape, affine):
+        world = np.moveaxis(np.indices(shape), 0, -1) @ affine[:3, :3].T + affine[:3, 3]
+        return Volume((world @ [1, 2, 3]).astype(np.float32), affine)
+
+    coarse = np.array([[0, 4, 0, 10], [-4, 0, 0, 4], [0, 0, 4, 0], [0, 0, 0, 1]])
+    with pytest.warns(InputWarning, match="resampled"):
+        first, second = read_image([ramp(SHAPE, AFFINE), ramp((9, 8, 4), coarse)]).array
+    np.testing.assert_allclose(second[..., :3], first[..., :3], atol=1e-4)
+    assert np.isnan(second[..., 4:]).all()
+
+
+def test_channels_that_do_not_overlap_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"far\.nii.*do not overlap"):
+        read_image([save(tmp_path / "a.nii", image()), save(tmp_path / "far.nii", image(), shifted(500))])
+
+
+def test_non_finite_voxels_are_counted_and_left_in(tmp_path):
+    array = image().astype(np.float32)
+    array[0, 0, :3] = np.nan, np.inf, -np.inf
+    with pytest.warns(InputWarning, match=r"a\.nii: 3 voxels"):
+        np.testing.assert_array_equal(read_image([save(tmp_path / "a.nii", array)]).array[0], array)
+
+
+def test_a_mask_in_each_of_the_48_orientations(tmp_path):
+    for axes, flips in product(permutations(range(3)), product((1, -1), repeat=3)):
+        path = save(tmp_path / "m.nii", mask(1, 1000), reorient=list(zip(axes, flips, strict=True)))
+        np.testing.assert_array_equal(reference(path), mask(1, 1000))
+
+
+def test_a_hundredth_of_a_voxel_is_the_tolerance(tmp_path):
+    np.testing.assert_array_equal(reference(save(tmp_path / "m.nii", mask(1), shifted(0.01))), mask(1))
+    with pytest.raises(InputError, match=r"0\.02 mm apart"):
+        reference(save(tmp_path / "m.nii", mask(1), shifted(0.02)))
+
+
+def test_the_user_chooses_for_a_shifted_mask(tmp_path):
+    affine = AFFINE.copy()
+    affine[:3, 3] += 2 * AFFINE[:3, 0]
+    path = save(tmp_path / "m.nii", mask(1), affine)
+    with pytest.raises(
+        InputError, match=r"m\.nii.*2\.4 mm apart.*grid_mismatch=resample.*grid_mismatch=trust"
+    ):
+        reference(path)
+    with pytest.warns(InputWarning, match="voxel by voxel"):
+        np.testing.assert_array_equal(reference(path, "trust"), mask(1))
+    with pytest.warns(InputWarning, match="resampled"):
+        np.testing.assert_array_equal(reference(path, "resample"), np.roll(mask(1), 2, axis=0))
+
+
+def test_resampling_never_makes_a_negative_of_a_mask(tmp_path):
+    with pytest.raises(InputError, match="Nothing of what is labelled"):
+        reference(save(tmp_path / "m.nii", mask(1), shifted(50)), "resample")
+
+
+@pytest.mark.parametrize("grid_mismatch", ["refuse", "trust"])
+def test_another_shape_is_refused(tmp_path, grid_mismatch):
+    with pytest.raises(InputError, match="9 × 8 × 6 and 10 × 8 × 6") as refusal:
+        reference(save(tmp_path / "m.nii", mask(1)[:-1]), grid_mismatch)
+    assert "trust" not in refusal.value.problem.remedy
+
+
+def test_a_segmentation_cropped_to_its_extent(tmp_path):
+    def cropped(corner):
+        affine = AFFINE.copy()
+        affine[:, 3] = AFFINE @ [*corner, 1]
+        write_volume(tmp_path / "m.seg.nrrd", Volume(mask(1, 2)[1:4, 1:5, :2], affine).canonical())
+        return tmp_path / "m.seg.nrrd"
+
+    np.testing.assert_array_equal(reference(cropped([1, 1, 0])), mask(1, 2))
+    for corner in ([1.5, 1, 0], [8, 1, 0]):
+        with pytest.raises(InputError, match="different grids"):
+            reference(cropped(corner))
+
+
+def paint(folder, **organs):
+    case = Case(
+        "a", (), organ_masks={name: save(folder / f"{name}.nii", array) for name, array in organs.items()}
+    )
+    return read_reference(case, Volume(image(), AFFINE), organ_labels(organs, folder), "refuse")
+
+
+def test_the_smaller_organ_wins(tmp_path):
+    with pytest.warns(InputWarning, match="overlap in 24 voxels"):
+        painted = paint(tmp_path, a=mask(1), b=mask(255, 255, 255, 255), c=mask(1, 1), d=mask())
+    np.testing.assert_array_equal(painted, mask(1, 3, 2, 2))
+
+
+def test_a_label_map_among_the_organs_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"all\.nii.*several values"):
+        paint(tmp_path, all=mask(1, 2), liver=mask(1))
