@@ -22,7 +22,7 @@ _READ_WITH_NIBABEL = """
 import json, sys
 import nibabel, numpy
 for path in json.load(open(sys.argv[1])):
-    numpy.array(nibabel.load(path).dataobj)
+    numpy.asanyarray(nibabel.load(path, mmap=False).dataobj)
 """
 # A child's peak memory starts from its parent's, so this process leaves importing segattn to another.
 _LIST_CASES = """

@@ -93,8 +93,12 @@ def _aligned(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np.nda
         return mask.array[0]
     difference = _difference(mask.grid, image.grid)
     cause = f"The mask and its image, {image.path}, are on different grids: they {difference}."
-    if grid_mismatch != "resample":
-        remedy = "If both headers are right, pass --set grid_mismatch=resample."
+    # Pictures have no place in the world, so resampling them by their affines would misplace the mask.
+    placed = _is_oriented(mask) and _is_oriented(image)
+    if grid_mismatch != "resample" or not placed:
+        remedy = "Save the mask on its image's grid."
+        if placed:
+            remedy += " If both headers are right, pass --set grid_mismatch=resample."
         if same_shape:
             remedy += " If the voxels match one to one and a header is wrong, pass --set grid_mismatch=trust."
         raise InputError(cause, remedy, mask.path)

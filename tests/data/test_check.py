@@ -252,8 +252,9 @@ def test_real_datasets_as_they_lie(real_data, name, cases, channels, classes):
 @pytest.mark.slow
 def test_real_pet_and_ct_from_a_manifest(real_data, tmp_path):
     rows = [
-        f"{ct},{next(real_data.glob(f'sarcoma_pet/images*/{ct.name}'))},{ct.parents[1] / 'labelsTr' / ct.name}"
+        f"{ct},{pet},{real_data / 'sarcoma_ct/labelsTr' / ct.name}"
         for ct in sorted(real_data.glob("sarcoma_ct/imagesTr/*"))
+        for pet in real_data.glob(f"sarcoma_pet/images*/{ct.name}")
     ]
     (tmp_path / "cases.csv").write_text("\n".join(["ct,pet,label", *rows]))
     report = check(tmp_path / "cases.csv")

@@ -100,6 +100,8 @@ def test_regions_are_written_as_declared(find):
     labels = find({"labels": declared, "regions_class_order": [1, 4, 2]}).labels
     assert labels.nested
     assert (labels.written_values.tolist(), labels.ignore) == ([0, 1, 4, 2], (5,))
+    resaved = find(json.dumps({"labels": declared, "regions_class_order": [1, 4, 2]}, sort_keys=True)).labels
+    assert (resaved.names, resaved.written_values.tolist()) == (["mass", "organ", "tumour"], [0, 4, 1, 2])
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,15 @@ def test_as_people_save_it(find, text):
     assert find(text) == find(CLEAN)
 
 
+def test_a_patient_is_one_group_however_spelt(find):
+    dataset = find(CLEAN.replace("007", "Müller").replace("008", "MU\u0308LLER\0"))
+    assert [case.group for case in dataset.cases] == ["Müller", "Müller"]
+
+
+def test_a_reference_scan_is_a_channel(find):
+    assert find(CLEAN.replace("case,t1", "case,t1_reference")).channels == ("t1_reference", "flair")
+
+
 def test_other_columns_are_named_and_left_alone(find):
     dataset = find(
         "image,age,date,label,mask,notes\na/t1.nii,51,1/2/2020,1,a/seg.nii,see b/t1.nii\n"

@@ -2,6 +2,7 @@ from itertools import permutations, product
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from segattn.data.cases import Case, organ_labels
 from segattn.data.reading import read_image, read_reference
@@ -90,6 +91,16 @@ def test_another_shape_is_refused(tmp_path, grid_mismatch):
     with pytest.raises(InputError, match="9 × 8 × 6 and 10 × 8 × 6") as refusal:
         reference(save(tmp_path / "m.nii", mask(1)[:-1]), grid_mismatch)
     assert "trust" not in refusal.value.problem.remedy
+
+
+def test_pictures_of_two_sizes_are_never_resampled(tmp_path):
+    for name, size in (("large.png", 8), ("small.png", 4)):
+        Image.new("L", (size, size), 1).save(tmp_path / name)
+    large, small = tmp_path / "large.png", tmp_path / "small.png"
+    with pytest.raises(InputError, match="different grids"):
+        read_reference(Case("a", (large,), small), read_image([large]), None, "resample")
+    with pytest.raises(InputError, match="do not say where"):
+        read_image([large, small])
 
 
 def test_a_segmentation_cropped_to_its_extent(tmp_path):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from string import digits
 
 from segattn.data.layouts.channels import GENERIC_NAMES
 from segattn.data.layouts.paths import listed_path
@@ -21,13 +22,12 @@ _HEADINGS = {
     "group": ("group", "groupid", "patient", "patientid", "subject", "subjectid", "participantid"),
     "split": ("split", "set", "subset", "partition"),
 }
-_MASK_WORDS = {
-    *("label", "labels", "labelmap", "mask", "masks", "seg", "segmentation", "gt", "groundtruth", "truth"),
-    *("reference", "annotation", "target", "roi"),
-}
+_MASK_WORDS = {"label", "labels", "labelmap", "mask", "masks", "seg", "segmentation", "gt", "annotation"}
+# These mean masks only as a whole heading: `ct_reference` is a scan.
+_MASK_HEADINGS = {"groundtruth", "truth", "reference", "target", "roi"}
 _FILE_WORDS = {"path", "paths", "file", "files", "filename", "filepath", "name", "folder", "dir", "nifti"}
 _MODALITIES = {"ct", "pet", "mr", "mri", "t1", "t1w", "t1c", "t1ce", "t2", "t2w", "flair", "dwi", "adc", "us"}
-_FILE_HEADINGS = {*GENERIC_NAMES, *_MASK_WORDS, *_MODALITIES}
+_FILE_HEADINGS = {*GENERIC_NAMES, *_MASK_WORDS, *_MASK_HEADINGS, *_MODALITIES}
 _KNOWN = _FILE_HEADINGS.union(*_HEADINGS.values())
 
 
@@ -47,7 +47,7 @@ class Columns:
 
 
 def is_known_heading(cell: str) -> bool:
-    return "".join(_words(cell)).lower() in _KNOWN or _without(cell, _FILE_WORDS).lower() in _KNOWN
+    return _key(cell) in _KNOWN
 
 
 def has_scan_suffix(cell: str) -> bool:
@@ -74,10 +74,10 @@ def find_columns(header: Sequence[str], rows: Sequence[Sequence[str]], file: Pat
                 "Head it with a channel's name, or `label`.",
                 file,
             )
-        if "groundtruth" in keys[index] or _MASK_WORDS & {
-            word.lower().rstrip("0123456789") for word in _words(heading)
-        }:
-            masks[index] = _without(heading, {*_MASK_WORDS, *_FILE_WORDS, "ground"})
+        if _key(heading) in _MASK_HEADINGS:
+            masks[index] = ""
+        elif any(word.lower().rstrip(digits) in _MASK_WORDS for word in _words(heading)):
+            masks[index] = _without(heading, _MASK_WORDS | _FILE_WORDS)
         else:
             name = _without(heading, {*GENERIC_NAMES, *_FILE_WORDS})
             channels[index] = heading if name.isdigit() else name or "image"
@@ -86,9 +86,7 @@ def find_columns(header: Sequence[str], rows: Sequence[Sequence[str]], file: Pat
 
 def _holds_files(heading: str, cells: Sequence[str], file: Path) -> bool:
     # Series folders that are all misspelt must be refused, and not passed over as a column of remarks is.
-    if (_without(heading, _FILE_WORDS).lower() or "file") in _FILE_HEADINGS and any(
-        map(_looks_like_path, cells)
-    ):
+    if _key(heading) in _FILE_HEADINGS and any(map(_looks_like_path, cells)):
         return True
     sample = [cell for cell in cells if cell.lower() not in NO_VALUE][:_SAMPLED_CELLS]
     scans = [cell for cell in sample if len(cell.encode()) < 256 and is_scan(listed_path(cell, file))]
@@ -98,6 +96,11 @@ def _holds_files(heading: str, cells: Sequence[str], file: Path) -> bool:
 def _looks_like_path(cell: str) -> bool:
     """Whether a cell looks like a path, unlike a date or `n/a`."""
     return has_scan_suffix(cell) or bool(re.fullmatch(r"(?=.*[a-z]{2})\S*[/\\]\S*", cell, re.IGNORECASE))
+
+
+def _key(heading: str) -> str:
+    """A heading as it is looked up: `Ground Truth Path` is `groundtruth`."""
+    return "".join(_words(_without(heading, _FILE_WORDS) or heading)).lower()
 
 
 def _words(heading: str) -> list[str]:

@@ -88,14 +88,15 @@ def declared_labels(description: dict[str, Any], file: Path) -> LabelMap | None:
 
 def _put_written_values_first(named: dict[str, list[int]], order: list[int], file: Path) -> None:
     regions = [values for name, values in named.items() if name.lower() not in ("background", "ignore")]
-    if len(order) != len(regions) or any(v not in values for v, values in zip(order, regions, strict=True)):
+    if len(order) != len(regions) or not set(order) <= {value for values in regions for value in values}:
         raise InputError(
             f"`regions_class_order` is {order}, which does not fit the regions {regions}.",
-            "List for each region, in their order, the one of its values that predictions are written with.",
+            "List for each region the one of its values that predictions are written with.",
             file,
         )
-    for value, values in zip(order, regions, strict=True):
-        values.insert(0, value)
+    # Nesting tells which entry is whose, so a file that was saved with sorted keys still reads right.
+    for values in regions:
+        values.sort(key=lambda value: value not in order)
 
 
 def _by_number(declared: object) -> dict[int, str] | None:

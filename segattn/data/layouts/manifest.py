@@ -52,11 +52,14 @@ def from_manifest(file: Path, *, labelled: bool) -> Dataset:
 
     images = [tuple(listed_path(row[index], file) for index in columns.channels) for row, _ in complete]
     cases = []
+    # `P01` and `p01` are one patient, who must not end up on both sides of a split.
+    spellings: dict[str, str] = {}
     for (row, split), paths, default_name in zip(complete, images, _names(images, channels), strict=True):
         name = row[columns.details["case"]] if "case" in columns.details else ""
         references = {organ: listed_path(row[index], file) for index, organ in masks.items()}
-        mask, group = references.pop("", None), value(row, columns.details.get("group")) or None
-        case = Case(safe_name(name or default_name), paths, mask, references, group, split)
+        mask, group = references.pop("", None), value(row, columns.details.get("group"))
+        group = spellings.setdefault(folded(group), group)
+        case = Case(safe_name(name or default_name), paths, mask, references, group or None, split)
         missing = missing_files(case, file)
         problems += missing
         cases += [] if missing else [case]

@@ -54,6 +54,6 @@ def read_table(file: Path) -> tuple[list[str], dict[int, list[str]]]:
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = [cell.replace("\0", "").strip() for cell in row]
         if any(cells):
             yield reader.line_num, cells
