@@ -1,0 +1,75 @@
+"""The outlines of labels in a slice, and their colours."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from contourpy import contour_generator
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
+from scipy import ndimage
+
+from segattn.labels import LabelMap
+from segattn.viz.scene import Cut
+
+# The first ones are those that the maps' colour scale lacks.
+_COLOURS = ("#00d5ff", "#5dee4a", "#ff6ec7", "#ffd92f", "#6f8dff", "#ff8a3d", "#21c7a0", "#c58cff", "#ff5555")
+DASHES = (0, (2.5, 2))
+_WIDTH = 1.2
+_FINE_FROM_POINTS = 6000
+
+
+def label_colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def classes_in(cuts: Iterable[Cut], labels: LabelMap) -> list[int]:
+    """The indices of the classes that have an outline in any of the cuts."""
+    present = np.zeros(len(labels.membership), bool)
+    for cut in cuts:
+        for codes in (cut.predicted, cut.reference):
+            if codes is not None:
+                present[codes] = True
+    return np.flatnonzero(labels.membership[present].any(axis=0)).tolist()
+
+
+def draw_outlines(axes: Axes, cut: Cut, labels: LabelMap) -> None:
+    """Draw the prediction solid, and over it the reference dashed and paler. Alone, the reference is solid."""
+    masks = [codes for codes in (cut.predicted, cut.reference) if codes is not None]
+    traced = [list(trace(codes, labels, cut.size_mm)) for codes in masks]
+    # Lines of the usual width would bury a vessel tree or a hundred organs.
+    fine = sum(len(line) for outlines in traced for _, line in outlines) > _FINE_FROM_POINTS
+    width = _WIDTH / 2 if fine else _WIDTH
+    for second, outlines in enumerate(traced):
+        lines = [line for _, line in outlines]
+        colours = np.array([to_rgb(label_colour(index)) for index, _ in outlines])
+        if not (second or fine):
+            halo = LineCollection(lines, colors="black", alpha=0.45, linewidths=2 * width)
+            axes.add_collection(halo, autolim=False)
+        collection = LineCollection(
+            lines,
+            colors=0.75 + 0.25 * colours if second else colours,
+            linewidths=0.85 * width if second else width,
+            linestyles=[DASHES] if second else "solid",
+        )
+        axes.add_collection(collection, autolim=False)
+
+
+def trace(
+    codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each class's index with each of its closed lines (points, 2), in mm from the top left corner."""
+    boxes = ndimage.find_objects(codes, len(labels.classes))
+    pixel_mm = np.array(size_mm) / codes.shape[::-1]
+    for index in labels.painting_order:
+        members = labels.membership[:, index]
+        if not (found := [boxes[code - 1] for code in np.flatnonzero(members) if boxes[code - 1]]):
+            continue
+        rows, columns = (
+            slice(min(span.start for span in spans), max(span.stop for span in spans))
+            for spans in zip(*found, strict=True)
+        )
+        # The margin closes the outline of a label that touches the edge.
+        inside = np.pad(members[codes[rows, columns]], 1)
+        for line in contour_generator(z=inside, line_type="Separate").lines(0.5):
+            yield index, (np.asarray(line) + np.array([columns.start, rows.start]) - 0.5) * pixel_mm

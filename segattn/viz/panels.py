@@ -1,0 +1,85 @@
+"""Drawing a slice with its map, outlines, orientation letters and scales."""
+
+import math
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
+
+from segattn.viz.ranges import Range, to_bytes
+from segattn.viz.scene import Cut
+from segattn.viz.sheet import FAINT_INK, PLAIN, Sheet
+
+OPACITY = 0.6
+_MAP_COLOURS = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
+_HALO = [withStroke(linewidth=1.8, foreground="black")]
+# Left, right, top and bottom, in the order of a plane's letters.
+_EDGES = ((0, 0.5, 1, 0), (1, 0.5, -1, 0), (0.5, 1, 0, -1), (0.5, 0, 0, 1))
+_LETTER_INSET_INCHES = 0.1
+
+
+def blend(pixels: np.ndarray, values: np.ndarray, limits: Range, opacity: float) -> np.ndarray:
+    """A slice's pixels with a map over them, as bytes (rows, columns, 3)."""
+    colours = _MAP_COLOURS.take(resized(to_bytes(values, limits), pixels.shape[:2]), axis=0)
+    # Under a map a colour picture turns grey, since its own colours would be read as values.
+    grey = pixels.mean(axis=-1) if pixels.ndim == 3 else pixels
+    share = np.float32(opacity)
+    return (share * colours + ((1 - share) * grey + 0.5)[..., None]).astype(np.uint8)
+
+
+def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A copy with this many rows and columns that covers the same area, by nearest neighbour."""
+    for axis, size in enumerate(shape):
+        array = array.take(((np.arange(size) + 0.5) * array.shape[axis] / size).astype(int), axis)
+    return array
+
+
+def draw_slice(axes: Axes, cut: Cut, pixels: np.ndarray, mm_per_inch: float) -> None:
+    """Centre the pixels on black, in their true proportions. The axes count mm from the slice's top left."""
+    width, height = cut.size_mm
+    inches = axes.bbox.size / axes.figure.dpi
+    spare_x, spare_y = (inches * mm_per_inch - cut.size_mm) / 2
+    axes.set_axis_off()
+    axes.add_artist(Rectangle((0, 0), 1, 1, transform=axes.transAxes, color="black", linewidth=0, zorder=-1))
+    axes.imshow(
+        pixels if pixels.ndim == 3 else np.dstack([pixels] * 3),
+        extent=(0, width, height, 0),
+        origin="upper",
+        aspect="equal",
+        interpolation="nearest",
+    )
+    axes.set(xlim=(-spare_x, width + spare_x), ylim=(height + spare_y, -spare_y))
+
+
+def draw_bearings(axes: Axes, cut: Cut) -> None:
+    """Add the orientation letters and a ruler, where the file has a geometry to vouch for them."""
+    if not cut.letters:
+        return
+    style = {"color": "white", "path_effects": _HALO, **PLAIN}
+    inset_x, inset_y = _LETTER_INSET_INCHES * axes.figure.dpi / axes.bbox.size
+    for letter, (x, y, inward_x, inward_y) in zip(cut.letters, _EDGES, strict=True):
+        place = (x + inward_x * inset_x, y + inward_y * inset_y)
+        axes.text(
+            *place, letter, transform=axes.transAxes, size=8, ha="center", va="center_baseline", **style
+        )
+    span_mm = np.ptp(axes.get_xlim())
+    decade = 10.0 ** math.floor(math.log10(span_mm / 4))
+    length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= span_mm / 4 * 1.001)
+    ends = inset_x + np.array([0, length_mm / span_mm])
+    axes.plot(
+        ends, [0.7 * inset_y] * 2, transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO
+    )
+    axes.text(inset_x, 1.2 * inset_y, f"{length_mm:g} mm", transform=axes.transAxes, size=6.5, **style)
+
+
+def draw_scale(sheet: Sheet, left: float, top: float, width: float, limits: Range) -> None:
+    """Draw the maps' colours with the values at both ends, centred on the height `top`."""
+    room = 0.32
+    axes = sheet.place(left + room, top - 0.04, width - 2 * room, 0.08)
+    axes.set_axis_off()
+    axes.imshow(_MAP_COLOURS[None], extent=(*limits, 0, 1), aspect="auto", interpolation="nearest")
+    style = {"size": 8, "color": FAINT_INK, "va": "center_baseline"}
+    sheet.write(left + room - 0.05, top, f"{limits[0]:g}", ha="right", **style)
+    sheet.write(left + width - room + 0.05, top, f"{limits[1]:g}", **style)

@@ -1,0 +1,67 @@
+"""Which values run from black to white in a scan, and from dark to bright in a map."""
+
+import math
+
+import numpy as np
+
+Range = tuple[float, float]
+
+_SAMPLES = 100_000
+_AIR_HU = -1000.0
+_SOFT_TISSUE_HU = (-160.0, 240.0)
+
+
+def sample(array: np.ndarray) -> np.ndarray:
+    """A regular sample of the voxels, flat."""
+    axes = max(1, sum(size > 3 for size in array.shape))
+    step = max(1, round((array.size / _SAMPLES) ** (1 / axes)))
+    return array[tuple(slice(None, None, step if size > 3 else 1) for size in array.shape)].ravel()
+
+
+def intensity_ranges(scan: np.ndarray, structure: np.ndarray) -> tuple[Range, Range]:
+    """The window to open with, and the limits within which it can move.
+
+    Args:
+        scan: The voxels of one channel, or of a colour picture.
+        structure: Intensities that the window should tell apart, in any shape. It may be empty.
+    """
+    values = sample(scan).astype(np.float64)
+    finite = np.isfinite(values)
+    values[~finite] = values[finite].min(initial=0)
+    if _is_ct(values):
+        values, (low, high) = values.clip(min=_AIR_HU), _SOFT_TISSUE_HU
+    else:
+        # The background is left out, or the brightness would depend on how wide the margin is.
+        body = values[values > values.min()]
+        low, high = np.percentile(values, 0.5), np.percentile(body if body.size else values, 99.5)
+    structure = structure[np.isfinite(structure)].astype(np.float64).clip(min=values.min())
+    if structure.size:
+        low, high = min(low, np.percentile(structure, 10)), max(high, np.percentile(structure, 90))
+    if high <= low:
+        high = low + max(1, abs(low))
+    return (float(low), float(high)), (float(min(low, values.min())), float(max(high, values.max())))
+
+
+def map_range(*parts: np.ndarray) -> Range:
+    """The range of a map's values, widened to whole tenths so that a flat map is not stretched into a pattern."""
+    values = np.concatenate([part[np.isfinite(part)] for part in parts])
+    if not values.size:
+        return 0.0, 1.0
+    # The slack keeps rounding errors at 0 and 1 from adding a tenth.
+    low, high = math.floor(float(values.min()) * 10 + 0.01), math.ceil(float(values.max()) * 10 - 0.01)
+    if low == high:
+        low, high = (0, 1) if low == 0 else (low - 1, high + (high != 10))
+    return low / 10, high / 10
+
+
+def to_bytes(values: np.ndarray, window: Range) -> np.ndarray:
+    """Grey levels from 0 to 255. Non-finite voxels are background, so they are black."""
+    low, high = window
+    levels = (values.astype(np.float32) - low) * (255 / max(high - low, 1e-30))
+    return np.nan_to_num(levels, copy=False, nan=0, posinf=0).clip(0, 255).round().astype(np.uint8)
+
+
+def _is_ct(values: np.ndarray) -> bool:
+    """Whether there is air, and next to nothing below it but the one value with which scanners pad."""
+    below_air = (values < _AIR_HU - 100) & (values > values.min())
+    return bool(np.mean(values < _AIR_HU + 100) > 0.01 and below_air.mean() < 0.02)

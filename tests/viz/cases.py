@@ -1,0 +1,62 @@
+"""Predictions with known content, made without a network."""
+
+from itertools import permutations, product
+
+import numpy as np
+
+from segattn.data.phantoms import make_phantom
+from segattn.evaluation.scores import score_case
+from segattn.evaluation.summary import summarize
+from segattn.geometry import Orientation, Volume
+from segattn.inference.engine import ChannelWeights
+from segattn.inference.prediction import Prediction
+from segattn.inference.scratch import ScratchMap
+from segattn.labels import LabelMap
+from segattn.viz.report import ScoredCases, snapshot
+
+ORIENTATIONS = [
+    Orientation(axes, flips) for axes in permutations(range(3)) for flips in product((False, True), repeat=3)
+]
+LESION = LabelMap.parse({"lesion": 1})
+
+
+def stored_as(volume, orientation):
+    """The same scan in the world, in another storage order."""
+    return Volume(orientation.apply(volume.array), orientation.apply_to_grid(volume.grid).affine)
+
+
+def one_sided():
+    """A scan of 60 × 60 × 48 mm and its mask, whose block lies to the right, in front and above."""
+    mask = np.zeros((30, 40, 16), np.uint8)
+    mask[21:27, 28:36, 11:14] = 1
+    scan = Volume(np.where(mask, 200, 20).astype(np.int16), np.diag([2, 1.5, 3, 1]))
+    return scan, scan.with_array(mask)
+
+
+def prediction_of(scan, mask, *, maps=None, weights=None, labels=LESION, name="case"):
+    """`maps` are arrays (heads, i, j, k) in the scan's order, by site."""
+    scratch = {}
+    for site, values in (maps or {}).items():
+        scratch[site] = ScratchMap(scan, len(values))
+        for z, plane in enumerate(Orientation.of(scan.affine).apply(values).T):
+            scratch[site].write(z, plane.astype(np.float32))
+    return Prediction(name, scan, mask, {}, weights or {}, labels, {}, scratch)
+
+
+def channel_weights(channels=8, branches=None, labels=()):
+    shape = (branches, channels) if branches else (channels,)
+    mean = np.linspace(0.1, 0.9, np.prod(shape)).reshape(shape)
+    return ChannelWeights("branch" if branches else "channel", mean, 0.05 + 0 * mean, labels)
+
+
+def scored(shifts, *, heading="Validation cases", labels=LESION, sites=("skip0",), weights=None):
+    """By case name, predictions that lie this many voxels beside their reference."""
+    scan, reference = make_phantom(0)
+    scores, snapshots = {}, {}
+    for name, shift in shifts.items():
+        mask = scan.with_array(np.roll(reference.array, shift, axis=1))
+        maps = dict.fromkeys(sites, scan.array / scan.array.max())
+        prediction = prediction_of(scan, mask, maps=maps, weights=weights, labels=labels, name=name)
+        scores[name] = score_case(mask.array[0], reference.array[0], scan.grid, labels)
+        snapshots[name] = snapshot(prediction, reference)
+    return ScoredCases(heading, summarize(scores, labels.names), snapshots)
