@@ -21,7 +21,7 @@ def convolve_to_map(layer: Conv, x: Tensor) -> Tensor:
     That channel would fill one lane. So cut the volume into slabs, and let a 2D convolution take the slices
     of a slab as its channels.
     """
-    if not (x.is_cpu and x.ndim == 5):
+    if not _rewrites(x):
         return layer(x)
     depth, taps = x.shape[2], layer.kernel_size[0]
     slices = min(depth, LANES)
@@ -33,8 +33,8 @@ def convolve_to_map(layer: Conv, x: Tensor) -> Tensor:
 
 
 def convolve_sparse(layer: Conv, x: Tensor) -> Tensor:
-    """Apply a layer with groups or dilation, for which it is the gradient that is slow."""
-    if not (x.is_cpu and x.ndim == 5 and torch.is_grad_enabled()):
+    """Apply a layer with groups or dilation. Groups alone are slow only in the gradient."""
+    if not (_rewrites(x) and (torch.is_grad_enabled() or max(layer.dilation) > 1)):
         return layer(x)
     weight, groups = _join_groups(layer.weight, layer.groups)
     # Dilation along the depth only ever meets slices a step apart, so each such set can be a sample of its
@@ -45,6 +45,11 @@ def convolve_sparse(layer: Conv, x: Tensor) -> Tensor:
     padding = (layer.kernel_size[0] // 2, *layer.padding[1:])
     y = F.conv3d(sets, weight, layer.bias, 1, padding, (1, *layer.dilation[1:]), groups)
     return y.movedim(1, -1).unflatten(0, (-1, step)).transpose(1, 2).flatten(1, 2)[:, :depth].movedim(-1, 1)
+
+
+def _rewrites(x: Tensor) -> bool:
+    # An exported graph keeps the plain layer, since the engine that runs it has kernels of its own.
+    return x.is_cpu and x.ndim == 5 and not torch.compiler.is_exporting()
 
 
 def _join_groups(weight: Tensor, groups: int) -> tuple[Tensor, int]:

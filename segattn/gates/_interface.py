@@ -38,8 +38,8 @@ class AttentionMap:
 
     Attributes:
         kind: What `values` varies by, and so its shape. "spatial": (N, heads, *S). "channel": (N, C, 1, …).
-            "branch": (N, branches, C, 1, …). "axis": (N, C, …) with one spatial axis kept. "full": (N, C,
-            *S).
+            "branch": (N, branches, C, 1, …). "axis": (N, C, …) with one spatial axis kept.
+            "full": (N, C, *S).
         values: The weights.
         labels: A short text for each channel, where they differ in meaning.
     """

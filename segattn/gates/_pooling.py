@@ -17,7 +17,7 @@ def precise(x: Tensor) -> Tensor:
 
 def channel_means(x: Tensor) -> Tensor:
     """Each channel's mean, (N, C)."""
-    sums = precise(x.movedim(1, -1)).sum(1).flatten(1, -2).sum(1)
+    sums = _sum(x.movedim(1, -1), 1).flatten(1, -2).sum(1)
     return (sums / math.prod(x.shape[2:])).to(x.dtype)
 
 
@@ -33,9 +33,14 @@ def maximum(x: Tensor, axis: int) -> Tensor:
 
 def axis_profiles(x: Tensor) -> list[Tensor]:
     """For each spatial axis, the mean over the other axes, (N, length, C)."""
-    rest, sums = precise(x.movedim(1, -1)), []
+    rest, sums = x.movedim(1, -1), []
     while rest.ndim > 3:
-        sums.append(rest.sum(2).unsqueeze(2).flatten(2, -2).sum(2))
-        rest = rest.sum(1)
+        sums.append(_sum(rest, 2).unsqueeze(2).flatten(2, -2).sum(2))
+        rest = _sum(rest, 1)
     positions = math.prod(x.shape[2:])
     return [(profile * (profile.shape[1] / positions)).to(x.dtype) for profile in (*sums, rest)]
+
+
+def _sum(x: Tensor, axis: int) -> Tensor:
+    # bfloat16 is accumulated in float32 and has its range, so it needs no copy of the features. float16 does.
+    return precise(x.sum(axis)) if x.dtype == torch.bfloat16 else precise(x).sum(axis)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from segattn import layers
 from segattn.gates._bottleneck import PooledNorm, hidden_width, norm_of_pooled
-from segattn.gates._broadcast import per_channel, scale
+from segattn.gates._broadcast import per_channel, scale, whole_rows
 from segattn.gates._dilated import DilatedBlock
 from segattn.gates._initialisation import init_he, zero_biases
 from segattn.gates._interface import Expose, Features, Gate
@@ -72,7 +72,7 @@ class BottleneckAttention(Gate):
         zero_biases(self)
 
     def modulate(self, x: Tensor, context: Tensor | None, expose: Expose) -> Tensor:
-        channel, spatial = per_channel(self.mlp(channel_means(x)), x), self.spatial(x)
-        spatial = spatial.movedim(1, -1).expand(*[-1] * (x.ndim - 1), x.shape[1]).contiguous().movedim(-1, 1)
+        channel = whole_rows(per_channel(self.mlp(channel_means(x)), x), x)
+        spatial = whole_rows(self.spatial(x), x)
         logits = spatial + channel if self.combine == "sum" else spatial * channel
-        return scale(x, 1 + expose("full", "full", logits.sigmoid()))
+        return scale(x, 1 + expose("full", "full", logits.sigmoid_()))
