@@ -19,15 +19,14 @@ from pydantic import (
 )
 
 from segattn.errors import InputError, Location, unknown_name
+from segattn.gates import list_gates
 from segattn.labels import LabelMap
 
 T = TypeVar("T")
 Axis = Annotated[int, Field(ge=0, le=2)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
-Listed = Annotated[
-    list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-]
+Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Widths = Annotated[list[Annotated[int, Field(gt=0, le=4096)]], Field(min_length=2, max_length=10)]
 DeviceName = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32"]
@@ -44,6 +43,12 @@ def parse_duration(text: str) -> float:
     if not re.fullmatch(f"({_DURATION_PART})+", text) or not seconds:
         raise ValueError("give a duration with its unit, such as 90s, 10m or 2h")
     return seconds
+
+
+def gate_names(*descriptions: str | list[str]) -> list[str]:
+    """The gates in descriptions such as "attention+se", or in lists of those, in order and without `none`."""
+    chains = (chain for item in descriptions for chain in ([item] if isinstance(item, str) else item))
+    return [name for chain in chains for name in map(str.strip, chain.split("+")) if name != "none"]
 
 
 class Section(BaseModel):
@@ -172,6 +177,10 @@ class Settings(Section):
     def _require_consistency(self) -> Self:
         if self.time and self.steps:
             raise InputError("Both a time and a number of steps are set.", "Give one of --time and --steps.")
+        available = list_gates()
+        for name in gate_names(self.gate, self.network.block_gate, *self.network.gate_options):
+            if name not in available:
+                raise unknown_name("gate", name, available)
         if self.label_map and not self.label_map.classes:
             raise InputError("The `labels` setting names no class.", "Name one, as in {tumour: 1}.")
         return self

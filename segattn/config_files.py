@@ -20,9 +20,7 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(paths) if path.suffix == ".yaml"}
 
 
-def load_settings(
-    config: ConfigSource = None, overrides: Mapping[str, Any] | None = None, **flags: Any
-) -> Settings:
+def load_settings(config: ConfigSource = None, overrides: Mapping[str, Any] | None = None, **flags: Any) -> Settings:
     """Layer the settings.
 
     Args:
@@ -30,9 +28,7 @@ def load_settings(
         overrides: Values by dotted key, such as {"network.norm": "group"}.
         **flags: Top-level keys, which win over the rest. None leaves a key alone.
     """
-    values, file = (
-        (dict(config or {}), None) if config is None or isinstance(config, Mapping) else _read(config)
-    )
+    values, file = (dict(config or {}), None) if config is None or isinstance(config, Mapping) else _read(config)
     changes = {**(overrides or {}), **{key: value for key, value in flags.items() if value is not None}}
     # A later budget replaces an earlier one of either kind.
     if changes.get("time") or changes.get("steps"):
@@ -54,9 +50,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
-            raise InputError(
-                f"--set {assignment!r} is not KEY=VALUE.", "Write it as in --set network.norm=group."
-            )
+            raise InputError(f"--set {assignment!r} is not KEY=VALUE.", "Write it as in --set network.norm=group.")
         overrides[key.strip()] = _parse_yaml(text, f"--set {key}")
     return overrides
 
@@ -70,9 +64,7 @@ def settings_yaml(settings: Settings) -> str:
 def _read(config: str | os.PathLike[str]) -> tuple[dict[str, Any], Path]:
     path = Path(config) if Path(config).is_file() else presets().get(os.fspath(config))
     if path is None:
-        raise InputError(
-            "This is neither a file nor a preset.", f"The presets are: {', '.join(presets())}.", config
-        )
+        raise InputError("This is neither a file nor a preset.", f"The presets are: {', '.join(presets())}.", config)
     values = _parse_yaml(read_text(path, MAX_CONFIG_BYTES), path)
     if not isinstance(values, dict | None):
         raise InputError("The file holds no settings.", "Write them as lines of `key: value`.", path)

@@ -16,9 +16,7 @@ def choose_device(name: str) -> torch.device:
     if name not in available:
         raise unknown_name("device", name, get_args(DeviceName))
     if not available[name]:
-        raise InputError(
-            f"This machine, or this build of torch, has no {name} device.", "Use --device cpu or auto."
-        )
+        raise InputError(f"This machine, or this build of torch, has no {name} device.", "Use --device cpu or auto.")
     return torch.device(name)
 
 

@@ -68,6 +68,16 @@ def collect_problems() -> Iterator[list[Problem]]:
         _collected.reset(token)
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Drop this thread's warnings, where they have been given before or would only be noise."""
+    token = _collected.set([])
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
 def unknown_name(what: str, name: object, valid: Iterable[str], file: Location = None) -> InputError:
     """The refusal of a name that is not among `valid`, which it lists."""
     names = list(valid)

@@ -40,8 +40,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     for row in (header, *rows):
         writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-            for cell in row
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
         )
     return text.getvalue()
 
@@ -58,20 +57,18 @@ class OutputFolder:
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError("This is not a folder that can be written to.", "Choose another --out.", nearest)
         self._ledger = self.root / _LEDGER
-        self._notes: dict[str, Any] = {}
+        self.notes: dict[str, Any] = {}
         if self._ledger.exists():
             for line in self._ledger.read_text(encoding="utf-8", errors="replace").splitlines():
                 try:
-                    self._notes.update(json.loads(line))
+                    self.notes.update(json.loads(line))
                 except ValueError:
                     continue  # A line that was cut short by a kill or a full disk.
 
     def existing(self, *names: str) -> list[str]:
         """The files that stand under these names."""
         paths = [self.root / name for name in names]
-        found = [
-            file for path in paths for file in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path])
-        ]
+        found = [file for path in paths for file in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path])]
         return [file.relative_to(self.root).as_posix() for file in found if file.is_file()]
 
     def claim(self, *names: str, overwrite: bool, remedy: str = "Pass --overwrite") -> None:
@@ -80,14 +77,12 @@ class OutputFolder:
             if name in names or not overwrite:
                 self._require_own(name)
             if not overwrite:
-                raise InputError(
-                    "This output exists already.", f"{remedy}, or choose another --out.", self.root / name
-                )
+                raise InputError("This output exists already.", f"{remedy}, or choose another --out.", self.root / name)
 
     def clear(self, *names: str) -> None:
         """Delete segattn's own files under these names, so that none outlives the results it belonged to."""
         for name in self.existing(*names):
-            if name in self._notes:
+            if name in self.notes:
                 (self.root / name).unlink()
 
     @contextmanager
@@ -104,17 +99,14 @@ class OutputFolder:
             path.write_text(text, encoding="utf-8")
 
     def record(self, name: str, note: Any) -> None:
-        """Enter a file as segattn's own, with a note that `note` returns until the file is written again."""
-        self._notes[name] = note
+        """Enter a file as segattn's own, with a note that stays in `notes` until the file is written again."""
+        self.notes[name] = note
         self.root.mkdir(parents=True, exist_ok=True)
         with self._ledger.open("a", encoding="utf-8") as ledger:
             ledger.write("\n" + json.dumps({name: note}))
 
-    def note(self, name: str) -> Any:
-        return self._notes.get(name)
-
     def _require_own(self, name: str) -> None:
-        if name not in self._notes:
+        if name not in self.notes:
             raise InputError(
                 "This file exists already, and segattn did not write it, so not even --overwrite replaces it.",
                 "Move it away, or choose another --out.",

@@ -1,0 +1,39 @@
+"""The command line: argument parsing and printing. Each command imports what it needs only when it runs."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from segattn.errors import InputError, InputWarning, TrainingError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
+    from cyclopts import CycloptsError
+
+    from segattn.cli.commands import app
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", InputWarning)
+            warnings.showwarning = _show_warning
+            return app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
+    except (InputError, CycloptsError) as error:
+        return _fail(error, 2)
+    except TrainingError as error:
+        return _fail(error, 1)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else error, 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 128 + signal.SIGINT)
+
+
+def _fail(message: object, code: int) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return code
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -21,14 +21,10 @@ class Style:
     activation: str
     conv_bias: bool
 
-    def unit(
-        self, in_channels: int, out_channels: int, kernel: Size, stride: layers.PerAxis = 1
-    ) -> nn.Sequential:
+    def unit(self, in_channels: int, out_channels: int, kernel: Size, stride: layers.PerAxis = 1) -> nn.Sequential:
         """Convolution, norm, activation."""
         return nn.Sequential(
-            layers.conv(
-                self.spatial_dims, in_channels, out_channels, kernel, stride=stride, bias=self.conv_bias
-            ),
+            layers.conv(self.spatial_dims, in_channels, out_channels, kernel, stride=stride, bias=self.conv_bias),
             layers.norm(self.norm, self.spatial_dims, out_channels),
             layers.activation(self.activation),
         )
@@ -50,9 +46,7 @@ class PlainBlock(nn.Module):
         super().__init__()
         self.placement = placement
         self.first = style.unit(in_channels, out_channels, kernel, stride)
-        self.second = (
-            nn.Sequential() if placement == "convolution" else style.unit(out_channels, out_channels, kernel)
-        )
+        self.second = nn.Sequential() if placement == "convolution" else style.unit(out_channels, out_channels, kernel)
         self.gate = gate(in_channels if placement == "pre" else out_channels) if gate else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -80,12 +74,7 @@ class ResidualBlock(PlainBlock):
         super().__init__(style, in_channels, out_channels, kernel, stride, gate, placement)
         # Instance norm fixes every channel's mean, so a gate that pools straight after it would be blind to the
         # input. There the branch keeps its last activation.
-        blind = (
-            style.norm == "instance"
-            and placement == "standard"
-            and isinstance(self.gate, Chain)
-            and self.gate
-        )
+        blind = style.norm == "instance" and placement == "standard" and isinstance(self.gate, Chain) and self.gate
         if self.second and not blind:
             del self.second[-1]
         self.shortcut = nn.Sequential()

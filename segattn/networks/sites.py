@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from segattn.config import gate_names
 from segattn.gates import create_gate
 from segattn.gates._interface import AttentionMap, Expose, Gate, MapKind
 
@@ -30,10 +31,9 @@ class Chain(nn.ModuleList):
     """The gates of a description such as "attention+se", one after another. "none" leaves it empty."""
 
     def __init__(self, site: str, description: str, options: GateOptions, **features: Any) -> None:
-        names = [name for name in map(str.strip, description.split("+")) if name != "none"]
         super().__init__(
             Site(f"{site}.{index}" if index else site, create_gate(name, **features, **options.get(name, {})))
-            for index, name in enumerate(names)
+            for index, name in enumerate(gate_names(description))
         )
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:

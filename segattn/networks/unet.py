@@ -72,9 +72,7 @@ class UNet(nn.Module):
             )
         )
         self.decoder = nn.ModuleList(
-            _DecoderLevel(
-                level, style, settings, gates[level], *widths[level : level + 2], sizes[level], steps[level]
-            )
+            _DecoderLevel(level, style, settings, gates[level], *widths[level : level + 2], sizes[level], steps[level])
             for level in range(skips)
         )
         if settings.gating_signal and self.decoder[-1].gate:
@@ -111,9 +109,7 @@ class UNet(nn.Module):
         heads = self.heads if every_scale or self.variant.head == "fused" else self.heads[:1]
         logits = [head(level) for head, level in zip(heads, decoded, strict=False)]
         if self.variant.head == "fused":
-            logits = [
-                self.fusion(torch.cat([layers.resize(scale, logits[0].shape[2:]) for scale in logits], 1))
-            ]
+            logits = [self.fusion(torch.cat([layers.resize(scale, logits[0].shape[2:]) for scale in logits], 1))]
         return [_crop(logits[0], size), *logits[1:]]
 
 
@@ -180,9 +176,7 @@ def _encoder_level(
 
     block = ResidualBlock if settings.encoder == "residual" else PlainBlock
     for index in range(settings.encoder_blocks):
-        modules.append(
-            block(style, in_channels, width, kernel, stride, partial(gate, index), settings.placement)
-        )
+        modules.append(block(style, in_channels, width, kernel, stride, partial(gate, index), settings.placement))
         in_channels, stride = width, unstrided
     return modules
 

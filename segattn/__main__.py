@@ -1,0 +1,5 @@
+import sys
+
+from segattn.cli import main
+
+sys.exit(main())

@@ -1,0 +1,243 @@
+"""The commands. Their docstrings are the text of `--help`."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import App, Parameter
+
+from segattn import __version__
+from segattn.cli.options import Configuration, Device, Patterns, Repeatable, Training
+from segattn.cli.tables import print_json, print_scores, print_table
+
+app = App(
+    name="segattn",
+    help="Medical image segmentation with Attention U-Nets.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
+)
+
+_NO_PATTERNS, _NO_CONFIGURATION, _DEFAULT_TRAINING = Patterns(), Configuration(), Training()
+
+
+@app.command(sort_key=0)
+def demo(*, out: Path = Path("runs/demo"), overwrite: bool = False) -> None:
+    """Train on generated phantoms and score unseen ones, in under two minutes.
+
+    Args:
+        out: The folder for the phantoms, the run and the report.
+        overwrite: Replace an earlier demo there.
+    """
+    from segattn.workflows.demo import demo
+
+    print_scores(demo(out, overwrite=overwrite))
+    print(f"These are the scores on unseen phantoms. Open {out / 'report.html'} to see them.")
+
+
+@app.command(sort_key=1)
+def check(
+    dataset: Path,
+    /,
+    *,
+    patterns: Patterns = _NO_PATTERNS,
+    options: Configuration = _NO_CONFIGURATION,
+    json: bool = False,
+) -> int:
+    """Read every file of a dataset, and list all its problems with their remedies.
+
+    Args:
+        dataset: A dataset folder or CSV manifest.
+        json: Print JSON.
+    """
+    from segattn.workflows.check import check
+
+    report = check(dataset, config=options.config, overrides=options.overrides(), **vars(patterns))
+    if json:
+        print_json(report.to_json())
+    else:
+        from segattn.cli.check import print_report
+
+        print_report(report)
+    return 0 if report.ok else 2
+
+
+@app.command(sort_key=2)
+def plan(
+    dataset: Path,
+    /,
+    *,
+    patterns: Patterns = _NO_PATTERNS,
+    options: Training = _DEFAULT_TRAINING,
+    json: bool = False,
+) -> None:
+    """Print what train would do with these options, and why.
+
+    Args:
+        dataset: A dataset folder or CSV manifest.
+        json: Print JSON.
+    """
+    from segattn.data.survey import survey_dataset
+    from segattn.workflows.run_folder import plan_rows
+
+    survey = survey_dataset(dataset, options.settings(), **vars(patterns))
+    from segattn.training.budget import plan_run
+
+    settings, spec = plan_run(survey)
+    spec.build_network()  # Refuses what train would, such as a gate's unknown option.
+    if json:
+        print_json(spec.plan.model_dump(mode="json"))
+    else:
+        print_table(["Field", "Value", "Reason"], plan_rows(settings, spec.plan))
+
+
+@app.command(sort_key=3)
+def train(
+    dataset: Path,
+    /,
+    *,
+    out: Path,
+    patterns: Patterns = _NO_PATTERNS,
+    options: Training = _DEFAULT_TRAINING,
+    overwrite: bool = False,
+) -> None:
+    """Train a model, score it on validation cases, and write a report.
+
+    Args:
+        dataset: A dataset folder or CSV manifest.
+        out: The run folder.
+        overwrite: Replace an earlier run there.
+    """
+    started = time.monotonic()
+    from segattn.progress import Progress
+    from segattn.workflows.train import train_from
+
+    run = train_from(
+        started,
+        options.settings(),
+        dataset,
+        out,
+        patterns.image,
+        patterns.label,
+        options.cache,
+        overwrite,
+        Progress(True),
+    )
+    if run.validation:
+        print_scores(run.validation)
+    print(f"{run.steps} steps, {run.seconds:.0f} s in all. Model: {out / 'model'}. Report: {out / 'report.html'}")
+
+
+@app.command(sort_key=4)
+def predict(
+    model: Path,
+    scans: list[Path],
+    /,
+    *,
+    out: Path,
+    image: Repeatable = (),
+    attention: bool = False,
+    probabilities: bool = False,
+    tta: bool = False,
+    device: Device = "auto",
+    precision: Literal["auto", "fp32"] = "auto",
+    format: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> int:
+    """Segment scans. Each mask lies on its scan's own grid.
+
+    Args:
+        model: A model folder or a run folder.
+        scans: Files, DICOM series, folders of those, or CSV manifests.
+        out: The folder for the masks.
+        image: Where the images lie under a folder, such as 't1={case}/*_t1.nii.gz'. Repeat it for each channel.
+        attention: Also write the gates' maps.
+        probabilities: Also write the class probabilities and their entropy.
+        tta: Average over the mirrorings that training allowed.
+        device: Where to predict.
+        precision: auto takes half precision where the device has it.
+        format: The masks' format: nifti, nrrd, mha, png or tiff. By default it follows each scan's.
+        resume: Skip the cases that are complete for this model, scan and options.
+        overwrite: Replace earlier outputs.
+    """
+    from segattn.inference.model import load_model
+    from segattn.workflows.predict import PredictOptions, predict_batch
+
+    options = PredictOptions(attention, probabilities, tta, precision)
+    loaded = load_model(model, device=device)
+    result = predict_batch(loaded, scans, out, options, image=image, format=format, resume=resume, overwrite=overwrite)
+    for problem in result.refused:
+        print(f"error: {problem}", file=sys.stderr)
+    counts = {"written": result.written, "complete already": result.skipped, "refused": result.refused}
+    print(f"{out}: " + ", ".join(f"{len(cases)} {state}" for state, cases in counts.items() if cases))
+    return 2 if result.refused else 0
+
+
+@app.command(sort_key=5)
+def evaluate(
+    predictions: Path,
+    references: Path,
+    /,
+    *,
+    options: Configuration = _NO_CONFIGURATION,
+    out: Path | None = None,
+    allow_missing: bool = False,
+    overwrite: bool = False,
+    json: bool = False,
+) -> None:
+    """Score masks against references by Dice, IoU, precision, recall and HD95.
+
+    Args:
+        predictions: A folder of masks, or one mask.
+        references: Likewise. Masks are paired by case name.
+        out: A folder for the scores of each case, as CSV and JSON.
+        allow_missing: Score a reference without a prediction as a miss.
+        overwrite: Replace earlier scores there.
+        json: Print JSON.
+    """
+    from segattn.workflows.evaluate import evaluate
+
+    evaluation = evaluate(
+        predictions,
+        references,
+        config=options.config,
+        overrides=options.overrides(),
+        out=out,
+        allow_missing=allow_missing,
+        overwrite=overwrite,
+    )
+    if json:
+        print_json(evaluation.to_json())
+    else:
+        print_scores(evaluation)
+
+
+@app.command(sort_key=7)
+def gates(*, json: bool = False) -> None:
+    """List the gates, with their papers and options.
+
+    Args:
+        json: Print JSON.
+    """
+    from segattn.gates import describe_gates
+
+    described = describe_gates()
+    if json:
+        print_json(described)
+        return
+    print_table(
+        ["Gate", "Attends to", "Paper", "Options"],
+        (
+            [
+                gate["name"],
+                gate["attends_to"],
+                gate["paper"],
+                "\n".join(f"{k}={v}" for k, v in gate["options"].items()),
+            ]
+            for gate in described
+        ),
+    )
+    print("Set an option with --set network.gate_options.GATE.OPTION=VALUE")

@@ -1,0 +1,69 @@
+"""The options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    from segattn.config import Settings
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Repeatable = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Patterns:
+    image: Repeatable = ()
+    """Where the images lie under the folder, such as 't1={case}/*_t1.nii.gz'. Repeat it for each channel."""
+    label: str | None = None
+    """Where the labels lie, such as '{case}/seg.nii.gz', or '{case}/masks/{label}.nii.gz' for one file an organ."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Configuration:
+    config: str | None = None
+    """A YAML file of settings, or a preset's name."""
+    set: Repeatable = ()
+    """One setting as KEY=VALUE, such as network.norm=group. Repeat it for more."""
+
+    def overrides(self) -> dict[str, Any]:
+        if not self.set:
+            return {}
+        from segattn.config_files import parse_overrides
+
+        return parse_overrides(self.set)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Training(Configuration):
+    gate: str | None = None
+    """A name from `segattn gates`, a chain such as attention+se, or one for each skip as [none,attention,se]. The
+    default is attention."""
+    dim: int | None = None
+    """2 trains on slices, 3 on volumes. By default it follows the data."""
+    time: str | None = None
+    """The wall clock for the whole run, such as 90s, 10m or 2h."""
+    steps: int | None = None
+    """A number of steps instead of a time."""
+    seed: int | None = None
+    """Seeds the weights and the samples."""
+    fold: Literal["all"] | None = None
+    """Train on every case, without validation."""
+    device: Device | None = None
+    """Where to train. By default a GPU if there is one."""
+    cache: Path | None = None
+    """Where preprocessed cases are kept. By default segattn/ in the user's cache folder."""
+
+    def settings(self) -> "Settings":
+        from segattn.config_files import load_settings
+
+        gate: str | list[str] | None = self.gate
+        if self.gate and set(self.gate) & set("[,"):
+            gate = [name.strip(" '\"") for name in self.gate.strip("[] ").split(",")]
+        flags = {name: getattr(self, name) for name in ("dim", "time", "steps", "seed", "fold", "device")}
+        return load_settings(self.config, self.overrides(), gate=gate, **flags)

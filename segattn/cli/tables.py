@@ -1,0 +1,45 @@
+"""Results on stdout."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from segattn.outputs import json_text
+
+if TYPE_CHECKING:
+    from segattn.evaluation.summary import Evaluation
+
+
+def print_json(value: object) -> None:
+    sys.stdout.write(json_text(value))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(*(Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD, show_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160).print(table)
+
+
+def print_scores(evaluation: "Evaluation") -> None:
+    columns = {
+        "Dice": "dice",
+        "IoU": "iou",
+        "Precision": "precision",
+        "Recall": "recall",
+        "HD95 mm": "hd95_mm",
+    }
+    counts = {"Misses": "misses", "False alarms": "false_alarms", "Both empty": "both_empty"}
+    rows = [
+        [
+            name,
+            *("-" if scores[metric] is None else f"{scores[metric]:.4f}" for metric in columns.values()),
+            *(str(scores.get(count, "")) for count in counts.values()),
+        ]
+        for name, scores in (*evaluation.labels.items(), ("mean", evaluation.mean))
+    ]
+    print_table(["Label", *columns, *counts], rows)

@@ -1,0 +1,94 @@
+"""Preprocessed cases on disk, memory-mapped so that a dataset need not fit in memory."""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from segattn.config import Plan
+from segattn.data.preprocess import preprocess
+from segattn.geometry import Orientation, Volume
+from segattn.outputs import atomic
+from segattn.resampling import resize_codes
+
+# Raise this when a change to preprocessing makes stored entries stale.
+_VERSION = 1
+_CENTRES_PER_CLASS = 1000
+_PARTS = ("image", "codes", "centres")
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "segattn"
+
+
+@dataclass(frozen=True)
+class CachedCase:
+    """One entry. It holds only its path, so it travels to loader workers without its voxels."""
+
+    folder: Path
+
+    def load(self, part: str) -> np.ndarray:
+        """Map a part: "image" (channels, x, y, z), "codes" (x, y, z), or "centres", rows of code, x, y, z."""
+        return np.load(self.folder / f"{part}.npy", mmap_mode="r")
+
+    def is_whole(self) -> bool:
+        try:
+            return (self.folder / "checksum").read_bytes() == self.checksum()
+        except OSError:
+            return False
+
+    def checksum(self) -> bytes:
+        value = 0
+        for part in _PARTS:
+            with (self.folder / f"{part}.npy").open("rb") as file:
+                while block := file.read(1 << 24):
+                    value = zlib.crc32(block, value)
+        return b"%08x" % value
+
+
+def cached_case(cache: Path, content: str, plan: Plan, read: Callable[[], tuple[Volume, np.ndarray]]) -> CachedCase:
+    """The entry for a case, built if it is missing or damaged.
+
+    Args:
+        cache: The cache folder. Runs may share it: they write the same bytes, and each file appears whole.
+        content: A hash of the scan and its mask, so that an edited case gets a new entry.
+        plan: The plan.
+        read: Reads the scan, and its mask values in the same order.
+    """
+    recipe = plan.model_dump_json(include={"labels", "normalization", "spacing_mm", "slice_axis"})
+    entry = CachedCase(cache / hashlib.sha256(f"{_VERSION}{content}{recipe}".encode()).hexdigest()[:32])
+    if entry.is_whole():
+        return entry
+    scan, mask = read()
+    image, labels = preprocess(scan, plan), plan.label_map
+    codes = resize_codes(Orientation.of(scan.affine).apply(labels.encode(mask)), image.shape[1:])
+    # Normalised values are small, and the clip keeps even a lone hot voxel within half precision.
+    arrays = (
+        image.clip(-6e4, 6e4, out=image).astype(np.float16),
+        codes,
+        _centres(codes, len(labels.classes)),
+    )
+    for part, array in zip(_PARTS, arrays, strict=True):
+        with atomic(entry.folder / f"{part}.npy") as path:
+            np.save(path, array)
+    with atomic(entry.folder / "checksum") as path:
+        path.write_bytes(entry.checksum())
+    return entry
+
+
+def _centres(codes: np.ndarray, classes: int) -> np.ndarray:
+    """A sample of each class's voxels, for patches to be centred on."""
+    rng, rows = np.random.default_rng(0), [np.empty((0, 4), int)]
+    for code, box in enumerate(ndimage.find_objects(codes, classes), start=1):
+        if box is not None:
+            inside = codes[box] == code
+            voxels = np.flatnonzero(inside)
+            picked = rng.choice(voxels, min(len(voxels), _CENTRES_PER_CLASS), replace=False)
+            points = np.column_stack(np.unravel_index(picked, inside.shape)) + [span.start for span in box]
+            rows.append(np.insert(points, 0, code, axis=1))
+    return np.concatenate(rows).astype(np.int32)

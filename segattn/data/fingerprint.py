@@ -1,0 +1,133 @@
+"""What planning needs to know of a dataset, measured in canonical orientation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from segattn.config import TrainingRanges
+from segattn.data.preprocess import AIR_HU, intensity_range
+from segattn.geometry import Orientation, Volume
+from segattn.labels import LabelMap
+
+_SAMPLES_PER_CASE = 2000
+_MIN_SAMPLES_PER_LABEL = 100
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The voxels of one value or class in one case. Lengths are per axis.
+
+    Attributes:
+        voxels: Their number.
+        centre_mm: Their centroid, from the middle of the scan.
+        spread_mm: The standard deviation of their positions.
+        chord_mm: The mean length of a straight run through them, which is the structure's thickness.
+        intensities: A sample (channels, n) of the scan there.
+    """
+
+    voxels: int
+    centre_mm: np.ndarray
+    spread_mm: np.ndarray
+    chord_mm: np.ndarray
+    intensities: np.ndarray
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One case. `intensity_range` is (channels, 2), and `structures` go by mask value."""
+
+    shape: tuple[int, ...]
+    spacing_mm: np.ndarray
+    intensity_range: np.ndarray
+    structures: Mapping[int, Structure]
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    channels: tuple[str, ...]
+    labels: LabelMap
+    cases: Sequence[Measurement]
+
+    @property
+    def shapes(self) -> np.ndarray:
+        return np.array([case.shape for case in self.cases])
+
+    @property
+    def spacings_mm(self) -> np.ndarray:
+        return np.array([case.spacing_mm for case in self.cases])
+
+    @property
+    def intensity_ranges(self) -> np.ndarray:
+        return np.array([case.intensity_range for case in self.cases])
+
+    def structures(self, name: str) -> list[Structure | None]:
+        """A class in each case; None where it is absent."""
+        values = self.labels.classes[name]
+        return [_merged([case.structures[v] for v in values if v in case.structures]) for case in self.cases]
+
+    def ranges(self) -> TrainingRanges:
+        def extremes(values: np.ndarray) -> list[tuple[float, float]]:
+            return [(float(column.min()), float(column.max())) for column in values.T]
+
+        low, high = np.moveaxis(self.intensity_ranges, -1, 0)
+        return TrainingRanges(
+            spacing_mm=extremes(self.spacings_mm),
+            low=extremes(low),
+            high=extremes(high),
+            spread=extremes(high - low),
+        )
+
+
+def measure(image: Volume, mask: np.ndarray) -> Measurement:
+    """Measure a case, given its mask values in the image's own order."""
+    canonical = image.canonical()
+    grid = canonical.grid
+    present = LabelMap.of_values(np.unique(mask[mask != 0]))
+    codes = Orientation.of(image.affine).apply(present.encode(mask))
+    samples = max(_MIN_SAMPLES_PER_LABEL, _SAMPLES_PER_CASE // max(1, len(present.classes)))
+    structures = {}
+    for code, box in enumerate(ndimage.find_objects(codes), start=1):
+        inside = codes[box] == code
+        voxels = np.count_nonzero(inside)
+        centre, spread, chord = np.array([_profile(inside, axis) for axis in range(3)]).T
+        centre += [span.start - (size - 1) / 2 for span, size in zip(box, grid.shape, strict=True)]
+        step = -(-voxels // samples)
+        intensities = np.array([channel[box][inside][::step] for channel in canonical.array], dtype=np.float32)
+        structures[int(present.written_values[code])] = Structure(
+            int(voxels), *(length * grid.spacing_mm for length in (centre, spread, chord)), intensities
+        )
+    return Measurement(grid.shape, grid.spacing_mm, intensity_range(canonical), structures)
+
+
+def looks_like_ct(fingerprint: Fingerprint, channel: int) -> bool:
+    """Whether the typical scan holds both air and tissue on the Hounsfield scale."""
+    low, high = np.median(fingerprint.intensity_ranges[:, channel], axis=0)
+    return bool(AIR_HU - 100 <= low <= -700 and -100 <= high <= 3100)
+
+
+def _profile(inside: np.ndarray, axis: int) -> tuple[float, float, float]:
+    """The centre, spread and mean chord along one axis, in voxels."""
+    along = np.moveaxis(inside, axis, 0)
+    counts, positions = along.sum(axis=(1, 2)), np.arange(len(along))
+    centre = np.average(positions, weights=counts)
+    # A voxel has a width of its own, with a variance of 1/12.
+    spread = np.sqrt(np.average((positions - centre) ** 2, weights=counts) + 1 / 12)
+    runs = counts[0] + np.count_nonzero(along[1:] > along[:-1])
+    return centre, spread, counts.sum() / runs
+
+
+def _merged(parts: list[Structure]) -> Structure | None:
+    if len(parts) < 2:
+        return next(iter(parts), None)
+    voxels = [part.voxels for part in parts]
+    centre = np.average([part.centre_mm for part in parts], axis=0, weights=voxels)
+    variances = [part.spread_mm**2 + (part.centre_mm - centre) ** 2 for part in parts]
+    return Structure(
+        sum(voxels),
+        centre,
+        np.sqrt(np.average(variances, axis=0, weights=voxels)),
+        np.max([part.chord_mm for part in parts], axis=0),
+        np.concatenate([part.intensities for part in parts], axis=1),
+    )

@@ -1,0 +1,70 @@
+"""From a scan to the network's input. Training and prediction share this one path."""
+
+from functools import partial
+
+import numpy as np
+
+from segattn.config import CTWindow, Normalization, Plan
+from segattn.geometry import Grid, Shape, Volume
+from segattn.limits import require_voxels
+from segattn.resampling import resize_image
+
+AIR_HU = -1000
+_RANGE_SAMPLES = 200_000
+
+
+def working_shape(grid: Grid, plan: Plan) -> Shape:
+    """The shape that covers a canonical grid's field of view at the plan's spacing."""
+    # The extra thousandth keeps float32 noise in a header from deciding a size that ends in exactly .5.
+    sizes = np.floor(np.array(grid.shape) * grid.spacing_mm / plan.spacing_mm + 0.501).clip(min=1)
+    return tuple(
+        own if axis == plan.slice_axis or own == 1 else int(size)
+        for axis, (own, size) in enumerate(zip(grid.shape, sizes, strict=True))
+    )
+
+
+def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
+    """The scan in canonical orientation, at the plan's spacing and normalised: float32 (channels, x, y, z)."""
+    canonical = scan.canonical()
+    shape = working_shape(canonical.grid, plan)
+    require_voxels((len(scan.array), *shape), scan.path, "At the model's spacing, the scan would have")
+    result = np.empty((len(scan.array), *shape), np.float32)
+    for channel, scheme, output in zip(canonical.array, plan.normalization, result, strict=True):
+        output[...] = resize_image(channel, shape, partial(_clean, scheme=scheme))
+        mean, std = (scheme.mean, scheme.std) if isinstance(scheme, CTWindow) else _statistics(output)
+        output -= mean
+        output /= std
+    return result
+
+
+def intensity_range(scan: Volume) -> np.ndarray:
+    """Each channel's 1st and 99th percentile, (channels, 2), from a regular sample."""
+    step = max(1, round((scan.array[0].size / _RANGE_SAMPLES) ** (1 / 3)))
+    ranges = []
+    for channel in scan.array[:, ::step, ::step, ::step]:
+        values = channel[np.isfinite(channel)].astype(np.float64)
+        if not values.size:
+            values = np.zeros(1)
+        # CT scanners pad the corners with one value far below air.
+        padded = values.min() < AIR_HU - 100 and not np.any((values > values.min()) & (values < AIR_HU - 100))
+        ranges.append(np.percentile(values.clip(min=AIR_HU) if padded else values, (1, 99)))
+    return np.array(ranges)
+
+
+def _clean(plane: np.ndarray, scheme: Normalization) -> np.ndarray:
+    """Non-finite voxels become background. CT is clipped before resampling can smear its padding."""
+    if isinstance(scheme, CTWindow):
+        return np.where(np.isfinite(plane), plane, scheme.low).clip(scheme.low, scheme.high)
+    return np.where(np.isfinite(plane), plane, 0)
+
+
+def _statistics(image: np.ndarray) -> tuple[float, float]:
+    """The mean and deviation of the non-zero voxels, so that the amount of empty margin does not matter."""
+    total = squares = 0.0
+    for plane in image:
+        values = plane.ravel().astype(np.float64)
+        total, squares = total + values.sum(), squares + (values * values).sum()
+    count = max(1, int(np.count_nonzero(image)))
+    mean = total / count
+    std = max(squares / count - mean**2, 0) ** 0.5
+    return mean, std if std > 1e-5 * abs(mean) else abs(mean) or 1.0

@@ -1,0 +1,71 @@
+"""A dataset that has passed its check, with its fingerprint and its split."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from segattn.config import Plan, Settings
+from segattn.data.cache import CachedCase, cached_case, default_cache
+from segattn.data.cases import Case, Dataset
+from segattn.data.check import CheckReport, check_dataset
+from segattn.data.fingerprint import Fingerprint, measure
+from segattn.data.layouts import find_dataset
+from segattn.data.reading import read_image, read_reference
+from segattn.data.splits import Candidate, validation_cases
+from segattn.errors import without_warnings
+from segattn.geometry import Volume
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`report.cases` and `fingerprint.cases` list the same cases in the same order. `seconds` is what it took."""
+
+    dataset: Dataset
+    settings: Settings
+    report: CheckReport
+    fingerprint: Fingerprint
+    validation: frozenset[str]
+    seconds: float
+
+    @property
+    def cases(self) -> list[Case]:
+        return [summary.case for summary in self.report.cases]
+
+    def read(self, case: Case) -> tuple[Volume, np.ndarray]:
+        """A case's scan and mask values, without the warnings that the check has already given."""
+        with without_warnings():
+            image = read_image(case.images)
+            return image, read_reference(case, image, self.dataset.labels, self.settings.grid_mismatch)
+
+    def cached(self, plan: Plan, cache: str | os.PathLike[str] | None) -> Iterator[CachedCase]:
+        folder = Path(cache) if cache else default_cache()
+        for summary in self.report.cases:
+            content = summary.digest + summary.mask_digest
+            yield cached_case(folder, content, plan, partial(self.read, summary.case))
+
+
+def survey_dataset(
+    path: str | os.PathLike[str], settings: Settings, *, image: Sequence[str] = (), label: str | None = None
+) -> Survey:
+    """Find, check, measure and split a dataset. Any error in it is refused, along with all the others."""
+    started = time.monotonic()
+    dataset = find_dataset(Path(path), image=image, label=label)
+    report = check_dataset(dataset, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
+    report.require_ok()
+    classes = report.labels.classes
+    candidates = [
+        Candidate(
+            summary.case,
+            summary.digest,
+            frozenset(name for name, values in classes.items() if summary.label_voxels.keys() & set(values)),
+        )
+        for summary in report.cases
+    ]
+    fingerprint = Fingerprint(dataset.channels, report.labels, [summary.measured for summary in report.cases])
+    validation = frozenset(validation_cases(candidates, settings))
+    return Survey(dataset, settings, report, fingerprint, validation, time.monotonic() - started)

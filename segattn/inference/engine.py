@@ -1,0 +1,99 @@
+"""Running the network on windows: device, precision, mirroring, and the gates' maps."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from segattn.config import Plan
+from segattn.devices import autocast, memory_format
+from segattn.gates._interface import AttentionMap, spatial_map
+from segattn.layers import resize
+from segattn.networks.sites import capture_attention
+from segattn.networks.unet import UNet
+
+
+@dataclass(frozen=True)
+class ChannelWeights:
+    """A gate's weights that do not vary with position, over all the windows of a scan.
+
+    Attributes:
+        kind: "channel", with arrays (channels,), or "branch", with arrays (branches, channels).
+        mean: The mean over the windows.
+        std: How much they varied between windows.
+        labels: What sets the channels apart, such as their frequencies, if anything does.
+    """
+
+    kind: str
+    mean: np.ndarray
+    std: np.ndarray
+    labels: Sequence[str] = ()
+
+
+@dataclass
+class TorchEngine:
+    """A `WindowFunction` that gives class probabilities and then, if asked, the map of each site in `sites`."""
+
+    network: UNet
+    plan: Plan
+    dtype: torch.dtype
+    tta: bool = False
+    attention: bool = False
+    sites: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._device = next(self.network.parameters()).device
+        self._nested = self.plan.label_map.nested
+        self._weights: dict[tuple[str, str], list[AttentionMap]] = defaultdict(list)
+        axes = [2 + axis for axis in self.plan.patch_mirror_axes] if self.tta else []
+        self._mirrors = [flips for count in range(len(axes) + 1) for flips in combinations(axes, count)]
+
+    @property
+    def batch_size(self) -> int:
+        """Enough windows to keep the device busy. On a CPU, more would only fall out of the caches."""
+        voxels = 1 << 18 if self._device.type == "cpu" else 1 << 21
+        return max(1, voxels // int(np.prod(self.plan.patch_voxels)))
+
+    def __call__(self, windows: Tensor) -> list[Tensor]:
+        slice_axis = self.plan.slice_axis
+        x = (windows if slice_axis is None else windows.squeeze(2 + slice_axis)).to(self._device)
+        outputs = self._run(x)
+        for flips in self._mirrors[1:]:
+            for total, part in zip(outputs, self._run(x.flip(flips)), strict=True):
+                total += part.flip([axis - 1 for axis in flips])
+        if len(self._mirrors) > 1:
+            outputs = [total / len(self._mirrors) for total in outputs]
+        return outputs if slice_axis is None else [output.unsqueeze(1 + slice_axis) for output in outputs]
+
+    def channel_weights(self) -> dict[str, dict[str, ChannelWeights]]:
+        """By site and name, the channel and branch weights of all the windows so far."""
+        weights: dict[str, dict[str, ChannelWeights]] = {}
+        for (site, name), maps in self._weights.items():
+            values = torch.cat([map_.values for map_ in maps]).flatten(-self.plan.dim - 1).numpy()
+            weights.setdefault(site, {})[name] = ChannelWeights(
+                maps[0].kind, values.mean(axis=0), values.std(axis=0), maps[0].labels
+            )
+        return weights
+
+    def _run(self, x: Tensor) -> list[Tensor]:
+        """One pass, with the channels of each output last."""
+        x = x.contiguous(memory_format=memory_format(self._device, self.plan.dim))
+        with capture_attention(self.network) if self.attention else nullcontext({}) as maps:
+            with autocast(self._device, self.dtype):
+                logits = self.network(x).movedim(1, -1).float()
+            spatial = {site: shown for site in sorted(maps) if (shown := spatial_map(maps[site])) is not None}
+        for site in sorted(maps):
+            for name, map_ in maps[site].items():
+                if map_.kind in ("channel", "branch"):
+                    self._weights[site, name].append(AttentionMap(map_.kind, map_.values.float().cpu(), map_.labels))
+        self.sites = list(spatial)
+        probabilities = logits.sigmoid() if self._nested else logits.softmax(-1)
+        return [
+            probabilities,
+            *(resize(shown, x.shape[2:]).movedim(1, -1).clone() for shown in spatial.values()),
+        ]

@@ -1,0 +1,120 @@
+"""The result of predicting one scan, and the files that it becomes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from segattn.errors import InputError
+from segattn.geometry import Volume
+from segattn.inference.engine import ChannelWeights
+from segattn.inference.scratch import ScratchMap
+from segattn.io import output_suffix, write_channels, write_volume
+from segattn.labels import LabelMap
+from segattn.outputs import OutputFolder, csv_text, json_text
+
+VOLUMES = "volumes.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Labels, and whatever else was asked for, on the scan's own grid. Maps stay on disk until they are read.
+
+    Attributes:
+        name: The case's name, which its files take.
+        scan: The scan that was predicted.
+        labels: One channel of the label values that the model was trained on.
+        volumes_ml: Each label's volume, by name. A region includes those nested in it.
+        channel_weights: By site and then by map name, the weights that do not vary with position.
+    """
+
+    name: str
+    scan: Volume = field(repr=False)
+    labels: Volume = field(repr=False)
+    volumes_ml: Mapping[str, float]
+    channel_weights: Mapping[str, Mapping[str, ChannelWeights]] = field(repr=False)
+    _label_map: LabelMap = field(repr=False)
+    _scores: Mapping[str, ScratchMap] = field(repr=False)
+    _attention: Mapping[str, ScratchMap] = field(repr=False)
+
+    @property
+    def label_names(self) -> dict[int, str]:
+        """The name of each value that `labels` can hold, apart from the background."""
+        return dict(zip(self._label_map.written_values[1:].tolist(), self._label_map.names, strict=True))
+
+    @property
+    def attention(self) -> dict[str, Volume]:
+        """By site, each spatial map, with a channel for each head."""
+        return {site: scratch.volume() for site, scratch in self._attention.items()}
+
+    @property
+    def probabilities(self) -> Volume | None:
+        """A channel for the background and then each label; with nested regions, one for each region."""
+        return self._scores["probabilities"].volume() if self._scores else None
+
+    @property
+    def uncertainty(self) -> Volume | None:
+        """The entropy of the probabilities, in nats."""
+        return self._scores["uncertainty"].volume() if self._scores else None
+
+    def save(self, out: str | os.PathLike[str], *, format: str | None = None, overwrite: bool = False) -> Path:
+        """Write the files that `segattn predict` writes, and return the mask's path.
+
+        Args:
+            out: The folder.
+            format: The mask's format. By default it follows the scan's.
+            overwrite: Replace this case's earlier outputs.
+        """
+        folder, mask = OutputFolder(out), self.name + output_suffix(self.scan, format)
+        folder.claim(*case_outputs(self.name, mask), overwrite=overwrite)
+        folder.claim(VOLUMES, overwrite=True)
+        write_prediction(self, folder, mask)
+        write_volumes(folder)
+        return folder.root / mask
+
+
+def case_outputs(name: str, mask: str) -> list[str]:
+    """All that a case may write."""
+    if Path(name).name != name or name.startswith(".") or "\\" in name or not name:
+        raise InputError(f"The case name {name!r} cannot be a file name.", "Give one without slashes or a leading dot.")
+    return [mask, f"probabilities/{name}.nii.gz", f"uncertainty/{name}.nii.gz", f"attention/{name}"]
+
+
+def write_prediction(prediction: Prediction, folder: OutputFolder, mask: str, key: str | None = None) -> None:
+    """Write a case. Its mask appears last, and is then recorded as complete under `key`."""
+    name = prediction.name
+    maps = {f"{kind}/{name}.nii.gz": scratch for kind, scratch in prediction._scores.items()}
+    maps |= {f"attention/{name}/{site}.nii.gz": scratch for site, scratch in prediction._attention.items()}
+    with folder.write(mask) as partial_mask:
+        # The mask is the one file that its format can refuse, so nothing is touched until it is safe.
+        write_volume(partial_mask, prediction.labels)
+        folder.clear(*case_outputs(name, mask))
+        for file, scratch in maps.items():
+            with folder.write(file) as path:
+                write_channels(path, scratch, prediction.scan)
+        if prediction.channel_weights:
+            folder.write_text(f"attention/{name}/channels.json", json_text(_weights_json(prediction)))
+    volumes = [[value, label, prediction.volumes_ml[label]] for value, label in prediction.label_names.items()]
+    files = folder.existing(*case_outputs(name, mask))
+    folder.record(mask, {"case": name, "key": key, "volumes": volumes, "files": files})
+
+
+def write_volumes(folder: OutputFolder) -> None:
+    """Write the table of every complete case in the folder, whichever call predicted it."""
+    cases = {
+        note["case"]: note["volumes"] for file, note in sorted(folder.notes.items()) if note and folder.existing(file)
+    }
+    rows = [[case, value, label, round(ml, 6)] for case, volumes in cases.items() for value, label, ml in volumes]
+    if cases:
+        folder.write_text(VOLUMES, csv_text(["case", "label", "name", "volume_ml"], rows))
+
+
+def _weights_json(prediction: Prediction) -> dict[str, Any]:
+    return {
+        site: {
+            name: {"kind": w.kind, "mean": w.mean.tolist(), "std": w.std.tolist(), "labels": list(w.labels)}
+            for name, w in weights.items()
+        }
+        for site, weights in prediction.channel_weights.items()
+    }

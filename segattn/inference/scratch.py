@@ -1,0 +1,46 @@
+"""Maps as large as the scan, kept in temporary files and not in memory."""
+
+import math
+import tempfile
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from segattn.geometry import Orientation, Volume
+
+
+class ScratchMap(Sequence[np.ndarray]):
+    """Float32 channels on a scan's grid, filled by canonical slice and read in the scan's own order.
+
+    Each channel is mapped anew when it is asked for, so that its pages are released once it is dropped.
+    """
+
+    def __init__(self, scan: Volume, channels: int) -> None:
+        self._scan, self._channels = scan, channels
+        self._orientation = Orientation.of(scan.affine)
+        self._stored_shape = self._orientation.apply_to_grid(scan.grid).shape[::-1]
+        self._channel_bytes = 4 * math.prod(self._stored_shape)
+        self._file = tempfile.TemporaryFile(prefix="segattn-")  # noqa: SIM115 - it lives as long as this map
+        weakref.finalize(self, self._file.close)
+
+    def write(self, z: int, plane: np.ndarray) -> None:
+        """Store a canonical slice (y, x, channels)."""
+        for index, channel in enumerate(np.ascontiguousarray(np.moveaxis(plane, -1, 0))):
+            self._file.seek(index * self._channel_bytes + z * channel.nbytes)
+            self._file.write(channel.data)
+        self._file.flush()
+
+    def volume(self) -> Volume:
+        return self._scan.with_array(self._mapped(0, self._channels))
+
+    def __len__(self) -> int:
+        return self._channels
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._mapped(range(self._channels)[index], 1)[0]
+
+    def _mapped(self, first: int, count: int) -> np.ndarray:
+        stored = np.memmap(self._file, np.float32, "r", first * self._channel_bytes, (count, *self._stored_shape))
+        return self._orientation.undo(np.asarray(stored).transpose(0, 3, 2, 1))

@@ -1,0 +1,61 @@
+"""Notes and progress on stderr: a bar on a terminal, and occasional plain lines elsewhere."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+from rich import progress as bars
+from rich.console import Console
+
+T = TypeVar("T")
+Update = Callable[[float, str], None]
+
+_FIRST_LINE_SECONDS = 10
+
+
+class Progress:
+    def __init__(self, enabled: bool) -> None:
+        self._console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False, force_jupyter=False)
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True, emoji=False)
+
+    @contextmanager
+    def bar(self, label: str) -> Iterator[Update]:
+        """Yields a function that takes the fraction done and a few words on the state."""
+        started, next_line = time.monotonic(), _FIRST_LINE_SECONDS
+        display = bars.Progress(
+            label,
+            bars.BarColumn(),
+            bars.TextColumn("{task.description}", markup=False),
+            console=self._console,
+            disable=not self._console.is_interactive,
+            refresh_per_second=2,
+            redirect_stdout=False,
+            transient=True,
+        )
+        task = display.add_task("", total=1)
+
+        def update(fraction: float, detail: str) -> None:
+            nonlocal next_line
+            elapsed = time.monotonic() - started
+            left = f"{timedelta(seconds=round(elapsed * (1 - fraction) / fraction))} left" if fraction else ""
+            text = ", ".join(part for part in (f"{fraction:.0%}", left, detail) if part)
+            display.update(task, completed=fraction, description=text)
+            if display.disable and elapsed >= next_line:
+                self.say(f"{label}: {text}")
+                next_line = int(elapsed) + max(_FIRST_LINE_SECONDS, int(elapsed / 4))
+
+        display.start()
+        try:
+            yield update
+        finally:
+            display.live.stop()
+
+    def track(self, items: Sequence[T], label: str) -> Iterator[T]:
+        with self.bar(label) as update:
+            for done, item in enumerate(items):
+                update(done / len(items), f"{done} of {len(items)}")
+                yield item

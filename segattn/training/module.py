@@ -1,0 +1,114 @@
+"""The Lightning module."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningModule
+from pytorch_lightning.callbacks import Timer
+from torch import Tensor, nn
+
+from segattn.config import TrainingSettings
+from segattn.devices import memory_format
+from segattn.errors import TrainingError
+from segattn.networks.unet import UNet
+from segattn.training.loss import foreground_masks, is_regions, segmentation_loss, supervised_loss
+
+_DEFAULTS = TrainingSettings()
+_WARM_UP, _DECAY = 0.05, 0.7
+
+
+def rate_factor(progress: float) -> float:
+    """Up over the first 5% of the budget, flat to 30%, then straight down to zero."""
+    return max(0.0, min(0.02 + progress / _WARM_UP, 1.0, (1 - progress) / _DECAY))
+
+
+class SegmentationModule(LightningModule):
+    """Trains a network with Dice plus cross-entropy, under AdamW and a schedule that ends with the budget.
+
+    A batch is a mapping with "image" (N, C, *S) and "label": class indices (N, 1, *S), or one mask for each logit
+    (N, K, *S). An optional "valid" (N, 1, *S) says which voxels count. It logs `train_loss`, `learning_rate`,
+    `val_loss` and `val_dice`.
+
+    Args:
+        network: Any module from images to logits. A `UNet` with `head="deep"` gets deep supervision.
+        learning_rate: The peak rate.
+        weight_decay: AdamW's decay.
+        progress: Returns the share of the budget that is spent. By default that is the share of the trainer's
+            `max_steps`, `max_epochs` or `max_time`; without any, the rate is constant.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        *,
+        learning_rate: float = _DEFAULTS.learning_rate,
+        weight_decay: float = _DEFAULTS.weight_decay,
+        progress: Callable[[], float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self._learning_rate, self._weight_decay, self._progress = learning_rate, weight_decay, progress
+        self._overlaps: list[Tensor] = []
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.network(image)
+
+    def setup(self, stage: str) -> None:
+        # A loaded model arrives in eval mode, in which Lightning would leave it.
+        if stage == "fit" and not self.network.training:
+            self.network.train()
+        if isinstance(self.network, UNet):
+            layout = memory_format(self.trainer.strategy.root_device, self.network.spatial_dims)
+            self.network.to(memory_format=layout)  # type: ignore[call-overload]
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
+        fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
+        return torch.optim.AdamW(self.parameters(), self._learning_rate, weight_decay=self._weight_decay, fused=fused)
+
+    def training_step(self, batch: Mapping[str, Tensor], batch_index: int) -> Tensor:
+        progress = self._progress() if self._progress else self._trainer_progress()
+        rate = self._learning_rate * (1.0 if progress is None else rate_factor(progress))
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = rate
+        image, label, valid = _unpack(batch)
+        scales = self.network.forward_deep(image) if isinstance(self.network, UNet) else [self.network(image)]
+        loss = supervised_loss(scales, label, valid)
+        if not torch.isfinite(loss):
+            raise TrainingError(
+                f"The loss is {loss.item()} at step {self.global_step + 1}, so training has stopped. "
+                "Lower training.learning_rate, or set training.precision=fp32."
+            )
+        self.log_dict({"train_loss": loss, "learning_rate": rate}, prog_bar=True, batch_size=len(image))
+        return loss
+
+    def validation_step(self, batch: Mapping[str, Tensor], batch_index: int) -> None:
+        image, label, valid = _unpack(batch)
+        logits = self(image)
+        self.log("val_loss", segmentation_loss(logits, label, valid), batch_size=len(image), sync_dist=True)
+        found = logits > 0 if is_regions(logits, label) else foreground_masks(logits, logits.argmax(1, keepdim=True))
+        masks = torch.stack([found, foreground_masks(logits, label)]) & (True if valid is None else valid.bool())
+        counts = torch.stack([2 * masks.all(0), masks.sum(0)])
+        self._overlaps.append(counts.transpose(1, 2).flatten(2).sum(2))
+
+    def on_validation_epoch_end(self) -> None:
+        shared, total = torch.stack(self._overlaps).sum(0)
+        self._overlaps.clear()
+        if total.any():
+            self.log("val_dice", (shared / total).nanmean(), prog_bar=True, sync_dist=True)
+
+    def _trainer_progress(self) -> float | None:
+        steps = self.trainer.estimated_stepping_batches
+        shares = [self.global_step / steps] if 0 < steps < math.inf else []
+        for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(timer, Timer) and (left := timer.time_remaining()) is not None:
+                # Every rank must use the same rate, or their weights drift apart.
+                shares.append(self.trainer.strategy.broadcast(timer.time_elapsed() / (timer.time_elapsed() + left)))
+        return max(shares, default=None)
+
+
+def _unpack(batch: Mapping[str, Any]) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Plain tensors, also from a pipeline that yields MONAI's `MetaTensor`s."""
+    return batch["image"].as_subclass(Tensor), batch["label"].as_subclass(Tensor), batch.get("valid")

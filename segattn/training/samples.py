@@ -1,0 +1,95 @@
+"""The MONAI pipeline: an endless, seeded stream of augmented patches."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai import transforms
+from monai.data import Dataset, get_track_meta, set_track_meta
+from torch.utils.data import Sampler
+
+from segattn.config import Plan, TrainingSettings
+from segattn.data.cache import CachedCase
+from segattn.labels import LabelMap
+from segattn.training.patches import RandPatch
+
+
+class Targets(transforms.Transform):
+    """From codes to what the loss takes.
+
+    "label" becomes class indices (1, *S) or, with nested regions, one mask a region (R, *S). With an ignore label,
+    "valid" (1, *S) says which voxels count.
+    """
+
+    def __init__(self, labels: LabelMap) -> None:
+        self._labels = labels
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        codes, labels = data["label"].long(), self._labels
+        sample = {"image": data["image"], "label": codes}
+        if labels.ignore:
+            sample["valid"] = codes != labels.ignore_code
+            sample["label"] = codes * sample["valid"]
+        if labels.nested:
+            sample["label"] = torch.from_numpy(labels.membership)[codes[0]].movedim(-1, 0)
+        return sample
+
+
+def pipeline(plan: Plan, settings: TrainingSettings, *, augment: bool) -> transforms.Compose:
+    strength = settings.augmentation if augment else 0
+    steps: list[Any] = [RandPatch(plan, settings.foreground_fraction, strength)]
+    if strength:
+        steps += [transforms.RandFlipd(("image", "label"), 0.5, axis) for axis in plan.patch_mirror_axes]
+        steps += [
+            transforms.RandScaleIntensityd("image", 0.1 * strength, prob=1, channel_wise=True),
+            transforms.RandShiftIntensityd("image", 0.1 * strength, prob=1, channel_wise=True),
+            transforms.RandGaussianNoised("image", prob=0.1, std=0.1 * strength),
+        ]
+    return transforms.Compose([*steps, Targets(plan.label_map)], map_items=False)
+
+
+class PatchDataset(Dataset):
+    """Item n is the same wherever and whenever it is asked for, since it is seeded by n and the run's seed.
+
+    Left to themselves, MONAI's random transforms repeat their draws across workers, epochs or ranks.
+    """
+
+    def __init__(self, cases: Sequence[CachedCase], transform: transforms.Compose, seed: int, length: int) -> None:
+        super().__init__(cases, transform)
+        self._seed, self._length = seed, length
+        self._state = np.random.RandomState()
+        self._random = [step for step in transform.transforms if isinstance(step, transforms.Randomizable)]
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _transform(self, index: int) -> dict[str, Any]:
+        self._state.seed([self._seed, index])
+        for step in self._random:
+            step.set_random_state(state=self._state)
+        # Geometry is kept outside MONAI, and plain tensors halve the cost of its transforms.
+        tracking = get_track_meta()
+        set_track_meta(False)
+        try:
+            return self.transform(self.data[self._state.randint(len(self.data))])
+        finally:
+            set_track_meta(tracking)
+
+
+class SampleNumbers(Sampler[int]):
+    """Counts on from epoch to epoch, so that no sample is ever repeated."""
+
+    def __init__(self, per_epoch: int) -> None:
+        self._per_epoch, self._epoch = per_epoch, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return self._per_epoch
+
+    def __iter__(self) -> Iterator[int]:
+        first = self._epoch * self._per_epoch
+        self._epoch += 1
+        return iter(range(first, first + self._per_epoch))

@@ -1,0 +1,39 @@
+"""`segattn check`: every problem in a dataset, at once."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from segattn.data.check import CheckReport, check_dataset
+from segattn.data.layouts import find_dataset
+
+if TYPE_CHECKING:
+    from segattn.config_files import ConfigSource
+
+
+def check(
+    dataset: str | os.PathLike[str],
+    *,
+    config: "ConfigSource" = None,
+    overrides: Mapping[str, Any] | None = None,
+    image: Sequence[str] = (),
+    label: str | None = None,
+) -> CheckReport:
+    """Read every file of a dataset to its end, and report its problems, worst first, with a summary.
+
+    Args:
+        dataset: A dataset folder or CSV manifest, or the root of the patterns.
+        config: Settings, of which `labels` and `grid_mismatch` are used.
+        overrides: Settings by dotted key.
+        image: Patterns for the images, as for `--image`.
+        label: A pattern for the labels, as for `--label`.
+    """
+    found = find_dataset(Path(dataset), image=image, label=label)
+    if config is None and not overrides:
+        return check_dataset(found)
+    # The schemas take longer to import than a small dataset takes to check.
+    from segattn.config_files import load_settings
+
+    settings = load_settings(config, overrides)
+    return check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch)
