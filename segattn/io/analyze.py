@@ -1,21 +1,33 @@
 """Analyze 7.5 with SPM's additions: a scale factor, an origin, and a matrix in a .mat file."""
 
+import logging
 from pathlib import Path
 
 from nibabel.nifti1 import Nifti1Header
-from nibabel.spm2analyze import Spm2AnalyzeImage
+from nibabel.spm2analyze import Spm2AnalyzeHeader, Spm2AnalyzeImage
 
 from segattn.geometry import Source, Volume
-from segattn.io.nifti_geometry import NiftiGeometry, warn_unoriented
+from segattn.io.frames import warn_unoriented
+from segattn.io.nifti_geometry import NiftiGeometry
 from segattn.io.paths import case_name, pair_of, sibling
 from segattn.io.voxels import open_stream, read_voxels
+
+
+class _Header(Spm2AnalyzeHeader):
+    def check_fix(self, logger: logging.Logger | None = None, error_level: int | None = None) -> None:
+        """Mend the header without printing: a negative spacing is ordinary in this format."""
+        super().check_fix(logging.Logger(__name__, logging.CRITICAL), error_level)
+
+
+class _Image(Spm2AnalyzeImage):
+    header_class = _Header
 
 
 def read(path: Path) -> Volume:
     header_path, data_path = pair_of(path)
     matrix_path = sibling(path, (".mat",)) or path.with_name(f"{case_name(path)}.mat")
     files = {"header": str(header_path), "image": str(data_path), "mat": str(matrix_path)}
-    image = Spm2AnalyzeImage.from_file_map(Spm2AnalyzeImage.make_file_map(files))
+    image = _Image.from_file_map(_Image.make_file_map(files))
     stored = image.dataobj
     with open_stream(data_path) as stream:
         scaling = (stored.slope, stored.inter)

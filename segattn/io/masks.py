@@ -7,14 +7,13 @@ import numpy as np
 
 from segattn.errors import InputError, Location, warn
 from segattn.geometry import Volume
-from segattn.io.reading import read_volume
+from segattn.io.reading import read_source
 from segattn.limits import MAX_CLASSES
 
 _WHOLE = 1e-3
-# An atlas that went through a scaled integer type is off by a few hundredths; a blend of labels, by up to half.
-_ATLAS_DRIFT = 0.2
+# Up to this many values are labels however they lie. More must form regions, or they are grey levels.
+_FEW_IN_SLICE, _FEW_IN_VOLUME = 16, 128
 _SLAB_VOXELS = 1 << 22
-_NEAREST = "Resample masks by nearest neighbour, or threshold this one."
 _SWAPPED = "Check that images and labels are not swapped."
 
 
@@ -24,43 +23,45 @@ def read_mask(source: Any) -> Volume:
     Raises:
         InputError: The values are no labels: not finite, interpolated, an image's, or in several channels.
     """
-    volume = read_volume(source)
+    volume = read_source(source, labels=True)
     array, file = volume.array, volume.path
-    if len(array) > 1:
-        if not all(np.array_equal(array[0], channel, equal_nan=True) for channel in array[1:]):
-            raise InputError(
-                f"The mask has {len(array)} channels that differ, as a colour picture or a one-hot mask does.",
-                f"Save it with one channel, and one whole number for each label. {_SWAPPED}",
-                file,
-            )
-        array = array[:1]
-    return replace(volume, array=_whole_labels(array, file))
+    if not all(np.array_equal(array[0], channel, equal_nan=True) for channel in array[1:]):
+        raise InputError(
+            f"The mask has {len(array)} channels that differ, like a colour image or a one-hot mask.",
+            f"{_SWAPPED} Save a mask with one channel, and one whole number for each label.",
+            file,
+        )
+    return replace(volume, array=_whole_labels(array[:1], file))
 
 
 def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
     if array.dtype == bool:
         return array.astype(np.uint8)
-    if array.dtype.kind in "iu" and int(array.max()) - int(array.min()) < MAX_CLASSES:
+    few = _FEW_IN_SLICE if 1 in array.shape[1:] else _FEW_IN_VOLUME
+    if array.dtype.kind in "iu" and int(array.max()) - int(array.min()) < few:
         return array
     values = _distinct(array)
     if not np.isfinite(values).all():
         raise InputError("The mask holds NaN or infinite values.", "Set them to 0, or to a label.", file)
     whole = np.unique(np.rint(values))
-    drift = np.abs(values - np.rint(values)).max()
-    if len(whole) > MAX_CLASSES or (drift > _WHOLE and (len(whole) < len(values) or drift > _ATLAS_DRIFT)):
+    drift = np.abs(values - np.rint(values))
+    if (
+        np.count_nonzero(whole) > MAX_CLASSES
+        or np.abs(whole).max() > np.iinfo(np.uint32).max
+        or (drift.max() > _WHOLE and len(whole) < len(values))
+        or (len(whole) > few and _is_speckled(array, values))
+    ):
         raise _not_labels(array, values, file)
     if array.dtype.kind in "iu":
         return array
-    if drift > _WHOLE:
-        worst = values[np.abs(values - np.rint(values)).argmax()]
+    if drift.max() > _WHOLE:
+        worst = values[drift.argmax()]
         warn(
             f"The labels are not whole numbers, and are rounded: {worst:.4g} is read as {round(worst)}.",
             "Save the mask with an integer type and no scaling.",
             file,
         )
     dtype = np.result_type(np.min_scalar_type(int(whole[0])), np.min_scalar_type(int(whole[-1])))
-    if dtype.kind not in "iu":
-        raise _not_labels(array, values, file)
     return np.rint(array, out=np.empty_like(array, dtype), casting="unsafe")
 
 
@@ -71,6 +72,33 @@ def _distinct(array: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate([flat[:1], *(np.unique(s[1:][s[1:] != s[:-1]]) for s in slabs)]))
 
 
+def _is_speckled(array: np.ndarray, values: np.ndarray) -> bool:
+    """Whether most values are scattered: along no axis do half of their voxels repeat in the next one."""
+
+    def count(voxels: np.ndarray) -> np.ndarray:
+        found, counts = np.unique(voxels, return_counts=True)
+        return np.bincount(np.searchsorted(values, found), counts, len(values))
+
+    totals = count(array)
+    # Values that occur once each, such as landmarks, show no texture to judge by.
+    if np.median(totals) == 1:
+        return False
+    lines = (np.moveaxis(array, axis, 0) for axis in (1, 2, 3))
+    repeats = np.max([count(line[1:][line[1:] == line[:-1]]) for line in lines], axis=0)
+    return bool(np.mean(repeats < totals / 2) > 0.75)
+
+
 def _not_labels(array: np.ndarray, values: np.ndarray, file: Location) -> InputError:
     found = f"The mask holds {len(values):,} distinct values from {values[0]:.4g} to {values[-1]:.4g}"
-    return InputError(f"{found}: it resembles an interpolated mask or an image.", _NEAREST, file)
+    if len(values) > MAX_CLASSES and np.array_equal(values, np.rint(values)):
+        found += f", past the limit of {MAX_CLASSES:,} labels"
+    # Blending leaves the background and the insides of labels as plateaus. An image has at most a background.
+    counts = np.sort(np.unique(array, return_counts=True)[1])[::-1]
+    fractions = values[0] >= 0 and values[-1] <= 1 + _WHOLE
+    if counts[0] > array.size / 4 and (fractions or counts[1:4].sum() > 0.15 * counts[1:].sum()):
+        return InputError(
+            f"{found}: it resembles an interpolated or anti-aliased mask.",
+            "Resample masks by nearest neighbour, or threshold this one.",
+            file,
+        )
+    return InputError(f"{found}: it resembles an image.", _SWAPPED, file)

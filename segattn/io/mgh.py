@@ -6,7 +6,7 @@ from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
 
 from segattn.errors import InputError
 from segattn.geometry import Source, Volume
-from segattn.io.nifti_geometry import warn_unoriented
+from segattn.io.frames import warn_unoriented
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
 
 _VERSION = b"\0\0\0\1"

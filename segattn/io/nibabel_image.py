@@ -9,7 +9,8 @@ from nibabel.nifti1 import Nifti1Header
 
 from segattn.geometry import Source, Volume
 from segattn.io import nifti
-from segattn.io.nifti_geometry import mm_per_unit, warn_unoriented
+from segattn.io.frames import warn_unoriented
+from segattn.io.nifti_geometry import mm_per_unit
 from segattn.io.voxels import channels_first, require_shape
 
 
@@ -27,6 +28,4 @@ def convert(image: Any) -> Volume:
     oriented = affine is not None and not isinstance(header, AnalyzeHeader)
     if not oriented:
         warn_unoriented(None)
-    return Volume(
-        array, header.get_best_affine() if affine is None else affine, Source("nibabel", None, oriented)
-    )
+    return Volume(array, header.get_best_affine() if affine is None else affine, Source("nibabel", None, oriented))

@@ -13,7 +13,8 @@ from nibabel.nifti2 import Nifti2Header
 from segattn.errors import InputError, Location
 from segattn.geometry import Source, Volume
 from segattn.io import analyze
-from segattn.io.nifti_geometry import NiftiGeometry, new_header, warn_unoriented
+from segattn.io.frames import warn_unoriented
+from segattn.io.nifti_geometry import NiftiGeometry, new_header
 from segattn.io.paths import AnyPath, pair_of
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
 
@@ -62,11 +63,11 @@ def write(path: Path, volume: Volume) -> None:
 
 
 def write_channels(path: AnyPath, channels: Sequence[np.ndarray], like: Volume) -> None:
-    """Write float32 maps on a volume's grid as NIfTI: 3D for one channel, and otherwise 4D with channels last.
+    """Write float32 maps on a volume's grid as NIfTI: 3D for one channel, else 4D with channels last.
 
     Args:
         path: The `.nii.gz` file to write.
-        channels: Arrays (i, j, k) with any strides. Each is asked for once, and copied a few slices at a time.
+        channels: Arrays (i, j, k) with any strides. Each is fetched once, and copied a few slices at a time.
         like: The volume whose geometry the file gets.
     """
     _write(Path(path), channels, like, np.dtype(np.float32))

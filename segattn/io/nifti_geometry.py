@@ -1,7 +1,6 @@
 """What a NIfTI header says about the world, and how that is carried into a new header."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
@@ -9,6 +8,7 @@ from nibabel.nifti2 import Nifti2Header
 
 from segattn.errors import InputError, Location, warn
 from segattn.geometry import Grid, Volume
+from segattn.io.frames import is_sheared
 
 _FIELDS = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
@@ -46,14 +46,6 @@ def mm_per_unit(header: Nifti1Header) -> np.ndarray:
     return np.diag([_MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3 + [1.0])
 
 
-def warn_unoriented(file: Path | None) -> None:
-    warn(
-        "The header gives no orientation, so left and right are unknown.",
-        "Check the sides in a viewer, or export the scan again with its orientation.",
-        file,
-    )
-
-
 def new_header(like: Volume, channels: int, dtype: np.dtype) -> Nifti1Header:
     """A header for new voxels on a volume's grid. Starting from a blank one keeps patient text out."""
     grid = like.grid
@@ -78,11 +70,6 @@ def new_header(like: Volume, channels: int, dtype: np.dtype) -> Nifti1Header:
     header.set_slope_inter(1, 0)
     header.set_data_offset(header.single_vox_offset)
     return header
-
-
-def is_sheared(affine: np.ndarray) -> bool:
-    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > 1e-4)
 
 
 def _blank(shape: tuple[int, ...], channels: int, version: int) -> Nifti1Header:

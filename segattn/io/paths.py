@@ -1,6 +1,8 @@
 """Which files are scans, what their cases are called, and which other files belong to them."""
 
 import os
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from segattn.errors import InputError
@@ -64,7 +66,7 @@ def case_name(path: AnyPath) -> str:
 
 
 def is_scan(path: AnyPath) -> bool:
-    """Whether a path is a scan file or a DICOM series folder. Dot files and the data halves of pairs are not."""
+    """Whether a path is a scan file or a series folder. Dot files and the data halves of pairs are not."""
     path = Path(path)
     if path.name.startswith(".") and path.name != "..":
         return False
@@ -90,6 +92,11 @@ def scan_files(path: AnyPath) -> list[Path]:
     if suffix in _HEADER_HALF + _DATA_HALF:
         parts = (sibling(path, suffixes) for suffixes in (_HEADER_HALF, _DATA_HALF, (".mat",)))
         return [part for part in parts if part] or [path]
+    if suffix in (".nhdr", ".mhd"):
+        # A header that cannot be read is for the reader to refuse.
+        with suppress(InputError, OSError, ValueError):
+            data_path = import_module(f"segattn.io.{SUFFIXES[suffix]}").read_header(path).data_path
+            return list(dict.fromkeys([path, data_path]))
     return [path]
 
 
@@ -120,7 +127,7 @@ def sibling(path: Path, suffixes: tuple[str, ...]) -> Path | None:
 
 def visible_entries(folder: Path) -> list[Path]:
     try:
-        return [folder / name for name in sorted(os.listdir(folder)) if not name.startswith(".")]  # noqa: PTH208
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
     except OSError as error:
         raise InputError(f"Cannot list the folder: {error.strerror}.", "Check the path.", folder) from None
 
@@ -128,4 +135,5 @@ def visible_entries(folder: Path) -> list[Path]:
 def _is_series(entries: list[Path]) -> bool:
     """A preview or a mask may lie among slices, and a stray slice among scans, so the majority decides."""
     formats = [format_of(entry) for entry in entries]
-    return 2 * formats.count("dicom") > len(formats) - formats.count(None)
+    others = sum(name != "dicom" if name else entry.is_dir() for entry, name in zip(entries, formats, strict=True))
+    return formats.count("dicom") > others

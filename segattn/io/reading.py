@@ -1,11 +1,13 @@
 """Finding the reader for a source, and turning what goes wrong into a refusal."""
 
 import os
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from nibabel.spatialimages import HeaderDataError, SpatialImage
@@ -32,21 +34,25 @@ def read_volume(source: Any) -> Volume:
             a nibabel image, a SimpleITK image, or a `Volume`, which is returned as it is.
 
     Returns:
-        Voxels (channels, i, j, k) in the file's own order, with an affine to RAS+ millimetres. 2D data has one
-        slice. The voxels keep their stored type, or are float32 where the header scales them.
+        Voxels (channels, i, j, k) in the file's own order, with an affine to RAS+ millimetres. 2D data has
+        one slice. The voxels keep their stored type, or are float32 where the header scales them.
 
     Raises:
         InputError: The source is missing, damaged, past the voxel limit, or not one volume.
     """
+    return read_source(source, labels=False)
+
+
+def read_source(source: Any, *, labels: bool) -> Volume:
+    """`read_volume`; with `labels`, what a format has only for label maps is unpacked too."""
     if isinstance(source, Volume):
         return source
     if isinstance(source, SpatialImage):
         with _refusing_damage(source.get_filename()):
             return nibabel_image.convert(source)
-    if any(
-        base.__module__.startswith("SimpleITK") and base.__name__ == "Image" for base in type(source).__mro__
-    ):
-        return import_module("segattn.io.itk").convert(source)
+    # Nobody can hold a SimpleITK image without having imported it.
+    if isinstance(source, getattr(sys.modules.get("SimpleITK"), "Image", ())):
+        return _module("itk").convert(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"Cannot read a scan from an object of type {type(source).__name__}.",
@@ -54,8 +60,16 @@ def read_volume(source: Any) -> Volume:
         )
     path = Path(source)
     with _refusing_damage(path):
-        # Each format's library is imported only when such a file is met.
-        return import_module(f"segattn.io.{_reader_of(path)}").read(path)
+        reader = _reader_of(path)
+        if labels and reader == "picture":
+            return _module(reader).read(path, labels=True)
+        volume = _module(reader).read(path)
+        return _module("slicer").unpack(volume, path) if labels and reader == "nrrd" else volume
+
+
+def _module(name: str) -> ModuleType:
+    """A format's module. Its library is imported only when such a file is met."""
+    return import_module(f"segattn.io.{name}")
 
 
 def _reader_of(path: Path) -> str:

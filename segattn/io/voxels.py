@@ -68,7 +68,7 @@ def read_voxels(
 
 
 def channels_first(array: np.ndarray, file: Location) -> np.ndarray:
-    """An array (i[, j[, k[, ...]]]) as (channels, i, j, k): colours and all axes past the third are channels."""
+    """An array (i[, j[, k[, ...]]]) as (channels, i, j, k): colours and axes past the third are channels."""
     array = array.reshape(array.shape + (1,) * (3 - array.ndim))
     if array.dtype.names:
         array = np.stack([array[colour] for colour in array.dtype.names], axis=-1)

@@ -1,0 +1,136 @@
+"""DICOM: a folder that holds one series, or a single file of one or many frames."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from segattn.errors import InputError, warn
+from segattn.geometry import Source, Volume
+from segattn.io import itk
+from segattn.io.dicom_header import Attributes, read_header
+from segattn.io.dicom_stack import Slice, stack
+from segattn.io.frames import warn_unoriented
+from segattn.io.paths import scan_files, visible_entries
+from segattn.io.voxels import COPY_AGAIN, require_shape
+
+# These may have pixels, and even positions, but they are no part of a scan.
+_DERIVED_MODALITIES = ("SEG", "RTDOSE")
+_CONVERT = "Convert the series to NIfTI with dcm2niix."
+
+
+def read(path: Path) -> Volume:
+    files = scan_files(path)
+    if path.is_dir():
+        _require_all_slices(path, files)
+    images = _one_series({file: read_header(file) for file in files}, path)
+    slices = [one for file, header in images.items() for one in _slices_of(file, header)]
+    require_shape((*slices[0].shape, len(slices)), path)
+    unplaced = next((one for one in slices if not one.placed), None)
+    if unplaced and len(slices) > 1:
+        raise InputError(f"Slice {unplaced} does not say where it lies.", _CONVERT, path)
+    if unplaced:
+        warn_unoriented(path)
+    slices, affine = stack(slices, path)
+    return Volume(_voxels(slices), affine, Source("dicom", path, oriented=not unplaced))
+
+
+def _require_all_slices(folder: Path, files: list[Path]) -> None:
+    """A slice lost at either end leaves no gap, so a stray file that looks like one is a damaged slice."""
+    if not files:
+        raise InputError(
+            "The folder holds no DICOM files.",
+            "Give a scan file, or the folder that holds the slices.",
+            folder,
+        )
+    patterns = {re.sub(r"\d+", "0", file.name) for file in files}
+    suffixes = {file.suffix for file in files}
+    for entry in sorted(set(visible_entries(folder)) - set(files)):
+        if entry.is_dir():
+            continue
+        if re.sub(r"\d+", "0", entry.name) in patterns or (entry.suffix in suffixes and not entry.stat().st_size):
+            raise InputError(
+                "The file is named like the slices beside it, but is empty or damaged.",
+                "Copy the series again, or remove the file if it is no slice.",
+                entry,
+            )
+
+
+def _one_series(headers: dict[Path, Attributes], source: Path) -> dict[Path, Attributes]:
+    """The files of the scan itself. Other objects are named in a note."""
+    images = {
+        file: header
+        for file, header in headers.items()
+        if "PixelData" in header and header.get("Modality") not in _DERIVED_MODALITIES
+    }
+    if not images:
+        kinds = ", ".join(sorted({header.get("Modality", "unknown") for header in headers.values()}))
+        raise InputError(
+            f"This DICOM holds no scan (modality: {kinds}).",
+            "Give the image series. Convert contours and segmentations to NIfTI or NRRD masks.",
+            source,
+        )
+    series = defaultdict(list)
+    for file, header in images.items():
+        series[header.get("SeriesInstanceUID")].append(file)
+    # A screenshot, such as a dose report, is a series of its own that has no position.
+    placed = [files for files in series.values() if any(_is_placed(images[file]) for file in files)]
+    chosen, *others = placed or series.values()
+    if others:
+        listed = "; ".join(
+            f"{images[files[0]].get('Modality', '')} series {images[files[0]].get('SeriesNumber', '?')}, "
+            f"{len(files)} file(s) such as {files[0].name}"
+            for files in (chosen, *others)
+        )
+        raise InputError(
+            f"The folder holds {len(others) + 1} series: {listed}.",
+            "Put each in a folder of its own.",
+            source,
+        )
+    slice_class = images[chosen[0]].get("MediaStorageSOPClassUID")
+    for file in sorted(headers.keys() - set(chosen)):
+        if "PixelData" not in headers[file] and headers[file].get("MediaStorageSOPClassUID") == slice_class:
+            raise InputError("The slice is truncated: it has no pixels.", COPY_AGAIN, file)
+        kind = headers[file].get("Modality", "DICOM")
+        warn(
+            f"The {kind} object {file.name} is no slice of the scan, and is not used.",
+            "",
+            source,
+            severity="note",
+        )
+    return {file: images[file] for file in chosen}
+
+
+def _is_placed(header: Attributes) -> bool:
+    return "ImagePositionPatient" in header or "Frames" in header
+
+
+def _slices_of(file: Path, header: Attributes) -> list[Slice]:
+    if "MOSAIC" in header.get("ImageType", ""):
+        raise InputError("This is a Siemens mosaic, with many slices tiled in one picture.", _CONVERT, file)
+    frames = header.get("Frames") or [{}]
+    if len(frames) != int(header.get("NumberOfFrames", 1)):
+        raise InputError("The file has several frames, and does not say where each lies.", _CONVERT, file)
+    slices = [Slice(file, index, header | frame) for index, frame in enumerate(frames)]
+    if len({one.rescale for one in slices}) > 1:
+        raise InputError("Each frame has its own intensity scale, which SimpleITK ignores.", _CONVERT, file)
+    return slices
+
+
+def _voxels(slices: list[Slice]) -> np.ndarray:
+    """Decode file by file: SimpleITK's series reader would give every slice the type of the first."""
+    places = defaultdict(list)
+    for k, one in enumerate(slices):
+        places[one.path].append((one.frame, k))
+    scaled = any(one.rescale != (1, 0) for one in slices)
+    voxels = np.empty((*slices[0].shape, len(slices)), np.float32 if scaled else np.uint8, order="F")
+    for index, (file, pairs) in enumerate(places.items()):
+        frames = itk.voxels_of(itk.load(file, "GDCMImageIO"))
+        if frames.shape != (*slices[0].shape, len(pairs)):
+            raise InputError("The pixels do not have the size that the header declares.", _CONVERT, file)
+        if not scaled:
+            voxels = voxels.astype(np.result_type(voxels, frames) if index else frames.dtype, copy=False)
+        for frame, k in pairs:
+            voxels[..., k] = frames[..., frame]
+    return voxels

@@ -1,0 +1,29 @@
+"""What the formats share about world frames: LPS, shear, flat images and unknown orientation."""
+
+import numpy as np
+
+from segattn.errors import Location, warn
+from segattn.geometry import Grid
+
+# From LPS to RAS, and back. It is also the affine of a picture, whose rows then show upright.
+FLIP_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+FLIP_LPS.flags.writeable = False
+
+
+def is_sheared(affine: np.ndarray) -> bool:
+    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > 1e-4)
+
+
+def is_flat(grid: Grid) -> bool:
+    """Whether a grid is one slice that loses nothing when it is written with two dimensions."""
+    unit = [0, 0, 1, 0]
+    return grid.shape[2] == 1 and np.array_equal(grid.affine[2], unit) and np.array_equal(grid.affine[:, 2], unit)
+
+
+def warn_unoriented(file: Location) -> None:
+    warn(
+        "The header gives no orientation, so left and right are unknown.",
+        "Check the sides in a viewer, or export the scan again with its orientation.",
+        file,
+    )

@@ -1,0 +1,50 @@
+"""SimpleITK images, whose world is LPS and whose arrays run k, j, i."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from segattn.errors import InputError
+from segattn.geometry import Source, Volume
+from segattn.io.frames import FLIP_LPS
+from segattn.io.voxels import COPY_AGAIN, channels_first, require_shape
+
+
+def convert(image: sitk.Image) -> Volume:
+    require_shape((*image.GetSize(), image.GetNumberOfComponentsPerPixel()), None)
+    return Volume(voxels_of(image), affine_of(image), Source("itk", None, image.GetDimension() > 2))
+
+
+def load(path: Path, image_io: str, shown: Path | None = None) -> sitk.Image:
+    """Read a file with the named reader, so that ITK never guesses. A refusal names `shown`, if given."""
+    try:
+        return sitk.ReadImage(str(path), imageIO=image_io)
+    except RuntimeError as error:
+        # Only the last line is about the file. MetaImage ends with a "Reason" that is a stale errno.
+        lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
+        detail = re.sub(r"^(.*\(0x\w+\):|\[nrrd\] \w+:) *", "", lines[-1]).rstrip(". ")
+        raise InputError(
+            f"The file is damaged, or of a kind that SimpleITK cannot read ({detail}).",
+            COPY_AGAIN,
+            shown or path,
+        ) from error
+
+
+def voxels_of(image: sitk.Image, file: Path | None = None) -> np.ndarray:
+    """A copy of the voxels as (channels, i, j, k)."""
+    size = image.GetSize()
+    array = np.moveaxis(sitk.GetArrayFromImage(image).reshape(*size[::-1], -1).T, 0, -1)
+    return channels_first(array.reshape((*size, *[1] * (3 - len(size)), -1)), file)
+
+
+def affine_of(image: sitk.Image) -> np.ndarray:
+    """The affine to RAS+. A 2D image lies in the plane z = 0, and a fourth axis has no place."""
+    dims = image.GetDimension()
+    spatial = min(dims, 3)
+    steps = np.reshape(image.GetDirection(), (dims, dims)) * image.GetSpacing()
+    affine = np.eye(4)
+    affine[:spatial, :spatial] = steps[:spatial, :spatial]
+    affine[:spatial, 3] = image.GetOrigin()[:spatial]
+    return FLIP_LPS @ affine

@@ -1,0 +1,140 @@
+"""2D pictures: PNG, JPEG, TIFF, BMP and GIF. The array is (channels, width, height, 1)."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from segattn.errors import InputError, warn
+from segattn.geometry import Source, Volume
+from segattn.io.frames import FLIP_LPS
+from segattn.limits import require_voxels
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
+# An MPO is a JPEG with previews after it.
+_LOSSY = ("JPEG", "MPO")
+_PNG_DEPTH_BYTE = 24
+_GREYS = slice(48, 208)
+
+
+def read(path: Path, *, labels: bool = False) -> Volume:
+    """Read a picture as a viewer shows it. With `labels`, a palette gives indices, not colours."""
+    try:
+        # Decoding alone skips the checksums of a PNG.
+        with Image.open(path, formats=_FORMATS) as image:
+            require_voxels((*image.size, len(image.getbands())), path)
+            image.verify()
+        with Image.open(path, formats=_FORMATS) as image:
+            lossy = image.format in _LOSSY
+            if not lossy and getattr(image, "n_frames", 1) > 1:
+                raise InputError(
+                    "The picture has several pages, and nothing says where they lie.",
+                    "Save each page as a picture, or the stack as NIfTI or NRRD with its spacing.",
+                    path,
+                )
+            array = _pixels(image, path, labels)
+    except Image.DecompressionBombError:
+        raise InputError("The picture has more pixels than Pillow opens.", "Cut it into tiles.", path) from None
+    if len(array) in (2, 4):
+        array = _without_alpha(array, path, labels)
+    if len(array) == 3 and (array[0] == array[1]).all() and (array[0] == array[2]).all():
+        array = array[:1].copy(order="K")
+    if labels and lossy:
+        array = _thresholded(array, path)
+    return Volume(array, FLIP_LPS.copy(), Source("picture", path, oriented=False))
+
+
+def write(path: Path, volume: Volume) -> None:
+    array, tiff = volume.array, path.suffix.lower() != ".png"
+    if array.shape[3] > 1:
+        raise InputError(
+            f"A picture cannot hold {array.shape[3]} slices.", "Choose the format nifti, nrrd or mha.", path
+        )
+    if len(array) == 3:
+        types = ["uint8"]
+    elif array.dtype.kind == "f":
+        types = ["float32"] * tiff
+    else:
+        types = ["uint8", "uint16", *["int32"] * tiff]
+    # The narrowest type opens in the most viewers.
+    dtype = next((name for name in types if _holds(name, array)), None)
+    if dtype is None or len(array) not in (1, 3):
+        raise InputError(
+            f"A {path.suffix} file cannot hold {len(array)} channel(s) of {array.dtype} "
+            f"from {array.min()} to {array.max()}.",
+            "Choose the format nifti, nrrd or mha.",
+            path,
+        )
+    if not np.allclose(volume.affine, FLIP_LPS):
+        warn(
+            "A picture has no spacing or orientation, so this one matches its scan only pixel by pixel.",
+            "Choose the format nifti, nrrd or mha to keep the geometry.",
+            volume.path,
+        )
+    pixels = array[..., 0].T.astype(dtype)
+    options = {"compression": "tiff_deflate"} if tiff else {}
+    Image.fromarray(pixels if len(array) == 3 else pixels[..., 0]).save(path, None, **options)
+
+
+def _holds(dtype: str, array: np.ndarray) -> bool:
+    if array.dtype.kind == "f":
+        return dtype == "float32"
+    return bool(np.iinfo(dtype).min <= array.min() and array.max() <= np.iinfo(dtype).max)
+
+
+def _pixels(image: Image.Image, path: Path, labels: bool) -> np.ndarray:
+    turned = image.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9)
+    if _is_deep_colour(image, path):
+        if turned:
+            raise InputError("This 16-bit colour picture asks to be turned.", "Save it upright.", path)
+        # Pillow keeps only the upper 8 bits of colour.
+        from segattn.io import itk
+
+        return itk.voxels_of(itk.load(path, f"{image.format}ImageIO"))
+    if turned:
+        warn(
+            "The picture is turned or mirrored as its EXIF tag asks, which some labelling tools do not do.",
+            "Check that its mask lies on it, or save both upright.",
+            path,
+        )
+        image = ImageOps.exif_transpose(image)
+    if image.mode in ("PA", "CMYK", "YCbCr", "RGBX") or (image.mode == "P" and not labels):
+        image = image.convert("RGBA")
+    pixels = np.asarray(image)
+    # Pillow's true is the byte 255, which only a cast turns into 1.
+    pixels = pixels.astype(np.uint8 if image.mode == "1" else pixels.dtype.newbyteorder("="))
+    return np.atleast_3d(pixels).T[..., None]
+
+
+def _is_deep_colour(image: Image.Image, path: Path) -> bool:
+    if len(image.getbands()) == 1:
+        return False
+    if image.format == "PNG":
+        with path.open("rb") as file:
+            return file.read(_PNG_DEPTH_BYTE + 1)[-1] > 8
+    return image.format == "TIFF" and bool(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)) > 8)
+
+
+def _without_alpha(array: np.ndarray, path: Path, labels: bool) -> np.ndarray:
+    if array[-1].min() < np.iinfo(array.dtype).max:
+        if labels:
+            raise InputError(
+                "The mask is partly transparent, so its colours alone may not be its labels.",
+                "Save it as a grey or palette PNG without transparency.",
+                path,
+            )
+        warn("The picture is partly transparent. Its transparency is ignored.", "Save it opaque.", path)
+    return array[:-1]
+
+
+def _thresholded(array: np.ndarray, path: Path) -> np.ndarray:
+    """JPEG smears values, so only a black and white mask can be recovered from it."""
+    counts = np.bincount(array.ravel("K"), minlength=256)
+    if array.any() and (len(array) > 1 or counts[_GREYS].sum() >= 0.05 * counts[_GREYS.stop :].sum()):
+        raise InputError(
+            "This JPEG is not black and white: it is an image, or a mask that the compression blurred.",
+            "Check that images and labels are not swapped, and export masks as PNG.",
+            path,
+        )
+    warn("The mask is a JPEG, and is thresholded to 0 and 255.", "Export masks as PNG.", path)
+    return (array > 127) * np.uint8(255)
