@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
@@ -25,17 +26,14 @@ def print_report(report: CheckReport) -> None:
     for kind in by_kind(report.problems):
         severity = kind[0].severity
         shown = kind[:_NOTES_SHOWN] if severity == "note" else kind
-        lines = [
-            Text.assemble(
-                (f"{severity}: ", _STYLES[severity]), _plain(p.file and f"{p.file}: "), _plain(p.cause)
-            )
-            for p in shown
-        ]
+        console.print()
+        for problem in shown:
+            text = _plain(str(replace(problem, remedy="")))
+            console.print(Text.assemble((f"{severity}: ", _STYLES[severity]), text))
         if len(kind) > len(shown):
-            lines.append(Text(f"  and {len(kind) - len(shown)} more like these, which --json lists.", "dim"))
+            console.print(Text(f"  and {len(kind) - len(shown)} more like these, which --json lists.", "dim"))
         if kind[0].remedy:
-            lines.append(Text(f"  {_plain(kind[0].remedy)}"))
-        console.print(Text("\n").join([Text(), *lines]))
+            console.print(Text(f"  {_plain(kind[0].remedy)}"))
 
     counts = Counter(problem.severity for problem in report.problems)
     found = ", ".join(_counted(count, severity) for severity, count in counts.items()) or "No problems"

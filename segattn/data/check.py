@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from statistics import mode
 from typing import Any, get_args
 
@@ -19,6 +20,8 @@ from segattn.labels import LabelMap
 
 # Each thread holds a whole scan, so memory rather than cores sets the bound.
 _MAX_THREADS = 4
+# A waiting task takes as much memory as a case's summary, so they are queued in batches.
+_QUEUED_CASES = 128
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class CheckReport:
         for kind in by_kind(self.problems):
             first = kind[0]
             if first.severity == "error":
-                lines += [f"  {Problem('error', problem.cause, file=problem.file)}" for problem in kind]
+                lines += [f"  {replace(problem, remedy='')}" for problem in kind]
                 lines.append(f"    {first.remedy}")
             else:
                 more = f" There are {len(kind)} like this, which `segattn check` lists." * (len(kind) > 1)
@@ -85,10 +88,11 @@ def check_dataset(
         measure: Called with the image and the mask values of each readable case, from several threads.
     """
     wanted = [case for case in dataset.cases if case.split != "test"]
+    inspect = partial(inspect_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure)
+    results: list[tuple[CaseSummary | None, list[Problem]]] = []
     with ThreadPoolExecutor(_thread_count()) as pool:
-        results = list(
-            pool.map(lambda case: inspect_case(case, dataset.labels, grid_mismatch, measure), wanted)
-        )
+        for start in range(0, len(wanted), _QUEUED_CASES):
+            results += pool.map(inspect, wanted[start : start + _QUEUED_CASES])
     cases = tuple(summary for summary, _ in results if summary)
     problems = [*dataset.problems, *(problem for _, found in results for problem in found)]
     if not wanted and all(problem.severity != "error" for problem in problems):

@@ -58,7 +58,7 @@ def _channel_counts(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[
     expected, reason = mode(len(summary.intensities) for summary in cases), "the other cases have"
     # One name for each file leaves open how many channels a file holds, as for colour pictures.
     named = len(dataset.channels)
-    if named and any(named == len(s.intensities) or named != len(s.case.images) for s in cases):
+    if named and (named == expected or any(named != len(summary.case.images) for summary in cases)):
         expected, reason = named, f"the dataset names {', '.join(dataset.channels)}, which is"
     for summary in cases:
         if (count := len(summary.intensities)) != expected:
@@ -105,12 +105,8 @@ def _absent_classes(dataset: Dataset, cases: Sequence[CaseSummary], labels: Labe
     for name, values in labels.classes.items():
         lacking = [summary for summary in positives if summary.label_voxels.keys().isdisjoint(values)]
         if len(lacking) == len(positives):
-            cause = (
-                f"The label {name!r}, with the values {list(values)}, is in no mask, and cannot be learnt."
-            )
-            yield Problem(
-                "warning", cause, "Check the values, or leave it out of `labels`.", str(dataset.path)
-            )
+            cause = f"The label {name!r}, with the values {list(values)}, is in no mask, and cannot be learnt."
+            yield Problem("warning", cause, "Check the values, or leave it out of `labels`.", str(dataset.path))
         elif 2 * len(lacking) < len(positives):
             having = len(positives) - len(lacking)
             cause = f"The label {name!r} is missing here, though {having} of {len(cases)} cases have it."

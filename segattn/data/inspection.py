@@ -70,9 +70,7 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
         if low == high:
             what = "the image" if len(intensities) == 1 else f"channel {index}"
             warn(f"Every finite voxel of {what} is {low:g}.", "Check that it was exported whole.", file)
-        elif (low, high) == (min(label_voxels), max(label_voxels)) and np.array_equal(
-            image.array[index], mask
-        ):
+        elif (low, high) == (min(label_voxels), max(label_voxels)) and np.array_equal(image.array[index], mask):
             raise InputError(
                 f"The label holds the same voxels as the image, {file}.",
                 "Check the paths: one file seems to be given as both.",

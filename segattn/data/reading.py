@@ -24,9 +24,7 @@ def read_image(images: Sequence[Any]) -> Volume:
     if len(images) == 1:
         return first
     require_voxels((len(images), *first.grid.shape), first.path, "The channels come to")
-    return first.with_array(
-        np.concatenate([first.array, *(_on_grid(_read_channels(i), first) for i in images[1:])])
-    )
+    return first.with_array(np.concatenate([first.array, *(_on_grid(_read_channels(i), first) for i in images[1:])]))
 
 
 def read_reference(
@@ -49,9 +47,7 @@ def read_reference(
 
 def _read_channels(image: Any) -> Volume:
     volume = read_volume(image)
-    if volume.array.dtype.kind == "f" and (
-        count := volume.array.size - np.count_nonzero(np.isfinite(volume.array))
-    ):
+    if volume.array.dtype.kind == "f" and (count := volume.array.size - np.count_nonzero(np.isfinite(volume.array))):
         warn(f"{count:,} voxels are NaN or infinite, and count as background.", file=volume.path)
     return volume
 
@@ -59,9 +55,7 @@ def _read_channels(image: Any) -> Volume:
 def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
     if (array := channel.reordered_like(first)) is not None:
         return array
-    difference = (
-        f"This channel and the first, {first.path or 'in memory'}, {_difference(channel.grid, first.grid)}"
-    )
+    difference = f"This channel and the first, {first.path or 'in memory'}, {_difference(channel.grid, first.grid)}"
     if not (_is_oriented(channel) and _is_oriented(first)):
         raise InputError(
             f"{difference}, and the files do not say where they lie in the world.",

@@ -9,13 +9,9 @@ from segattn.data.inspection import CaseSummary
 from segattn.labels import LabelMap
 
 
-def summarise(
-    dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap, channels: int
-) -> dict[str, Any]:
+def summarise(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap, channels: int) -> dict[str, Any]:
     """Counts, and the spread of shapes, spacings, intensities and label volumes, as plain JSON types."""
-    names = (
-        dataset.channels if len(dataset.channels) == channels else [str(index) for index in range(channels)]
-    )
+    names = dataset.channels if len(dataset.channels) == channels else [str(index) for index in range(channels)]
     ranges = [summary.intensities for summary in cases if len(summary.intensities) == channels]
     volumes_ml = {
         name: [
@@ -30,9 +26,7 @@ def summarise(
         "groups": len({(s.case.group, None if s.case.group else s.case.name) for s in cases}),
         "test_cases": sum(case.split == "test" for case in dataset.cases),
         "shape": [_spread(sizes) for sizes in zip(*(summary.shape for summary in cases), strict=True)],
-        "spacing_mm": [
-            _spread(steps) for steps in zip(*(summary.spacing_mm for summary in cases), strict=True)
-        ],
+        "spacing_mm": [_spread(steps) for steps in zip(*(summary.spacing_mm for summary in cases), strict=True)],
         "channels": [
             {
                 "name": name,

@@ -55,10 +55,7 @@ def write_folders(root, masks, **description):
 
 def files_of(cases, root):
     """Each case's images and masks, relative to `root`."""
-    return {
-        case.name: [path.relative_to(root).as_posix() for path in (*case.images, *case.masks)]
-        for case in cases
-    }
+    return {case.name: [path.relative_to(root).as_posix() for path in (*case.images, *case.masks)] for case in cases}
 
 
 def errors(found):

@@ -107,17 +107,13 @@ def test_an_empty_mask_is_a_negative_but_not_all_may_be(tmp_path):
 def test_classes_that_are_absent(root):
     write_folders(root, {"d": mask(1, 3)}, labels={"liver": 1, "spleen": 2, "cyst": 3, "stent": 4})
     lacking, unseen = check(root).problems
-    assert (
-        lacking.file.endswith("labels/d.nii.gz") and "'spleen'" in lacking.cause and "3 of 4" in lacking.cause
-    )
+    assert lacking.file.endswith("labels/d.nii.gz") and "'spleen'" in lacking.cause and "3 of 4" in lacking.cause
     assert "'stent'" in unseen.cause and "no mask" in unseen.cause
 
 
 def test_too_many_values_in_all(tmp_path):
     values = np.arange(480, dtype=np.int32).reshape(10, 8, 6)
-    (error,) = errors(
-        check(write_folders(tmp_path, {name: values + 480 * i for i, name in enumerate("abc")}))
-    )
+    (error,) = errors(check(write_folders(tmp_path, {name: values + 480 * i for i, name in enumerate("abc")})))
     assert "limit of 1000" in error
 
 
@@ -133,16 +129,17 @@ def test_one_name_may_cover_a_file_of_several_channels(tmp_path):
     write_folders(tmp_path, {"a": mask(1)}, channel_names={"0": "rgb"})
     save(tmp_path / "images/a.nii.gz", np.stack([image(1), image(2), image(3)], axis=-1))
     assert (check(tmp_path).ok, check(tmp_path).channels) == (True, 3)
+    write_folders(tmp_path, {"b": mask(1), "grey": mask(1)})
+    save(tmp_path / "images/b.nii.gz", np.stack([image(4), image(5), image(6)], axis=-1))
+    (error,) = errors(check(tmp_path))
+    assert "grey.nii.gz" in error
 
 
 def test_a_duplicate_in_another_orientation_and_type(root):
     save(root / "images/a.nii.gz", image())
     save(root / "images/c.nii.gz", image().astype(np.float32), reorient=[[2, -1], [0, 1], [1, -1]])
     (problem,) = check(root).problems
-    assert (
-        problem.severity == "warning"
-        and "'c' is a duplicate of 'a': the same scan, with the same" in problem.cause
-    )
+    assert problem.severity == "warning" and "'c' is a duplicate of 'a': the same scan, with the same" in problem.cause
     (error,) = errors(check(with_manifest(root, "split", {"a": "train", "c": "val"})))
     assert "other side of the split" in error
 
@@ -164,9 +161,7 @@ def test_digests_follow_voxels_and_geometry(tmp_path):
 
 @pytest.mark.parametrize(("other", "ok"), [("train", True), ("", True), ("val", False), ("test", False)])
 def test_a_group_on_both_sides(root, other, ok):
-    report = check(
-        with_manifest(root, "group,split", {"a": "ann,train", "b": f"ann,{other}", "c": "bob,val"})
-    )
+    report = check(with_manifest(root, "group,split", {"a": "ann,train", "b": f"ann,{other}", "c": "bob,val"}))
     assert ["'ann'" in error for error in errors(report)] == ([] if ok else [True])
 
 

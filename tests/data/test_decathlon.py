@@ -64,9 +64,7 @@ def test_the_list_and_the_folders_disagree(tmp_path, find):
         },
         {
             "channel_names": ["T2", "ADC"],
-            "dataset": {
-                "a": {"images": ["imagesTr/a_0000.nii", "imagesTr/a_0001.nii"], "label": "labelsTr/a.nii"}
-            },
+            "dataset": {"a": {"images": ["imagesTr/a_0000.nii", "imagesTr/a_0001.nii"], "label": "labelsTr/a.nii"}},
         },
     ],
 )

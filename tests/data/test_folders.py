@@ -5,16 +5,12 @@ from segattn.errors import InputError
 from tests.data.builders import errors, files_of, touch
 
 
-@pytest.mark.parametrize(
-    ("images", "masks"), [("images", "labels"), ("Images", "MASKS"), ("imagesTr", "labelsTr")]
-)
+@pytest.mark.parametrize(("images", "masks"), [("images", "labels"), ("Images", "MASKS"), ("imagesTr", "labelsTr")])
 def test_two_folders_pair_by_name_and_skip_what_is_no_scan(tmp_path, images, masks):
     for folder in (images, masks):
         touch(tmp_path / folder, "b.nii.gz", "a.nii.gz", "._a.nii.gz", ".DS_Store", "notes.txt")
     dataset = find_dataset(tmp_path)
-    assert files_of(dataset.cases, tmp_path) == {
-        n: [f"{images}/{n}.nii.gz", f"{masks}/{n}.nii.gz"] for n in "ab"
-    }
+    assert files_of(dataset.cases, tmp_path) == {n: [f"{images}/{n}.nii.gz", f"{masks}/{n}.nii.gz"] for n in "ab"}
     assert [(case.name, case.split) for case in dataset.cases] == [("a", None), ("b", None)]
     assert (dataset.problems, dataset.channels, dataset.labels) == ((), (), None)
 
@@ -85,9 +81,7 @@ def test_a_case_that_lacks_a_channel_is_the_only_problem(tmp_path):
     touch(tmp_path / "imagesTr", "a_0000.nii", "a_0001.nii", "b_0000.nii")
     touch(tmp_path / "labelsTr", "a.nii", "b.nii")
     dataset = find_dataset(tmp_path)
-    assert files_of(dataset.cases, tmp_path) == {
-        "a": ["imagesTr/a_0000.nii", "imagesTr/a_0001.nii", "labelsTr/a.nii"]
-    }
+    assert files_of(dataset.cases, tmp_path) == {"a": ["imagesTr/a_0000.nii", "imagesTr/a_0001.nii", "labelsTr/a.nii"]}
     (error,) = errors(dataset)
     assert "'b' has the channel files _0000, where _0000 to _0001" in error
 

@@ -27,9 +27,7 @@ def find(tmp_path):
 
 def test_columns(tmp_path, find):
     dataset = find(CLEAN)
-    assert files_of(dataset.cases, tmp_path) == {
-        n: [f"{n}/t1.nii", f"{n}/flair.nii", f"{n}/seg.nii"] for n in "ab"
-    }
+    assert files_of(dataset.cases, tmp_path) == {n: [f"{n}/t1.nii", f"{n}/flair.nii", f"{n}/seg.nii"] for n in "ab"}
     assert [(case.group, case.split) for case in dataset.cases] == [("007", "train"), ("008", "validation")]
     assert (dataset.channels, dataset.problems) == (("t1", "flair"), ())
 
@@ -51,9 +49,7 @@ def test_columns(tmp_path, find):
         "Patient,,,,,\n" + CLEAN,
         CLEAN + CLEAN.splitlines()[0],
         CLEAN.replace("case,t1,flair,label,group,split", "CASE,t1,flair,Label,GROUP,Split"),
-        CLEAN.replace(
-            "case,t1,flair,label,group,split", "Case ID,t1_path,image_flair,Mask File,PatientID,Subset"
-        ),
+        CLEAN.replace("case,t1,flair,label,group,split", "Case ID,t1_path,image_flair,Mask File,PatientID,Subset"),
         CLEAN.replace("label", "ground_truth").replace("validation", "Val"),
         CLEAN.replace("label", "tumour_mask"),
         "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
@@ -75,14 +71,11 @@ def test_a_reference_scan_is_a_channel(find):
 
 def test_other_columns_are_named_and_left_alone(find):
     dataset = find(
-        "image,age,date,label,mask,notes\na/t1.nii,51,1/2/2020,1,a/seg.nii,see b/t1.nii\n"
-        "b/t1.nii,7,,0,b/seg.nii,ok"
+        "image,age,date,label,mask,notes\na/t1.nii,51,1/2/2020,1,a/seg.nii,see b/t1.nii\nb/t1.nii,7,,0,b/seg.nii,ok"
     )
     assert [(len(case.images), case.mask.name) for case in dataset.cases] == [(1, "seg.nii")] * 2
     assert dataset.channels == ()
-    assert [problem.cause for problem in dataset.problems] == [
-        "These columns are not used: age, date, label, notes."
-    ]
+    assert [problem.cause for problem in dataset.problems] == ["These columns are not used: age, date, label, notes."]
 
 
 def test_names_come_from_the_files_or_else_their_folders(tmp_path, find):

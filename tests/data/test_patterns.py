@@ -8,9 +8,7 @@ from tests.data.builders import errors, files_of, touch
 def test_one_folder_a_patient(tmp_path):
     root = tmp_path / "study [2]"
     touch(root, "p1/p1_t1.nii.gz", "p1/P1_T1CE.NII.GZ", "p1/._p1_t1.nii.gz", "p1/p1_t1.json", "p1/seg.nii.gz")
-    dataset = find_dataset(
-        root, image=["t1={case}/*_t1*", "t1ce=./{case}\\*_t1ce*"], label="{case}/seg.nii.gz"
-    )
+    dataset = find_dataset(root, image=["t1={case}/*_t1*", "t1ce=./{case}\\*_t1ce*"], label="{case}/seg.nii.gz")
     assert files_of(dataset.cases, root) == {"p1": ["p1/p1_t1.nii.gz", "p1/P1_T1CE.NII.GZ", "p1/seg.nii.gz"]}
     assert (dataset.channels, dataset.problems) == (("t1", "t1ce"), ())
 
@@ -60,9 +58,7 @@ def test_one_file_an_organ_and_a_case_that_lacks_one(tmp_path):
     touch(tmp_path, "p_1.nii", "p_2.nii", "m/p_1_spleen.nii", "m/p_1_left_kidney.nii", "m/p_2_spleen.nii")
     dataset = find_dataset(tmp_path, image=["{case}.nii"], label="m/{case}_{label}.nii")
     assert dataset.labels.classes == {"left_kidney": (1,), "spleen": (2,)}
-    assert files_of(dataset.cases, tmp_path) == {
-        "p_1": ["p_1.nii", "m/p_1_left_kidney.nii", "m/p_1_spleen.nii"]
-    }
+    assert files_of(dataset.cases, tmp_path) == {"p_1": ["p_1.nii", "m/p_1_left_kidney.nii", "m/p_1_spleen.nii"]}
     (error,) = errors(dataset)
     assert "'p_2'" in error and "left_kidney" in error and "not an empty mask" in error
 

@@ -71,9 +71,7 @@ def test_the_user_chooses_for_a_shifted_mask(tmp_path):
     affine = AFFINE.copy()
     affine[:3, 3] += 2 * AFFINE[:3, 0]
     path = save(tmp_path / "m.nii", mask(1), affine)
-    with pytest.raises(
-        InputError, match=r"m\.nii.*2\.4 mm apart.*grid_mismatch=resample.*grid_mismatch=trust"
-    ):
+    with pytest.raises(InputError, match=r"m\.nii.*2\.4 mm apart.*grid_mismatch=resample.*grid_mismatch=trust"):
         reference(path)
     with pytest.warns(InputWarning, match="voxel by voxel"):
         np.testing.assert_array_equal(reference(path, "trust"), mask(1))
@@ -117,9 +115,7 @@ def test_a_segmentation_cropped_to_its_extent(tmp_path):
 
 
 def paint(folder, **organs):
-    case = Case(
-        "a", (), organ_masks={name: save(folder / f"{name}.nii", array) for name, array in organs.items()}
-    )
+    case = Case("a", (), organ_masks={name: save(folder / f"{name}.nii", array) for name, array in organs.items()})
     return read_reference(case, Volume(image(), AFFINE), organ_labels(organs, folder), "refuse")
 
 

@@ -53,9 +53,7 @@ def test_channels_are_matched_by_name(tmp_path):
         assert (files_of(cases, tmp_path), problems) == ({"a": ["a/t1.nii", "a/flair.nii"]}, [])
 
 
-@pytest.mark.parametrize(
-    ("prefix", "channels"), [("", ["CT"]), ("image=", ["CT"]), ("ct=", []), ("", ["a", "b"])]
-)
+@pytest.mark.parametrize(("prefix", "channels"), [("", ["CT"]), ("image=", ["CT"]), ("ct=", []), ("", ["a", "b"])])
 def test_a_single_source_needs_no_name(tmp_path, prefix, channels):
     touch(tmp_path, "a/x.nii")
     assert len(find_scans([tmp_path], channels=channels, image=[prefix + "{case}/x.nii"])[0]) == 1
@@ -65,9 +63,7 @@ def test_a_single_source_needs_no_name(tmp_path, prefix, channels):
 def test_wrong_missing_and_surplus_names_are_refused(tmp_path, prefixes):
     touch(tmp_path, "a/x.nii")
     with pytest.raises(InputError, match="t1, flair"):
-        find_scans(
-            [tmp_path], channels=["t1", "flair"], image=[f"{prefix}{{case}}/x.nii" for prefix in prefixes]
-        )
+        find_scans([tmp_path], channels=["t1", "flair"], image=[f"{prefix}{{case}}/x.nii" for prefix in prefixes])
 
 
 def test_channels_within_one_file_cannot_be_reordered():
@@ -77,9 +73,7 @@ def test_channels_within_one_file_cannot_be_reordered():
         order_channels(dataset, ["ADC", "T2"])
 
 
-@pytest.mark.parametrize(
-    "files", [("x/a.nii", "y/a.nii"), ("x/a.nii", "y/A.nrrd"), ("x/a_0000.nii", "y/a_0000.nii")]
-)
+@pytest.mark.parametrize("files", [("x/a.nii", "y/a.nii"), ("x/a.nii", "y/A.nrrd"), ("x/a_0000.nii", "y/a_0000.nii")])
 def test_two_scans_with_one_name_are_refused(tmp_path, files):
     touch(tmp_path, *files)
     with pytest.raises(InputError, match=f"{files[0]}.*{files[1]}"):
@@ -94,9 +88,7 @@ def test_a_folder_without_scans_is_refused(tmp_path):
 
 def test_predictions_pair_with_references(tmp_path):
     out, truth = tmp_path / "out", tmp_path / "truth"
-    touch(
-        out, "a.nii.gz", "b.png", "x.nii", "y.nii", "volumes.csv", "probabilities/c.nii.gz", ".segattn.jsonl"
-    )
+    touch(out, "a.nii.gz", "b.png", "x.nii", "y.nii", "volumes.csv", "probabilities/c.nii.gz", ".segattn.jsonl")
     touch(truth, "a.nii.gz", "a_followup.nii.gz", "b_1stHO.png", "c.nii.gz")
     with pytest.warns(InputWarning, match="not scored: x, y") as caught:
         pairs = pair_masks(out, truth)

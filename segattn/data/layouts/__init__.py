@@ -21,9 +21,7 @@ __all__ = ["find_dataset", "find_scans", "order_channels", "pair_masks"]
 
 
 @refusing_os_errors()
-def find_dataset(
-    path: str | os.PathLike[str], *, image: Sequence[str] = (), label: str | None = None
-) -> Dataset:
+def find_dataset(path: str | os.PathLike[str], *, image: Sequence[str] = (), label: str | None = None) -> Dataset:
     """The labelled cases of a folder, a dataset.json or a manifest.
 
     Args:

@@ -43,9 +43,7 @@ def cases_of_channels(numbered: Numbered, count: int) -> tuple[list[Case], list[
             found = ", ".join(f"_{number:04}" for number in sorted(files))
             expected = "_0000" + (f" to _{count - 1:04}" if count > 1 else " alone")
             cause = f"The case {name!r} has the channel files {found}, where {expected} is expected."
-            problems.append(
-                Problem("error", cause, "Give every case the same channels.", str(files[min(files)]))
-            )
+            problems.append(Problem("error", cause, "Give every case the same channels.", str(files[min(files)])))
     return cases, problems
 
 
@@ -54,9 +52,7 @@ def channel_names(names: Sequence[str], file: Path) -> tuple[str, ...]:
     if _is_unnamed(names):
         return ()
     if not all(names) or len({folded(name) for name in names}) < len(names):
-        raise InputError(
-            f"The channels are named {', '.join(map(repr, names))}.", "Give each a name of its own.", file
-        )
+        raise InputError(f"The channels are named {', '.join(map(repr, names))}.", "Give each a name of its own.", file)
     return tuple(names)
 
 

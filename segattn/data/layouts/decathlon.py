@@ -68,6 +68,4 @@ def _case(entry: object, split: Split, file: Path) -> Case:
             'Write it as in {"image": "imagesTr/p1.nii.gz", "label": "labelsTr/p1.nii.gz"}.',
             file,
         )
-    return Case(
-        "", tuple(listed_path(path, file) for path in images), listed_path(str(mask), file), split=split
-    )
+    return Case("", tuple(listed_path(path, file) for path in images), listed_path(str(mask), file), split=split)

@@ -73,9 +73,7 @@ def declared_labels(description: dict[str, Any], file: Path) -> LabelMap | None:
         for value, name in sorted(names.items()):
             named[f"{name} ({value})" if name in named else name or str(value)] = [value]
     elif isinstance(declared, dict):
-        named = {
-            name.strip(): _values(values, f"The label {name!r}", file) for name, values in declared.items()
-        }
+        named = {name.strip(): _values(values, f"The label {name!r}", file) for name, values in declared.items()}
     else:
         raise InputError("`labels` is no mapping.", 'Write it as in {"background": 0, "liver": 1}.', file)
     # Whatever 0 is called, as in "Clear Label", it is the background unless another value is named so.
@@ -113,9 +111,7 @@ def _by_number(declared: object) -> dict[int, str] | None:
 
 
 def _values(declared: object, what: str, file: Path) -> list[int]:
-    matches = [
-        _INTEGER.fullmatch(str(item)) for item in (declared if isinstance(declared, list) else [declared])
-    ]
+    matches = [_INTEGER.fullmatch(str(item)) for item in (declared if isinstance(declared, list) else [declared])]
     if not all(matches):
         raise InputError(f"{what} is {json.dumps(declared)[:80]}.", "Give whole numbers.", file)
     return [int(match[1]) for match in matches if match]

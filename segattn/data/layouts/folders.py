@@ -43,10 +43,7 @@ def join_splits(cases: Sequence[Case]) -> tuple[Case, ...]:
     """One dataset from cases that were found split by split."""
     # Many datasets number each split from 1 again.
     if len({folded(case.name) for case in cases}) < len({(case.split, folded(case.name)) for case in cases}):
-        cases = [
-            case if case.split == "train" else replace(case, name=f"{case.split}_{case.name}")
-            for case in cases
-        ]
+        cases = [case if case.split == "train" else replace(case, name=f"{case.split}_{case.name}") for case in cases]
     if any(case.split == "validation" for case in cases):
         return tuple(cases)
     return tuple(replace(case, split=None) if case.split == "train" else case for case in cases)
@@ -80,9 +77,7 @@ def pair_folders(image_folder: Path, mask_folder: Path, split: Split) -> tuple[l
             problems.append(ambiguous_masks(scan.name, found, scan.images[0]))
         else:
             cause = f"This image has no label in {mask_folder}."
-            remedy = (
-                "Add a mask of the same name, all background for a negative case, or move the image away."
-            )
+            remedy = "Add a mask of the same name, all background for a negative case, or move the image away."
             problems.append(Problem("error", cause, remedy, str(scan.images[0])))
     for mask in orphans:
         cause = f"This label has no image of its own in {image_folder}."
@@ -97,9 +92,7 @@ def _group_images(files: list[Path], masks: list[Path]) -> tuple[list[Case], lis
     numbered, mask_names = numbered_channels(files), {name_of(mask) for mask in masks}
     # The masks settle what the numbers leave open: `scan_0001` with a mask of its own is no channel, and a
     # mask `p1` shows that `p1_0000` is one even where another case lacks a file.
-    own_masks = any(
-        name_of(file) in mask_names for case in numbered.values() for n, file in case.items() if n
-    )
+    own_masks = any(name_of(file) in mask_names for case in numbered.values() for n, file in case.items() if n)
     if own_masks or not (is_complete(numbered) or mask_names & set(numbered)):
         return [Case(name_of(file), (file,)) for file in files], [], set()
     count = max(multimode(max(channels) + 1 for channels in numbered.values()))

@@ -63,9 +63,7 @@ def from_manifest(file: Path, *, labelled: bool) -> Dataset:
         missing = missing_files(case, file)
         problems += missing
         cases += [] if missing else [case]
-    return Dataset(
-        file, tuple(cases), channels, organ_labels(filter(None, masks.values()), file), tuple(problems)
-    )
+    return Dataset(file, tuple(cases), channels, organ_labels(filter(None, masks.values()), file), tuple(problems))
 
 
 def _mask_columns(columns: Columns, header: list[str], file: Path) -> dict[int, str]:
@@ -88,9 +86,7 @@ def _names(images: list[tuple[Path, ...]], channels: tuple[str, ...]) -> list[st
     """The names of cases that the manifest does not name: `p1_t1` and `p1_flair` make up `p1`."""
     names = distinct_names([paths[0] for paths in images])
     if len(channels) > 1:
-        matches = [
-            re.fullmatch(rf"(.+)[-_. ]{re.escape(channels[0])}", name, re.IGNORECASE) for name in names
-        ]
+        matches = [re.fullmatch(rf"(.+)[-_. ]{re.escape(channels[0])}", name, re.IGNORECASE) for name in names]
         if all(matches):
             return [match[1] for match in matches if match]
     return names

@@ -53,8 +53,7 @@ def name_clashes(cases: Iterable[Case]) -> list[Problem]:
     return [
         Problem(
             "error",
-            f"This scan would share the name {first.name!r} with "
-            f"{listing(str(case.images[0]) for case in others)}.",
+            f"This scan would share the name {first.name!r} with {listing(str(case.images[0]) for case in others)}.",
             "Keep one of them, or give each a name of its own in the `case` column of a manifest.",
             str(first.images[0]),
         )

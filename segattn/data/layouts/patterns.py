@@ -108,9 +108,7 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Datase
             continue
         images = tuple(files[index, ""][0] for index in range(len(image)))
         mask = files[len(image), ""][0] if label and not organs else None
-        cases.append(
-            Case(name, images, mask, {organ: files[len(image), organ][0] for organ in organs}, group)
-        )
+        cases.append(Case(name, images, mask, {organ: files[len(image), organ][0] for organ in organs}, group))
     return Dataset(root, tuple(cases), channels, organ_labels(organs, root), tuple(problems))
 
 

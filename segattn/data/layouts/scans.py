@@ -32,9 +32,7 @@ def find_scans(
     files: list[Path] = []
     for source in dict.fromkeys(map(Path, sources)):
         if not source.exists():
-            problems.append(
-                Problem("error", "There is no such file or folder.", "Check the path.", str(source))
-            )
+            problems.append(Problem("error", "There is no such file or folder.", "Check the path.", str(source)))
         elif image or is_manifest(source):
             found = from_patterns(source, image, None) if image else from_manifest(source, labelled=False)
             if len(image) > 1 and channels and not found.channels:
@@ -50,9 +48,7 @@ def find_scans(
     files = list(dict.fromkeys(files))
     numbered = numbered_channels(files)
     if is_complete(numbered):
-        cases += [
-            Case(name, tuple(file for _, file in sorted(found.items()))) for name, found in numbered.items()
-        ]
+        cases += [Case(name, tuple(file for _, file in sorted(found.items()))) for name, found in numbered.items()]
     elif numbered and len(channels) > 1:
         # For a model of several channels these are cases of which some lack a file.
         complete, incomplete = cases_of_channels(numbered, len(channels))
