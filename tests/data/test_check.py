@@ -254,3 +254,16 @@ def test_real_pet_and_ct_from_a_manifest(real_data, tmp_path):
     (tmp_path / "cases.csv").write_text("\n".join(["ct,pet,label", *rows]))
     report = check(tmp_path / "cases.csv")
     assert (report.channels, [problem.severity for problem in report.problems]) == (2, ["note"] * 10)
+
+
+@pytest.mark.slow
+def test_real_dicom_with_a_structure_set_beside_it(real_data, tmp_path):
+    patient = real_data / "formats/ibsi_STS_002"
+    series = tmp_path / "images/p1"
+    series.mkdir(parents=True)
+    for file in patient.glob("dicom/PET/*/*"):
+        shutil.copyfile(file, series / f"{file.parent.name}_{file.name}")
+    (tmp_path / "labels").mkdir()
+    shutil.copyfile(patient / "nifti/PET_mask.nii.gz", tmp_path / "labels/p1.nii.gz")
+    (problem,) = check(tmp_path).problems
+    assert problem.severity != "error" and "mask_" in str(problem) and "not used" in str(problem)
