@@ -9,7 +9,7 @@ from cyclopts import App, Parameter
 
 from segattn import __version__
 from segattn.cli.options import Configuration, Device, Patterns, Repeatable, Training
-from segattn.cli.tables import print_json, print_scores, print_table
+from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
 
 app = App(
     name="segattn",
@@ -171,8 +171,8 @@ def predict(
     result = predict_batch(loaded, scans, out, options, image=image, format=format, resume=resume, overwrite=overwrite)
     for problem in result.refused:
         print(f"error: {problem}", file=sys.stderr)
-    counts = {"written": result.written, "complete already": result.skipped, "refused": result.refused}
-    print(f"{out}: " + ", ".join(f"{len(cases)} {state}" for state, cases in counts.items() if cases))
+    counts = {"written": len(result.written), "complete already": len(result.skipped), "refused": len(result.refused)}
+    print(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items() if count))
     return 2 if result.refused else 0
 
 
@@ -213,6 +213,32 @@ def evaluate(
         print_json(evaluation.to_json())
     else:
         print_scores(evaluation)
+
+
+@app.command(sort_key=6)
+def explain(
+    model: Path,
+    dataset: Path,
+    /,
+    *,
+    out: Path,
+    patterns: Patterns = _NO_PATTERNS,
+    options: Configuration = _NO_CONFIGURATION,
+    overwrite: bool = False,
+) -> None:
+    """Measure whether each gate's map marks the structures, and whether the network needs it.
+
+    Args:
+        model: A model folder, or a run folder, whose training cases are then left out.
+        dataset: A dataset folder or CSV manifest.
+        out: The folder for the figures and their report.
+        overwrite: Replace an earlier explanation there.
+    """
+    from segattn.workflows.explain import REPORT, explain
+
+    settings = {"config": options.config, "overrides": options.overrides(), **vars(patterns)}
+    print_explanation(explain(model, dataset, out, overwrite=overwrite, **settings))
+    print(f"Report: {out / REPORT}")
 
 
 @app.command(sort_key=7)

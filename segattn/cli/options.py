@@ -42,8 +42,7 @@ class Configuration:
 @dataclass(frozen=True, kw_only=True)
 class Training(Configuration):
     gate: str | None = None
-    """A name from `segattn gates`, a chain such as attention+se, or one for each skip as [none,attention,se]. The
-    default is attention."""
+    """A gate (attention by default), a chain such as attention+se, or one for each skip as [none,attention,se]."""
     dim: int | None = None
     """2 trains on slices, 3 on volumes. By default it follows the data."""
     time: str | None = None

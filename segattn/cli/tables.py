@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from segattn.outputs import json_text
 
 if TYPE_CHECKING:
+    from segattn.evaluation.explanation import Explanation
+    from segattn.evaluation.statistics import Interval
     from segattn.evaluation.summary import Evaluation
 
 
@@ -43,3 +45,18 @@ def print_scores(evaluation: "Evaluation") -> None:
         for name, scores in (*evaluation.labels.items(), ("mean", evaluation.mean))
     ]
     print_table(["Label", *columns, *counts], rows)
+
+
+def print_explanation(explanation: "Explanation") -> None:
+    def shown(*intervals: "Interval") -> str:
+        spans = ["" if each.low is None else f" ({each.low:.3f} to {each.high:.3f})" for each in intervals]
+        return "\n".join(f"{each.mean:.3f}{span}" for each, span in zip(intervals, spans, strict=True)) or "-"
+
+    print(explanation.selection)
+    print(f"Dice {shown(explanation.dice)}. AUROC of plain intensity {shown(explanation.intensity_auroc)}.")
+    print_table(
+        ["Site", "AUROC", "Untrained", "Dice lost"],
+        ([s.site, shown(*s.auroc), shown(*s.untrained_auroc), shown(s.dice_lost)] for s in explanation.sites),
+    )
+    for site in explanation.sites:
+        print(f"{site.site}: {site.verdict}")

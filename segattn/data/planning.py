@@ -191,7 +191,10 @@ def _normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[l
 def _intensity_kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
     words = set(re.findall("[a-z]+", name.lower()))
     if words & {"ct", "cta", "cect", "ncct"} and not words & {"pet", "suv"}:
-        return "ct", f"{name} is CT, so it is clipped to the labels' range and scaled alike in every scan"
+        return (
+            "ct",
+            f"the channel is named {name}, so it is clipped to the labels' range and scaled alike in every scan",
+        )
     if looks_like_ct(fingerprint, channel) and not words & {"mr", "mri"}:
         return "ct", "the intensities run from air to tissue in HU, so they are clipped to the labels' range"
     return "zscore", "not CT, so each scan is scaled by its own mean and deviation"

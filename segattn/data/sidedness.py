@@ -9,8 +9,9 @@ from segattn.data.fingerprint import Fingerprint
 AXIS_NAMES = ("left-right", "front-back", "head-foot")
 
 _SIDE_WORDS = (r"left|right", r"anterior|posterior", r"superior|inferior|upper|lower")
-# A structure is to one side of a point when its centre is this many of its standard deviations away.
-_MARGIN = 0.5
+# A structure is to one side of a point when its centre is this many of its standard deviations away, which
+# puts some four fifths of it on that side.
+_MARGIN = 1.0
 # The share of cases that must agree. With fewer than five cases that means all, and chance alone often gives
 # it: mirroring is then given up, which is the safe mistake.
 _AGREEMENT = 0.8

@@ -1,5 +1,8 @@
 """The scores of one case. docs/evaluation.md gives each definition and its rule for empty masks."""
 
+from collections.abc import Iterator
+from statistics import fmean
+
 import numpy as np
 from scipy import ndimage
 
@@ -16,21 +19,33 @@ ABSENT: Scores = {**dict.fromkeys(METRICS), "reference_ml": 0.0, "predicted_ml":
 
 def score_case(predicted: np.ndarray, reference: np.ndarray, grid: Grid, labels: LabelMap) -> dict[str, Scores]:
     """Score two arrays of mask values, by label name. Voxels that the reference ignores count nowhere."""
+    scores = {name: dict(ABSENT) for name in labels.names}
+    return scores | {name: _score_masks(*masks, grid) for name, masks in _mask_pairs(predicted, reference, labels)}
+
+
+def mean_dice(predicted: np.ndarray, reference: np.ndarray, labels: LabelMap) -> float:
+    """The mean Dice of the labels that either array holds, of which there must be one."""
+    return fmean(_dice(*masks) for _, masks in _mask_pairs(predicted, reference, labels))
+
+
+def _mask_pairs(
+    predicted: np.ndarray, reference: np.ndarray, labels: LabelMap
+) -> Iterator[tuple[str, tuple[np.ndarray, np.ndarray]]]:
+    """For each label that either array holds, its two masks, cut to the box around them."""
     both = labels.encode(predicted), labels.encode(reference)
     if labels.ignore:
         both[0][both[1] == labels.ignore_code] = 0
     boxes = [ndimage.find_objects(codes, len(labels.classes)) for codes in both]
-    scores = {}
     for name, members in zip(labels.names, labels.membership.T, strict=True):
         found = [side[code - 1] for side in boxes for code in np.flatnonzero(members) if side[code - 1]]
-        if not found:
-            scores[name] = dict(ABSENT)
-            continue
-        box = tuple(
-            slice(min(s.start for s in spans), max(s.stop for s in spans)) for spans in zip(*found, strict=True)
-        )
-        scores[name] = _score_masks(members[both[0][box]], members[both[1][box]], grid)
-    return scores
+        if found:
+            axes = zip(*found, strict=True)
+            box = tuple(slice(min(span.start for span in spans), max(span.stop for span in spans)) for spans in axes)
+            yield name, (members[both[0][box]], members[both[1][box]])
+
+
+def _dice(a: np.ndarray, b: np.ndarray) -> float:
+    return float(2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b)))
 
 
 def _score_masks(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Scores:
@@ -42,7 +57,7 @@ def _score_masks(predicted: np.ndarray, reference: np.ndarray, grid: Grid) -> Sc
         corners = grid.corners_mm()
         distance = float(np.linalg.norm(corners - corners[::-1], axis=1).max())
     return {
-        "dice": 2 * shared / (found + wanted),
+        "dice": _dice(predicted, reference),
         "iou": shared / (found + wanted - shared),
         # A miss scores 0 and is not left out, or missing a hard case would raise the mean.
         "precision": shared / found if found else 0.0,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -83,10 +83,10 @@ class TorchEngine:
     def _run(self, x: Tensor) -> list[Tensor]:
         """One pass, with the channels of each output last."""
         x = x.contiguous(memory_format=memory_format(self._device, self.plan.dim))
-        with capture_attention(self.network) if self.attention else nullcontext({}) as maps:
-            with autocast(self._device, self.dtype):
-                logits = self.network(x).movedim(1, -1).float()
-            spatial = {site: shown for site in sorted(maps) if (shown := spatial_map(maps[site])) is not None}
+        with ExitStack() as stack, autocast(self._device, self.dtype):
+            maps = stack.enter_context(capture_attention(self.network)) if self.attention else {}
+            logits = self.network(x).movedim(1, -1).float()
+        spatial = {site: shown for site in sorted(maps) if (shown := spatial_map(maps[site])) is not None}
         for site in sorted(maps):
             for name, map_ in maps[site].items():
                 if map_.kind in ("channel", "branch"):

@@ -102,6 +102,13 @@ def require_gates(model: Model) -> None:
         )
 
 
+def untrained_like(model: Model, seed: int) -> Model:
+    """The same model with new random weights. The caller's random state is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return Model(model._spec, model._spec.build_network(), next(model.network.parameters()).device)
+
+
 def read_model_input(scan: Any, plan: Plan) -> Volume:
     """Read a scan with its channels in the model's order."""
     if isinstance(scan, Mapping):

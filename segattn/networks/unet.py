@@ -72,7 +72,9 @@ class UNet(nn.Module):
             )
         )
         self.decoder = nn.ModuleList(
-            _DecoderLevel(level, style, settings, gates[level], *widths[level : level + 2], sizes[level], steps[level])
+            _DecoderLevel(
+                level, style, settings, gates[level], widths[level], widths[level + 1], sizes[level], steps[level]
+            )
             for level in range(skips)
         )
         if settings.gating_signal and self.decoder[-1].gate:
@@ -193,7 +195,10 @@ def _per_level(name: str, values: Sequence[layers.PerAxis], count: int, spatial_
 
 def _crop(x: Tensor, size: Sequence[int]) -> Tensor:
     """Drop what rounding an odd size up has added."""
-    return x if tuple(x.shape[2:]) == tuple(size) else x[(..., *(slice(length) for length in size))]
+    for axis, length in enumerate(size, start=2):
+        if x.shape[axis] != length:
+            x = x.narrow(axis, 0, length)
+    return x
 
 
 def _initialize_he(module: nn.Module) -> None:

@@ -32,7 +32,9 @@ class RandPatch(RandomizableTransform):
         self._plan, self._foreground_fraction, self._strength = plan, foreground_fraction, strength
         self._patch = np.array(plan.patch_voxels)
         self._spacing = np.array(plan.spacing_mm)[plan.axes]
-        self._offsets = torch.from_numpy(np.moveaxis(np.indices(self._patch), 0, -1) - (self._patch - 1) / 2).float()
+        self._offsets = torch.from_numpy(
+            np.moveaxis(np.indices(plan.patch_voxels), 0, -1) - (self._patch - 1) / 2
+        ).float()
 
     def __call__(self, data: CachedCase) -> dict[str, Any]:
         image, codes = data.load("image"), data.load("codes")[None]

@@ -1,13 +1,17 @@
 """The files that describe a run."""
 
+import json
 import os
 import platform
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from segattn.config import CTWindow, Plan, Settings
 from segattn.config_files import settings_yaml
 from segattn.data.survey import Survey
+from segattn.errors import InputError
+from segattn.limits import MAX_MANIFEST_BYTES, read_text
 from segattn.outputs import OutputFolder, json_text
 
 RUN_FILES = (
@@ -43,6 +47,18 @@ def describe_run(folder: OutputFolder, settings: Settings, plan: Plan, survey: S
     folder.write_text("plan.json", json_text(plan.model_dump(mode="json")))
     folder.write_text("split.json", json_text(split))
     folder.write_text("environment.json", json_text(environment))
+
+
+def trained_on(run: Path) -> set[str] | None:
+    """The content hashes of a run's training cases; None for a folder that does not record them."""
+    file = run / "split.json"
+    if not file.is_file():
+        return None
+    try:
+        split = json.loads(read_text(file, MAX_MANIFEST_BYTES))
+        return {split["content_hashes"][name] for name in split["training"]}
+    except (ValueError, KeyError, TypeError):
+        raise InputError("The run's record of its split is damaged.", "Give its model folder instead.", file) from None
 
 
 def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:

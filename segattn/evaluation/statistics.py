@@ -1,0 +1,32 @@
+"""Means with intervals, and the area under the ROC curve."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean with its 95% interval. One observation gives no interval, and the bounds are then None."""
+
+    mean: float
+    low: float | None
+    high: float | None
+
+
+def mean_interval(values: Sequence[float], *, bounds: tuple[float, float]) -> Interval:
+    """Student's t interval of the mean, cut to the range that the quantity can take."""
+    mean = float(np.mean(values))
+    if len(values) < 2:
+        return Interval(mean, None, None)
+    half = float(stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values)))
+    return Interval(mean, max(bounds[0], mean - half), min(bounds[1], mean + half))
+
+
+def auroc(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """The chance that a positive scores above a negative, with ties counting half."""
+    ordered = np.sort(negatives)
+    below, not_above = (np.searchsorted(ordered, positives, side) for side in ("left", "right"))
+    return float((below + not_above).mean() / (2 * len(ordered)))
