@@ -64,10 +64,8 @@ def curves_sheet(curves: Curves, width: float) -> Sheet:
     return sheet
 
 
-def draw_weights(
-    sheet: Sheet, left: float, top: float, width: float, title: str, weights: "ChannelWeights"
-) -> None:
-    """Each channel's mean weight, with a band of one deviation between windows. A branch has its own colour."""
+def draw_weights(sheet: Sheet, left: float, top: float, width: float, title: str, weights: "ChannelWeights") -> None:
+    """Each channel's mean weight, ± one deviation between windows, with a colour for each branch."""
     axes = place_chart(sheet, left, top, width, WEIGHTS_HEIGHT, shortened(title, int(11 * width)))
     means, deviations = np.atleast_2d(weights.mean), np.atleast_2d(weights.std)
     channels = np.arange(means.shape[1])
@@ -79,7 +77,7 @@ def draw_weights(
         if len(means) > 1:
             right = left + width - 0.15 - 0.12 * (len(means) - 1 - branch)
             sheet.write(right, top + 0.12, str(branch), color=colour, ha="right", weight="bold", size=8)
-    low, high = map_range(means, np.array([0.0, 1.0]))
+    low, high = map_range(np.append(means, (0, 1)))
     axes.set(ylim=(low - 0.04, high + 0.04), yticks=[low, (low + high) / 2, high], xlabel="Channel")
     axes.grid(axis="y", color=RULE, linewidth=0.5)
     if len(weights.labels) == len(channels):

@@ -34,7 +34,7 @@ def classes_in(cuts: Iterable[Cut], labels: LabelMap) -> list[int]:
 
 
 def draw_outlines(axes: Axes, cut: Cut, labels: LabelMap) -> None:
-    """Draw the prediction solid, and over it the reference dashed and paler. Alone, the reference is solid."""
+    """Draw the prediction solid and the reference dashed and paler. Alone, the reference is solid."""
     masks = [codes for codes in (cut.predicted, cut.reference) if codes is not None]
     traced = [list(trace(codes, labels, cut.size_mm)) for codes in masks]
     # Lines of the usual width would bury a vessel tree or a hundred organs.
@@ -55,9 +55,7 @@ def draw_outlines(axes: Axes, cut: Cut, labels: LabelMap) -> None:
         axes.add_collection(collection, autolim=False)
 
 
-def trace(
-    codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]
-) -> Iterator[tuple[int, np.ndarray]]:
+def trace(codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]) -> Iterator[tuple[int, np.ndarray]]:
     """Each class's index with each of its closed lines (points, 2), in mm from the top left corner."""
     boxes = ndimage.find_objects(codes, len(labels.classes))
     pixel_mm = np.array(size_mm) / codes.shape[::-1]

@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
+from PIL import Image
 
 from segattn.viz.ranges import Range, to_bytes
 from segattn.viz.scene import Cut
@@ -24,9 +25,8 @@ def blend(pixels: np.ndarray, values: np.ndarray, limits: Range, opacity: float)
     """A slice's pixels with a map over them, as bytes (rows, columns, 3)."""
     colours = _MAP_COLOURS.take(resized(to_bytes(values, limits), pixels.shape[:2]), axis=0)
     # Under a map a colour picture turns grey, since its own colours would be read as values.
-    grey = pixels.mean(axis=-1) if pixels.ndim == 3 else pixels
-    share = np.float32(opacity)
-    return (share * colours + ((1 - share) * grey + 0.5)[..., None]).astype(np.uint8)
+    grey = Image.fromarray(pixels).convert("L").convert("RGB")
+    return np.asarray(Image.blend(grey, Image.fromarray(colours), opacity))
 
 
 def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -36,21 +36,25 @@ def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def draw_slice(axes: Axes, cut: Cut, pixels: np.ndarray, mm_per_inch: float) -> None:
-    """Centre the pixels on black, in their true proportions. The axes count mm from the slice's top left."""
+def frame(axes: Axes, cut: Cut, mm_per_inch: float) -> Axes:
+    """Make black axes that centre a slice in its true proportions, and count mm from its top left corner."""
     width, height = cut.size_mm
-    inches = axes.bbox.size / axes.figure.dpi
-    spare_x, spare_y = (inches * mm_per_inch - cut.size_mm) / 2
+    spare_x, spare_y = (_inches(axes) * mm_per_inch - cut.size_mm) / 2
     axes.set_axis_off()
+    axes.set(xlim=(-spare_x, width + spare_x), ylim=(height + spare_y, -spare_y))
     axes.add_artist(Rectangle((0, 0), 1, 1, transform=axes.transAxes, color="black", linewidth=0, zorder=-1))
+    return axes
+
+
+def draw_pixels(axes: Axes, cut: Cut, pixels: np.ndarray) -> None:
+    width, height = cut.size_mm
     axes.imshow(
         pixels if pixels.ndim == 3 else np.dstack([pixels] * 3),
         extent=(0, width, height, 0),
         origin="upper",
         aspect="equal",
-        interpolation="nearest",
+        interpolation="antialiased",
     )
-    axes.set(xlim=(-spare_x, width + spare_x), ylim=(height + spare_y, -spare_y))
 
 
 def draw_bearings(axes: Axes, cut: Cut) -> None:
@@ -58,19 +62,15 @@ def draw_bearings(axes: Axes, cut: Cut) -> None:
     if not cut.letters:
         return
     style = {"color": "white", "path_effects": _HALO, **PLAIN}
-    inset_x, inset_y = _LETTER_INSET_INCHES * axes.figure.dpi / axes.bbox.size
+    inset_x, inset_y = _LETTER_INSET_INCHES / _inches(axes)
     for letter, (x, y, inward_x, inward_y) in zip(cut.letters, _EDGES, strict=True):
         place = (x + inward_x * inset_x, y + inward_y * inset_y)
-        axes.text(
-            *place, letter, transform=axes.transAxes, size=8, ha="center", va="center_baseline", **style
-        )
+        axes.text(*place, letter, transform=axes.transAxes, size=8, ha="center", va="center_baseline", **style)
     span_mm = np.ptp(axes.get_xlim())
     decade = 10.0 ** math.floor(math.log10(span_mm / 4))
     length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= span_mm / 4 * 1.001)
     ends = inset_x + np.array([0, length_mm / span_mm])
-    axes.plot(
-        ends, [0.7 * inset_y] * 2, transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO
-    )
+    axes.plot(ends, [0.7 * inset_y] * 2, transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO)
     axes.text(inset_x, 1.2 * inset_y, f"{length_mm:g} mm", transform=axes.transAxes, size=6.5, **style)
 
 
@@ -83,3 +83,7 @@ def draw_scale(sheet: Sheet, left: float, top: float, width: float, limits: Rang
     style = {"size": 8, "color": FAINT_INK, "va": "center_baseline"}
     sheet.write(left + room - 0.05, top, f"{limits[0]:g}", ha="right", **style)
     sheet.write(left + width - room + 0.05, top, f"{limits[1]:g}", **style)
+
+
+def _inches(axes: Axes) -> np.ndarray:
+    return np.array(axes.bbox.size) / axes.figure.dpi

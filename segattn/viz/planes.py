@@ -28,7 +28,7 @@ class Plane:
     def cut(self, array: np.ndarray, index: int) -> np.ndarray:
         """A view (..., rows, columns) of a canonical array (..., x, y, z), starting at the top left."""
         plane = np.moveaxis(array, [self.normal - 3, self.down - 3, self.across - 3], [0, -2, -1])[index]
-        # Canonical axes point right, anterior and superior, and each of these is shown at the left or the top.
+        # Canonical axes point right, anterior and superior, which are shown at the left or the top.
         return plane[..., ::-1, ::-1]
 
     def locate(self, position: Shape, shape: Shape) -> tuple[float, float]:

@@ -6,16 +6,16 @@ import numpy as np
 
 Range = tuple[float, float]
 
-_SAMPLES = 100_000
+_SCAN_SAMPLES, _MAP_SAMPLES = 100_000, 2_000_000
 _AIR_HU = -1000.0
 _SOFT_TISSUE_HU = (-160.0, 240.0)
 
 
-def sample(array: np.ndarray) -> np.ndarray:
-    """A regular sample of the voxels, flat."""
+def sample(array: np.ndarray, count: int) -> np.ndarray:
+    """A view of about `count` voxels, regularly spaced."""
     axes = max(1, sum(size > 3 for size in array.shape))
-    step = max(1, round((array.size / _SAMPLES) ** (1 / axes)))
-    return array[tuple(slice(None, None, step if size > 3 else 1) for size in array.shape)].ravel()
+    step = max(1, round((array.size / count) ** (1 / axes)))
+    return array[tuple(slice(None, None, step if size > 3 else 1) for size in array.shape)]
 
 
 def intensity_ranges(scan: np.ndarray, structure: np.ndarray) -> tuple[Range, Range]:
@@ -25,7 +25,7 @@ def intensity_ranges(scan: np.ndarray, structure: np.ndarray) -> tuple[Range, Ra
         scan: The voxels of one channel, or of a colour picture.
         structure: Intensities that the window should tell apart, in any shape. It may be empty.
     """
-    values = sample(scan).astype(np.float64)
+    values = sample(scan, _SCAN_SAMPLES).astype(np.float64)
     finite = np.isfinite(values)
     values[~finite] = values[finite].min(initial=0)
     if _is_ct(values):
@@ -42,13 +42,14 @@ def intensity_ranges(scan: np.ndarray, structure: np.ndarray) -> tuple[Range, Ra
     return (float(low), float(high)), (float(min(low, values.min())), float(max(high, values.max())))
 
 
-def map_range(*parts: np.ndarray) -> Range:
-    """The range of a map's values, widened to whole tenths so that a flat map is not stretched into a pattern."""
-    values = np.concatenate([part[np.isfinite(part)] for part in parts])
-    if not values.size:
+def map_range(values: np.ndarray) -> Range:
+    """The values' range, widened to whole tenths so that a flat map is not stretched into a pattern."""
+    values = sample(values, _MAP_SAMPLES)
+    least, most = float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
+    if not math.isfinite(most - least):
         return 0.0, 1.0
     # The slack keeps rounding errors at 0 and 1 from adding a tenth.
-    low, high = math.floor(float(values.min()) * 10 + 0.01), math.ceil(float(values.max()) * 10 - 0.01)
+    low, high = math.floor(least * 10 + 0.01), math.ceil(most * 10 - 0.01)
     if low == high:
         low, high = (0, 1) if low == 0 else (low - 1, high + (high != 10))
     return low / 10, high / 10

@@ -57,9 +57,7 @@ def run_report(
 
 def _section(section: ScoredCases) -> dict[str, Any]:
     dice = {case: mean_scores(scores.values())["dice"] for case, scores in section.evaluation.cases.items()}
-    ranked = sorted(
-        (case for case in section.snapshots if dice[case] is not None), key=lambda c: -(dice[c] or 0)
-    )
+    ranked = sorted((case for case in section.snapshots if dice[case] is not None), key=lambda c: -(dice[c] or 0))
     shots = {case: section.snapshots[case] for case in ranked}
     return {
         "heading": section.heading,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _THICK_SLICES = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """One slice, ready to draw. Each array starts at the top left and covers the whole slice, at any resolution.
+    """One slice, ready to draw. Each array covers all of it from the top left, at any resolution.
 
     Attributes:
         title: The plane's name; empty where the file does not say how the scan lies.
@@ -73,7 +74,7 @@ class Scene:
             orientation,
             prediction._label_map,
             orientation.apply(prediction.labels.array[0]),
-            reference and orientation.apply(_on_grid(reference, scan)),
+            orientation.apply(_on_grid(reference, scan)) if reference else None,
             {site: orientation.apply(map_.array) for site, map_ in prediction.attention.items()},
             prediction.channel_weights,
         )
@@ -88,7 +89,7 @@ class Scene:
             scene = cls.of_prediction(subject, mask)
             if mask and (unknown := sorted(found.known_values - scene.labels.known_values)):
                 warn(
-                    f"The reference holds values that the model does not know, which are not drawn: {unknown}.",
+                    f"The reference's values {unknown} are no labels of the model, and are not drawn.",
                     "View the bare scan with the reference to see them.",
                     mask.path,
                 )
@@ -96,7 +97,7 @@ class Scene:
         scan = read_volume(subject)
         orientation = Orientation.of(scan.affine)
         return cls(
-            scan.canonical(), orientation, found, None, mask and orientation.apply(_on_grid(mask, scan))
+            scan.canonical(), orientation, found, None, orientation.apply(_on_grid(mask, scan)) if mask else None
         )
 
     @property
@@ -132,6 +133,9 @@ class Scene:
 
         return sorted({*self.maps, *self.weights}, key=rank)
 
+    def heads(self, site: str | None) -> int:
+        return len(self.maps[site]) if site and site in self.maps else 1
+
     def focus(self) -> Shape:
         """A labelled voxel in the sharpest plane's most labelled slice; the centre if nothing is labelled."""
         plane, position = self.sharpest_plane, [size // 2 for size in self.shape]
@@ -139,10 +143,10 @@ class Scene:
         background = self.labels.background + self.labels.ignore
 
         def labelled(index: int) -> np.ndarray:
-            cuts = (np.moveaxis(mask, plane.normal, 0)[index] for mask in masks)
-            return sum(
-                (np.logical_and.reduce([cut != value for value in background]) for cut in cuts), np.uint8(0)
-            )
+            """How many of the masks label each voxel of a slice."""
+            cuts = [np.moveaxis(mask, plane.normal, 0)[index] for mask in masks]
+            inside = [reduce(np.logical_and, (cut != value for value in background)) for cut in cuts]
+            return reduce(np.add, inside, np.zeros((), np.uint8))
 
         areas = [labelled(index).sum() for index in range(self.shape[plane.normal])]
         if any(areas):
@@ -159,10 +163,10 @@ class Scene:
             full = (0.0, float(max(255, self.scan.array.max())))
             return full, full
         plane, voxels = self.sharpest_plane, self.scan.array[channel]
-        masks = (self._codes(mask, plane, position) for mask in (self.reference, self.predicted))
-        inside = next(
-            (self.labels.membership.any(axis=1)[codes] for codes in masks if codes is not None), False
-        )
+        codes = self._codes(self.predicted if self.reference is None else self.reference, plane, position)
+        if codes is None:
+            return intensity_ranges(voxels, np.empty(0))
+        inside = (codes != 0) & (codes != self.labels.ignore_code)
         return intensity_ranges(voxels, plane.cut(voxels, position[plane.normal])[inside])
 
     def cut(self, plane: Plane, position: Shape, channel: int | None, window: Range) -> Cut:

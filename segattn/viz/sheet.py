@@ -15,11 +15,13 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 class Sheet(Figure):
-    """Matplotlib's layout engines draw everything twice, which neither a slider nor a time budget can spare."""
+    """Matplotlib's layout engines draw everything twice, which is too slow for a slider."""
 
     @classmethod
     def of_size(cls, width: float, height: float, dpi: int = 150) -> "Sheet":
-        return cls(figsize=(width, height), dpi=dpi, facecolor="white", layout="none")
+        sheet = cls(figsize=(width, height), dpi=dpi, facecolor="white")
+        sheet.set_layout_engine("none")
+        return sheet
 
     def place(self, left: float, top: float, width: float, height: float) -> Axes:
         across, down = self.get_size_inches()
@@ -27,7 +29,7 @@ class Sheet(Figure):
 
     def write(self, left: float, top: float, text: str, **style: Any) -> Text:
         across, down = self.get_size_inches()
-        style = {"size": 9, "color": INK, "va": "center"} | style
+        style = {"size": 9, "color": INK, "va": "center", **style}
         return self.text(left / across, 1 - top / down, text, **style, **PLAIN)
 
     def png(self) -> bytes:

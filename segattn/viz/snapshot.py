@@ -11,7 +11,7 @@ from segattn.geometry import Volume
 from segattn.labels import LabelMap
 from segattn.viz.charts import WEIGHTS_HEIGHT, draw_weights
 from segattn.viz.outlines import draw_outlines
-from segattn.viz.panels import OPACITY, blend, draw_bearings, draw_scale, draw_slice, resized
+from segattn.viz.panels import OPACITY, blend, draw_bearings, draw_pixels, draw_scale, frame, resized
 from segattn.viz.ranges import map_range
 from segattn.viz.scene import Cut, Scene
 from segattn.viz.sheet import Sheet, shortened
@@ -59,9 +59,7 @@ def snapshot(prediction: "Prediction", reference: Volume) -> Snapshot:
         title = site if len(heads) == 1 else f"{site}, head 0 of {len(heads)}"
         maps[title] = _shrunk(heads[0], _MAX_MAP_PIXELS).astype(np.float16)
     charts = [
-        (f"{site}: {name}", weights)
-        for site in scene.sites
-        for name, weights in scene.weights.get(site, {}).items()
+        (f"{site}: {name}", weights) for site in scene.sites for name, weights in scene.weights.get(site, {}).items()
     ]
     excess = {"spatial maps": (_MAX_MAPS, len(sites)), "sets of weights": (_MAX_CHARTS, len(charts))}
     omitted = tuple(f"{shown} of {total} {what}" for what, (shown, total) in excess.items() if total > shown)
@@ -79,15 +77,15 @@ def snapshot_sheet(shot: Snapshot, width: float, dpi: int = 150) -> Sheet:
     sheet = Sheet.of_size(width, charts_top + WEIGHTS_HEIGHT * bool(shot.weights), dpi)
 
     sheet.write(0.01, _TITLE / 2, cut.title)
-    axes = sheet.place(0, _TITLE, each, height)
-    draw_slice(axes, cut, cut.pixels, mm_per_inch)
+    axes = frame(sheet.place(0, _TITLE, each, height), cut, mm_per_inch)
+    draw_pixels(axes, cut, cut.pixels)
     draw_outlines(axes, cut, shot.labels)
     draw_bearings(axes, cut)
     for column, (title, values) in enumerate(shot.maps.items(), start=1):
         left, limits = column * (each + _GAP), map_range(values)
         sheet.write(left, _TITLE / 2, shortened(title, int(13 * each)))
-        axes = sheet.place(left, _TITLE, each, height)
-        draw_slice(axes, cut, blend(cut.pixels, values, limits, OPACITY), mm_per_inch)
+        axes = frame(sheet.place(left, _TITLE, each, height), cut, mm_per_inch)
+        draw_pixels(axes, cut, blend(cut.pixels, values, limits, OPACITY))
         draw_outlines(axes, replace(cut, predicted=None), shot.labels)
         draw_scale(sheet, left, _TITLE + height + _SCALE / 2, each, limits)
     for column, (title, weights) in enumerate(shot.weights.items()):
