@@ -86,7 +86,7 @@ class Orientation:
         return Grid(tuple(grid.shape[axis] for axis in self.axes), grid.affine @ to_stored)
 
     def _flip(self, array: np.ndarray) -> np.ndarray:
-        return np.flip(array, [axis - 3 for axis, flip in enumerate(self.flips) if flip])
+        return np.flip(array, tuple(axis - 3 for axis, flip in enumerate(self.flips) if flip))
 
 
 @dataclass(frozen=True, eq=False)

@@ -88,9 +88,9 @@ def _one_series(headers: dict[Path, Attributes], source: Path) -> dict[Path, Att
             "Put each in a folder of its own.",
             source,
         )
-    slice_class = images[chosen[0]].get("MediaStorageSOPClassUID")
+    classes = (images[chosen[0]].get("MediaStorageSOPClassUID"), None)
     for file in sorted(headers.keys() - set(chosen)):
-        if "PixelData" not in headers[file] and headers[file].get("MediaStorageSOPClassUID") == slice_class:
+        if "PixelData" not in headers[file] and headers[file].get("MediaStorageSOPClassUID") in classes:
             raise InputError("The slice is truncated: it has no pixels.", COPY_AGAIN, file)
         kind = headers[file].get("Modality", "DICOM")
         warn(
@@ -109,6 +109,8 @@ def _is_placed(header: Attributes) -> bool:
 def _slices_of(file: Path, header: Attributes) -> list[Slice]:
     if "MOSAIC" in header.get("ImageType", ""):
         raise InputError("This is a Siemens mosaic, with many slices tiled in one picture.", _CONVERT, file)
+    if not {"Rows", "Columns"} <= header.keys():
+        raise InputError("The slice is damaged: it does not give its size.", COPY_AGAIN, file)
     frames = header.get("Frames") or [{}]
     if len(frames) != int(header.get("NumberOfFrames", 1)):
         raise InputError("The file has several frames, and does not say where each lies.", _CONVERT, file)

@@ -12,7 +12,7 @@ from segattn.limits import MAX_CLASSES
 
 _WHOLE = 1e-3
 # Up to this many values are labels however they lie. More must form regions, or they are grey levels.
-_FEW_IN_SLICE, _FEW_IN_VOLUME = 16, 128
+_FEW_IN_SLICE, _FEW_IN_VOLUME = 16, 48
 _SLAB_VOXELS = 1 << 22
 _SWAPPED = "Check that images and labels are not swapped."
 
@@ -40,7 +40,7 @@ def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
     few = _FEW_IN_SLICE if 1 in array.shape[1:] else _FEW_IN_VOLUME
     if array.dtype.kind in "iu" and int(array.max()) - int(array.min()) < few:
         return array
-    values = _distinct(array)
+    values = _distinct(array).astype(float)
     if not np.isfinite(values).all():
         raise InputError("The mask holds NaN or infinite values.", "Set them to 0, or to a label.", file)
     whole = np.unique(np.rint(values))
@@ -49,7 +49,7 @@ def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
         np.count_nonzero(whole) > MAX_CLASSES
         or np.abs(whole).max() > np.iinfo(np.uint32).max
         or (drift.max() > _WHOLE and len(whole) < len(values))
-        or (len(whole) > few and _is_speckled(array, values))
+        or (len(whole) > few and _is_speckled(array, few))
     ):
         raise _not_labels(array, values, file)
     if array.dtype.kind in "iu":
@@ -72,33 +72,42 @@ def _distinct(array: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate([flat[:1], *(np.unique(s[1:][s[1:] != s[:-1]]) for s in slabs)]))
 
 
-def _is_speckled(array: np.ndarray, values: np.ndarray) -> bool:
-    """Whether most values are scattered: along no axis do half of their voxels repeat in the next one."""
-
-    def count(voxels: np.ndarray) -> np.ndarray:
-        found, counts = np.unique(voxels, return_counts=True)
-        return np.bincount(np.searchsorted(values, found), counts, len(values))
-
-    totals = count(array)
-    # Values that occur once each, such as landmarks, show no texture to judge by.
-    if np.median(totals) == 1:
+def _is_speckled(array: np.ndarray, few: int) -> bool:
+    """Whether many values are scattered: along no axis do half of their voxels repeat in the next one."""
+    # A block around the highest value shows the texture, at a cost that does not grow with the scan.
+    centre = np.unravel_index(array.T.argmax(), array.T.shape)[::-1]
+    reach = 512 if 1 in array.shape[1:] else 48
+    block = array[tuple(slice(max(index - reach, 0), index + reach) for index in centre)]
+    values, codes, totals = np.unique(np.rint(block), return_inverse=True, return_counts=True)
+    # Values that occur once each, such as landmarks, have no texture to judge by.
+    if len(values) <= few or np.median(totals) == 1:
         return False
-    lines = (np.moveaxis(array, axis, 0) for axis in (1, 2, 3))
-    repeats = np.max([count(line[1:][line[1:] == line[:-1]]) for line in lines], axis=0)
-    return bool(np.mean(repeats < totals / 2) > 0.75)
+    lines = (np.moveaxis(codes.reshape(block.shape), axis, 0) for axis in (1, 2, 3))
+    repeats = [np.bincount(line[1:][line[1:] == line[:-1]], minlength=len(values)) for line in lines]
+    return bool(np.mean(np.max(repeats, axis=0) < totals / 2) > 0.75)
 
 
 def _not_labels(array: np.ndarray, values: np.ndarray, file: Location) -> InputError:
     found = f"The mask holds {len(values):,} distinct values from {values[0]:.4g} to {values[-1]:.4g}"
     if len(values) > MAX_CLASSES and np.array_equal(values, np.rint(values)):
         found += f", past the limit of {MAX_CLASSES:,} labels"
-    # Blending leaves the background and the insides of labels as plateaus. An image has at most a background.
-    counts = np.sort(np.unique(array, return_counts=True)[1])[::-1]
-    fractions = values[0] >= 0 and values[-1] <= 1 + _WHOLE
-    if counts[0] > array.size / 4 and (fractions or counts[1:4].sum() > 0.15 * counts[1:].sum()):
+    if _is_blended(array, values):
         return InputError(
             f"{found}: it resembles an interpolated or anti-aliased mask.",
             "Resample masks by nearest neighbour, or threshold this one.",
             file,
         )
     return InputError(f"{found}: it resembles an image.", _SWAPPED, file)
+
+
+def _is_blended(array: np.ndarray, values: np.ndarray) -> bool:
+    """Blending leaves the insides of labels as plateaus. An image has at most a plain background."""
+    foreground = array[(array >= 0.5) | (array <= -0.5)]
+    if foreground.size > 0.75 * array.size:
+        return False
+    if values[0] >= 0 and values[-1] <= 1 + _WHOLE:
+        return bool(np.mean(array < 0.05) > 0.25)
+    if np.array_equal(values, np.rint(values)):
+        counts = np.sort(np.unique(foreground, return_counts=True)[1])
+        return bool(counts[-3:].sum() > 0.15 * foreground.size)
+    return bool(np.count_nonzero(np.abs(foreground - np.rint(foreground)) < 0.05) > 0.25 * foreground.size)

@@ -112,8 +112,8 @@ def _compare_forms(sform: Grid, qform: Grid, file: Location) -> None:
     if np.abs(sform.affine - qform.affine).max() < 1e-5:
         return
     apart_mm = np.linalg.norm(sform.corners_mm() - qform.corners_mm(), axis=1).max()
-    # Near a half turn, a single-precision quaternion is only good to about a thousandth of a radian.
-    if not apart_mm > 1e-3 * np.linalg.norm(sform.spacing_mm * sform.shape):
+    # Near a half turn, a single-precision quaternion is only good to a thousandth or two of a radian.
+    if not apart_mm > 2e-3 * np.linalg.norm(sform.spacing_mm * sform.shape):
         return
     if np.linalg.det(sform.affine) * np.linalg.det(qform.affine) < 0:
         raise InputError(

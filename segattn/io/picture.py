@@ -24,7 +24,8 @@ def read(path: Path, *, labels: bool = False) -> Volume:
         with Image.open(path, formats=_FORMATS) as image:
             require_voxels((*image.size, len(image.getbands())), path)
             image.verify()
-        with Image.open(path, formats=_FORMATS) as image:
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles it if it asks to be turned.
+        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
             lossy = image.format in _LOSSY
             if not lossy and getattr(image, "n_frames", 1) > 1:
                 raise InputError(
