@@ -40,9 +40,7 @@ def register_gate(name: str, gate: type["Gate"]) -> None:
 def gate_class(name: str) -> type["Gate"]:
     if name in _BUILT_IN:
         module = import_module(f"{__name__}.{name}")
-        return next(
-            cls for cls in vars(module).values() if _is_gate(cls) and cls.__module__ == module.__name__
-        )
+        return next(cls for cls in vars(module).values() if _is_gate(cls) and cls.__module__ == module.__name__)
     if name in _registered:
         return _registered[name]
     for entry_point in entry_points(group=ENTRY_POINT_GROUP, name=name):
@@ -83,9 +81,7 @@ def describe_gates() -> list[dict[str, Any]]:
         except InputError as error:
             warn(error.problem.cause, error.problem.remedy)
         else:
-            descriptions.append(
-                {"name": name, "paper": gate.paper, "attends_to": gate.attends_to, "options": options}
-            )
+            descriptions.append({"name": name, "paper": gate.paper, "attends_to": gate.attends_to, "options": options})
     return descriptions
 
 

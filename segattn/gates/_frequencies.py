@@ -43,8 +43,7 @@ def select_frequencies(selection: str | Sequence[Sequence[int]], spatial_dims: i
 def _named_selections(spatial_dims: int) -> dict[str, list[Frequency]]:
     if spatial_dims == 2:
         rankings = {
-            name: [tuple(map(int, digits)) for digits in ranking.split()]
-            for name, ranking in _PUBLISHED_2D.items()
+            name: [tuple(map(int, digits)) for digits in ranking.split()] for name, ranking in _PUBLISHED_2D.items()
         }
     else:
         rankings = {"low": all_frequencies(spatial_dims)}

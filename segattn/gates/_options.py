@@ -25,9 +25,7 @@ def declared(gate: type) -> dict[str, inspect.Parameter]:
         signature = inspect.signature(gate, eval_str=True)
     except NameError:  # An annotation names what only a type checker imports.
         signature = inspect.signature(gate)
-    return {
-        name: option for name, option in signature.parameters.items() if option.kind is option.KEYWORD_ONLY
-    }
+    return {name: option for name, option in signature.parameters.items() if option.kind is option.KEYWORD_ONLY}
 
 
 def validated(name: str, gate: type, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -95,9 +95,7 @@ class AttentionGate(Gate):
 
     def _projection(self, in_channels: int) -> nn.Sequential:
         dims, channels = self.features.spatial_dims, self.features.channels
-        return nn.Sequential(
-            layers.conv(dims, in_channels, channels), layers.norm(self.features.norm, dims, channels)
-        )
+        return nn.Sequential(layers.conv(dims, in_channels, channels), layers.norm(self.features.norm, dims, channels))
 
     def _fill_one_stride(self, x: Tensor) -> Tensor:
         missing = [max(0, step - size) for step, size in zip(self.features.stride, x.shape[2:], strict=True)]

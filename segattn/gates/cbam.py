@@ -54,9 +54,7 @@ class ConvolutionalBlockAttention(Gate):
         if isinstance(kernel_size, int):
             kernel_size = [kernel_size if size > 1 else 1 for size in features.kernel]
         self.mlp = bottleneck(features.channels, hidden_width(features.channels, reduction, min_hidden))
-        self.conv = layers.conv(
-            dims, 2, 1, for_each_axis(kernel_size, dims, "kernel_size", "cbam"), bias=False
-        )
+        self.conv = layers.conv(dims, 2, 1, for_each_axis(kernel_size, dims, "kernel_size", "cbam"), bias=False)
         self.norm = layers.norm(features.norm, dims, 1)
         if isinstance(self.norm, nn.BatchNorm2d | nn.BatchNorm3d):
             self.norm.momentum = momentum

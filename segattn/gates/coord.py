@@ -34,9 +34,7 @@ class CoordinateAttention(Gate):
     paper = "Hou et al. 2021, arXiv:2103.02907"
     attends_to = "channels along each axis"
 
-    def __init__(
-        self, features: Features, *, reduction: PositiveInt = 32, min_hidden: PositiveInt = 8
-    ) -> None:
+    def __init__(self, features: Features, *, reduction: PositiveInt = 32, min_hidden: PositiveInt = 8) -> None:
         super().__init__(features)
         channels = features.channels
         hidden = max(min_hidden, channels // reduction)

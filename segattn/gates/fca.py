@@ -60,9 +60,7 @@ class FrequencyChannelAttention(Gate):
         self.frequencies = [chosen[channel * len(chosen) // channels] for channel in range(channels)]
         self.labels = tuple(str(frequency) for frequency in self.frequencies)
         for axis, cells in enumerate(for_each_axis(grid, dims, "grid", "fca")):
-            basis = _dct_basis(
-                cells, [frequency[axis] * (cells // BASE_GRID) for frequency in self.frequencies]
-            )
+            basis = _dct_basis(cells, [frequency[axis] * (cells // BASE_GRID) for frequency in self.frequencies])
             basis /= math.sqrt(cells) if scale == "mean" else 1
             self.register_buffer(f"basis{axis}", basis, persistent=False)
         self.mlp = bottleneck(channels, hidden_width(channels, reduction, min_hidden), bias=False)

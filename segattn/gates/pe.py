@@ -30,9 +30,7 @@ class ProjectExcite(Gate):
     paper = "Rickmann et al. 2019, arXiv:1906.04649"
     attends_to = "channels and positions, from axis profiles"
 
-    def __init__(
-        self, features: Features, *, reduction: PositiveInt = 2, min_hidden: PositiveInt = 8
-    ) -> None:
+    def __init__(self, features: Features, *, reduction: PositiveInt = 2, min_hidden: PositiveInt = 8) -> None:
         super().__init__(features)
         hidden = hidden_width(features.channels, reduction, min_hidden)
         self.reduce = nn.Linear(features.channels, hidden)
