@@ -10,7 +10,7 @@ from segattn.viz.charts import WEIGHTS_HEIGHT, draw_weights
 from segattn.viz.choices import Choices
 from segattn.viz.legend import draw_legend, legend_grid
 from segattn.viz.outlines import draw_outlines
-from segattn.viz.panels import blend, draw_bearings, draw_pixels, draw_scale, frame
+from segattn.viz.panels import blend, draw_letters, draw_pixels, draw_ruler, draw_scale, frame
 from segattn.viz.ranges import map_range
 from segattn.viz.scene import Cut, Scene
 from segattn.viz.sheet import Sheet
@@ -42,9 +42,10 @@ class Board:
         self._panels, left = [], (width - used) / 2
         for cut, each in zip(cuts, widths, strict=True):
             self._panels.append(frame(sheet.place(left, top, each, height), cut, self._mm_per_inch))
-            draw_bearings(self._panels[-1], cut)
+            draw_letters(self._panels[-1], cut)
             sheet.write(left + 0.01, _TITLE / 2, cut.title)
             left += each + _GAP
+        draw_ruler(self._panels[0], cuts[0])
         self._map = scene.maps[site][choices.head] if mapped and choices.opacity else None
         if self._map is not None:
             # One scale for the whole map, so that slices can be compared.

@@ -13,7 +13,10 @@ from segattn.labels import LabelMap
 from segattn.viz.scene import Cut
 
 # The first ones are those that the maps' colour scale lacks.
-_COLOURS = ("#00d5ff", "#5dee4a", "#ff6ec7", "#ffd92f", "#6f8dff", "#ff8a3d", "#21c7a0", "#c58cff", "#ff5555")
+_COLOURS = (
+    *("#00d5ff", "#5dee4a", "#ff6ec7", "#ffd92f", "#6f8dff", "#ff8a3d", "#21c7a0", "#c58cff", "#ff4040"),
+    *("#2b8cbe", "#2f9e2f", "#d11f8f", "#b0a018", "#a9c6ff", "#b5651d", "#a5f0cf", "#8a4fe0", "#ffb3a7"),
+)
 DASHES = (0, (2.5, 2))
 _WIDTH = 1.2
 _FINE_FROM_POINTS = 6000

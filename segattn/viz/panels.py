@@ -16,9 +16,10 @@ from segattn.viz.sheet import FAINT_INK, PLAIN, Sheet
 OPACITY = 0.6
 _MAP_COLOURS = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
 _HALO = [withStroke(linewidth=1.8, foreground="black")]
+_MARK = {"color": "white", "path_effects": _HALO, **PLAIN}
 # Left, right, top and bottom, in the order of a plane's letters.
 _EDGES = ((0, 0.5, 1, 0), (1, 0.5, -1, 0), (0.5, 1, 0, -1), (0.5, 0, 0, 1))
-_LETTER_INSET_INCHES = 0.1
+_INSET_INCHES = 0.1
 
 
 def blend(pixels: np.ndarray, values: np.ndarray, limits: Range, opacity: float) -> np.ndarray:
@@ -57,21 +58,23 @@ def draw_pixels(axes: Axes, cut: Cut, pixels: np.ndarray) -> None:
     )
 
 
-def draw_bearings(axes: Axes, cut: Cut) -> None:
-    """Add the orientation letters and a ruler, where the file has a geometry to vouch for them."""
+def draw_letters(axes: Axes, cut: Cut) -> None:
+    inset_x, inset_y = _INSET_INCHES / _inches(axes)
+    for letter, (x, y, inward_x, inward_y) in zip(cut.letters, _EDGES, strict=False):
+        place = (x + inward_x * inset_x, y + inward_y * inset_y)
+        axes.text(*place, letter, transform=axes.transAxes, size=8, ha="center", va="center_baseline", **_MARK)
+
+
+def draw_ruler(axes: Axes, cut: Cut) -> None:
+    """Draw a round length, unless the file has no geometry to vouch for it."""
     if not cut.letters:
         return
-    style = {"color": "white", "path_effects": _HALO, **PLAIN}
-    inset_x, inset_y = _LETTER_INSET_INCHES / _inches(axes)
-    for letter, (x, y, inward_x, inward_y) in zip(cut.letters, _EDGES, strict=True):
-        place = (x + inward_x * inset_x, y + inward_y * inset_y)
-        axes.text(*place, letter, transform=axes.transAxes, size=8, ha="center", va="center_baseline", **style)
-    span_mm = np.ptp(axes.get_xlim())
+    (inset_x, inset_y), span_mm = _INSET_INCHES / _inches(axes), np.ptp(axes.get_xlim())
     decade = 10.0 ** math.floor(math.log10(span_mm / 4))
     length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= span_mm / 4 * 1.001)
-    ends = inset_x + np.array([0, length_mm / span_mm])
-    axes.plot(ends, [0.7 * inset_y] * 2, transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO)
-    axes.text(inset_x, 1.2 * inset_y, f"{length_mm:g} mm", transform=axes.transAxes, size=6.5, **style)
+    ends, height = [inset_x, inset_x + length_mm / span_mm], [0.7 * inset_y] * 2
+    axes.plot(ends, height, transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO)
+    axes.text(inset_x, 1.2 * inset_y, f"{length_mm:g} mm", transform=axes.transAxes, size=6.5, **_MARK)
 
 
 def draw_scale(sheet: Sheet, left: float, top: float, width: float, limits: Range) -> None:

@@ -28,15 +28,19 @@ def intensity_ranges(scan: np.ndarray, structure: np.ndarray) -> tuple[Range, Ra
     values = sample(scan, _SCAN_SAMPLES).astype(np.float64)
     finite = np.isfinite(values)
     values[~finite] = values[finite].min(initial=0)
+    structure = structure[np.isfinite(structure)].astype(np.float64)
     if _is_ct(values):
         values, (low, high) = values.clip(min=_AIR_HU), _SOFT_TISSUE_HU
+        # A rib or a corner of lung among the organs is no reason to give up their contrast.
+        widen = structure.size and not low < np.median(structure) < high
     else:
         # The background is left out, or the brightness would depend on how wide the margin is.
         body = values[values > values.min()]
         low, high = np.percentile(values, 0.5), np.percentile(body if body.size else values, 99.5)
-    structure = structure[np.isfinite(structure)].astype(np.float64).clip(min=values.min())
-    if structure.size:
-        low, high = min(low, np.percentile(structure, 10)), max(high, np.percentile(structure, 90))
+        widen = structure.size
+    if widen:
+        darkest, brightest = np.percentile(structure.clip(min=values.min()), (2, 98))
+        low, high = min(low, darkest), max(high, brightest)
     if high <= low:
         high = low + max(1, abs(low))
     return (float(low), float(high)), (float(min(low, values.min())), float(max(high, values.max())))

@@ -11,7 +11,7 @@ from segattn.geometry import Volume
 from segattn.labels import LabelMap
 from segattn.viz.charts import WEIGHTS_HEIGHT, draw_weights
 from segattn.viz.outlines import draw_outlines
-from segattn.viz.panels import OPACITY, blend, draw_bearings, draw_pixels, draw_scale, frame, resized
+from segattn.viz.panels import blend, draw_letters, draw_pixels, draw_ruler, draw_scale, frame, resized
 from segattn.viz.ranges import map_range
 from segattn.viz.scene import Cut, Scene
 from segattn.viz.sheet import Sheet, shortened
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _MAX_MAPS, _MAX_CHARTS = 5, 4
 _MAX_PIXELS, _MAX_MAP_PIXELS = 512, 256
+# The scan has a panel of its own, so a map may nearly cover it and keep the colours of its scale.
+_OPACITY = 0.8
 _GAP, _TITLE, _SCALE, _MAX_PANEL_HEIGHT = 0.06, 0.26, 0.26, 3.0
 
 
@@ -80,13 +82,14 @@ def snapshot_sheet(shot: Snapshot, width: float, dpi: int = 150) -> Sheet:
     axes = frame(sheet.place(0, _TITLE, each, height), cut, mm_per_inch)
     draw_pixels(axes, cut, cut.pixels)
     draw_outlines(axes, cut, shot.labels)
-    draw_bearings(axes, cut)
+    draw_letters(axes, cut)
+    draw_ruler(axes, cut)
     for column, (title, values) in enumerate(shot.maps.items(), start=1):
         left, limits = column * (each + _GAP), map_range(values)
         sheet.write(left, _TITLE / 2, shortened(title, int(13 * each)))
         axes = frame(sheet.place(left, _TITLE, each, height), cut, mm_per_inch)
-        draw_pixels(axes, cut, blend(cut.pixels, values, limits, OPACITY))
-        draw_outlines(axes, replace(cut, predicted=None), shot.labels)
+        draw_pixels(axes, cut, blend(cut.pixels, values, limits, _OPACITY))
+        draw_outlines(axes, cut, shot.labels)
         draw_scale(sheet, left, _TITLE + height + _SCALE / 2, each, limits)
     for column, (title, weights) in enumerate(shot.weights.items()):
         each = width / max(3, len(shot.weights))

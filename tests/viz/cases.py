@@ -1,5 +1,7 @@
 """Predictions with known content, made without a network."""
 
+import re
+from html import unescape
 from itertools import permutations, product
 
 import numpy as np
@@ -60,3 +62,7 @@ def scored(shifts, *, heading="Validation cases", labels=LESION, sites=("skip0",
         scores[name] = score_case(mask.array[0], reference.array[0], scan.grid, labels)
         snapshots[name] = snapshot(prediction, reference)
     return ScoredCases(heading, summarize(scores, labels.names), snapshots)
+
+
+def words(html):
+    return " ".join(unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", html, flags=re.DOTALL)).split())

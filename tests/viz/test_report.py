@@ -1,7 +1,6 @@
 import gc
 import re
 import weakref
-from html import unescape
 
 import numpy as np
 import pytest
@@ -12,17 +11,13 @@ from segattn.evaluation.summary import summarize
 from segattn.labels import LabelMap
 from segattn.viz.charts import curves_sheet
 from segattn.viz.report import ScoredCases, run_report, snapshot
-from tests.viz.cases import ORIENTATIONS, channel_weights, one_sided, prediction_of, scored, stored_as
+from tests.viz.cases import ORIENTATIONS, channel_weights, one_sided, prediction_of, scored, stored_as, words
 
 ROW = {"step": 1, "seconds": 1, "learning_rate": 0.1, "train_loss": 0.9, "val_loss": None, "val_dice": None}
 
 
 def report(*sections, **options):
     return run_report(**{"title": "run", "facts": {}, "plan": [], "curves": [ROW], **options}, sections=sections)
-
-
-def words(html):
-    return " ".join(unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", html, flags=re.DOTALL)).split())
 
 
 @pytest.mark.parametrize(
