@@ -31,9 +31,7 @@ def conv(
 ) -> nn.Conv2d | nn.Conv3d:
     """A convolution that pads odd kernels to keep the size, and leaves even ones unpadded."""
     kernels, dilations = per_axis(kernel, spatial_dims), per_axis(dilation, spatial_dims)
-    padding = tuple(
-        step * (size // 2) if size % 2 else 0 for size, step in zip(kernels, dilations, strict=True)
-    )
+    padding = tuple(step * (size // 2) if size % 2 else 0 for size, step in zip(kernels, dilations, strict=True))
     layer = getattr(nn, f"Conv{spatial_dims}d")
     return layer(in_channels, out_channels, kernels, stride, padding, dilations, groups, bias)
 
@@ -42,9 +40,9 @@ def transposed_conv(spatial_dims: int, in_channels: int, out_channels: int, stri
     return getattr(nn, f"ConvTranspose{spatial_dims}d")(in_channels, out_channels, stride, stride)
 
 
-def pool(kind: str, spatial_dims: int, stride: PerAxis) -> nn.Module:
-    """ "Max" or "Avg" pooling that, like a strided convolution, keeps the last slice of an odd axis."""
-    return getattr(nn, f"{kind}Pool{spatial_dims}d")(stride, ceil_mode=True)
+def max_pool(spatial_dims: int, stride: PerAxis) -> nn.Module:
+    """Pooling that, like a strided convolution, keeps the last slice of an odd axis."""
+    return getattr(nn, f"MaxPool{spatial_dims}d")(stride, ceil_mode=True)
 
 
 def norm(kind: str, spatial_dims: int, channels: int) -> nn.Module:

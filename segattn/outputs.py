@@ -13,6 +13,7 @@ from uuid import uuid4
 from segattn.errors import InputError
 
 _LEDGER = ".segattn.jsonl"
+_DELETED = False
 
 
 @contextmanager
@@ -25,6 +26,11 @@ def atomic(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        # The user knows the file by its own name, and a full disk names none.
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -82,8 +88,9 @@ class OutputFolder:
     def clear(self, *names: str) -> None:
         """Delete segattn's own files under these names, so that none outlives the results it belonged to."""
         for name in self.existing(*names):
-            if name in self.notes:
+            if self._owns(name):
                 (self.root / name).unlink()
+                self.record(name, _DELETED)
 
     @contextmanager
     def write(self, name: str) -> Iterator[Path]:
@@ -92,7 +99,8 @@ class OutputFolder:
             self._require_own(name)
         with atomic(self.root / name) as partial:
             yield partial
-            self.record(name, None)
+            if self.notes.get(name, _DELETED) is not None:
+                self.record(name, None)
 
     def write_text(self, name: str, text: str) -> None:
         with self.write(name) as path:
@@ -105,8 +113,11 @@ class OutputFolder:
         with self._ledger.open("a", encoding="utf-8") as ledger:
             ledger.write("\n" + json.dumps({name: note}))
 
+    def _owns(self, name: str) -> bool:
+        return self.notes.get(name, _DELETED) is not _DELETED
+
     def _require_own(self, name: str) -> None:
-        if name not in self.notes:
+        if not self._owns(name):
             raise InputError(
                 "This file exists already, and segattn did not write it, so not even --overwrite replaces it.",
                 "Move it away, or choose another --out.",

@@ -1,7 +1,12 @@
 import os
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
+
+from segattn.cli import main
+
+Outcome = namedtuple("Outcome", "code out err")
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +23,15 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and return its exit code, stdout and stderr."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return run

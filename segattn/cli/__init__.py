@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing. Each command imports what it needs only when it runs."""
 
+import io
 import signal
 import sys
 import warnings
@@ -11,6 +12,8 @@ from segattn.errors import InputError, InputWarning, TrainingError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     from cyclopts import CycloptsError
 
     from segattn.cli.commands import app

@@ -93,6 +93,12 @@ def check_dataset(
     with ThreadPoolExecutor(_thread_count()) as pool:
         for start in range(0, len(wanted), _QUEUED_CASES):
             results += pool.map(inspect, wanted[start : start + _QUEUED_CASES])
+    if any(summary and len(summary.intensities) == 3 for summary, _ in results):
+        # Only now is it known that the grey pictures, if any, are among colour ones.
+        results = [
+            inspect(summary.case, channels=3) if summary and len(summary.intensities) == 1 else (summary, found)
+            for summary, found in results
+        ]
     cases = tuple(summary for summary, _ in results if summary)
     problems = [*dataset.problems, *(problem for _, found in results for problem in found)]
     if not wanted and all(problem.severity != "error" for problem in problems):

@@ -45,11 +45,15 @@ class CaseSummary:
 
 
 def inspect_case(
-    case: Case, dataset_labels: LabelMap | None, grid_mismatch: GridMismatch, measure: Measure | None
+    case: Case,
+    dataset_labels: LabelMap | None,
+    grid_mismatch: GridMismatch,
+    measure: Measure | None,
+    channels: int | None = None,
 ) -> tuple[CaseSummary | None, list[Problem]]:
     """The summary of a case, None if it cannot be used, and all that is wrong with its files."""
     with collect_problems() as problems:
-        image = read_image(case.images)
+        image = read_image(case.images, channels)
         mask = read_reference(case, image, dataset_labels, grid_mismatch)
         return _summarise(case, image, mask, measure), problems
     # The first fault hid the files after it, and the user should not find theirs one run at a time.

@@ -176,7 +176,8 @@ def _normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[l
             f"plan.normalization has {len(given)} entries for {count} channels.",
             "Give one, or one for each channel.",
         )
-    names = fingerprint.channels or ("",) * count
+    # One name may stand for a file of several channels, such as a colour picture.
+    names = fingerprint.channels if len(fingerprint.channels) == count else ("",) * count
     choices = [
         (given[channel % len(given)], "as set") if given else _intensity_kind(fingerprint, channel, names[channel])
         for channel in range(count)

@@ -15,14 +15,16 @@ from segattn.limits import require_voxels
 GridMismatch = Literal["refuse", "resample", "trust"]
 
 
-def read_image(images: Sequence[Any]) -> Volume:
+def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:
     """The channels of these files or objects, on the grid of the first and with its `source`.
 
-    Non-finite voxels stay, with a warning. A resampled channel is NaN outside its own field of view.
+    Non-finite voxels stay, with a warning. A resampled channel is NaN outside its own field of view. Where
+    three `channels` are expected, a grey picture counts as a colour one.
     """
     first = _read_channels(images[0])
     if len(images) == 1:
-        return first
+        grey = len(first.array) == 1 and first.source and first.source.format == "picture"
+        return first.with_array(first.array.repeat(3, axis=0)) if grey and channels == 3 else first
     require_voxels((len(images), *first.grid.shape), first.path, "The channels come to")
     return first.with_array(np.concatenate([first.array, *(_on_grid(_read_channels(i), first) for i in images[1:])]))
 

@@ -8,7 +8,7 @@ from segattn.data.fingerprint import Fingerprint
 
 AXIS_NAMES = ("left-right", "front-back", "head-foot")
 
-_SIDE_WORDS = (r"left|right", r"anterior|posterior", r"superior|inferior|upper|lower")
+_SIDE_WORDS = ({"left", "right", "l", "r"}, {"anterior", "posterior"}, {"superior", "inferior", "upper", "lower"})
 # A structure is to one side of a point when its centre is this many of its standard deviations away, which
 # puts some four fifths of it on that side.
 _MARGIN = 1.0
@@ -38,7 +38,7 @@ def sided_axes(fingerprint: Fingerprint) -> dict[int, str]:
         sided.setdefault(int(axis), f"label {names[index]} keeps to one side of the scan")
     for axis, words in enumerate(_SIDE_WORDS):
         for name in names:
-            if re.search(words, name, re.IGNORECASE):
+            if words & {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}:
                 sided.setdefault(axis, f"the name {name} gives a side")
     return dict(sorted(sided.items()))
 

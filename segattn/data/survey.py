@@ -39,7 +39,7 @@ class Survey:
     def read(self, case: Case) -> tuple[Volume, np.ndarray]:
         """A case's scan and mask values, without the warnings that the check has already given."""
         with without_warnings():
-            image = read_image(case.images)
+            image = read_image(case.images, self.report.channels)
             return image, read_reference(case, image, self.dataset.labels, self.settings.grid_mismatch)
 
     def cached(self, plan: Plan, cache: str | os.PathLike[str] | None) -> Iterator[CachedCase]:

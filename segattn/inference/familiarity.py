@@ -26,13 +26,14 @@ def warn_if_unfamiliar(scan: Volume, plan: Plan, ranges: TrainingRanges) -> None
                 scan.path,
             )
             break
+    names = plan.channels if len(plan.channels) == len(scan.array) else range(len(scan.array))
     for channel, (low, high) in enumerate(intensity_range(canonical)):
         lows, highs, spreads = ranges.low[channel], ranges.high[channel], ranges.spread[channel]
         slack = spreads[1] * (_CT_SHIFT if isinstance(plan.normalization[channel], CTWindow) else _OTHER_SHIFT)
         near = lows[0] - slack <= low <= lows[1] + slack and highs[0] - slack <= high <= highs[1] + slack
         if not near or high - low < spreads[0] / _SPREAD_FACTOR:
             warn(
-                f"The intensities of channel {plan.channels[channel] if plan.channels else channel} run from "
+                f"The intensities of channel {names[channel]} run from "
                 f"{low:.4g} to {high:.4g}, far from the training data's {lows[0]:.4g} to {highs[1]:.4g}.",
                 "Check that the scan has the same modality and units, and look closely at the result.",
                 scan.path,

@@ -118,9 +118,9 @@ def read_model_input(scan: Any, plan: Plan) -> Volume:
                 f"The scan's channels are named {list(scan)}, and the model's {plan.channels}.",
                 "Give one scan for each of the model's names, or one scan that holds all its channels.",
             )
-        volume = read_image([given[channel.casefold()] for channel in plan.channels])
+        volume = read_image([given[channel.casefold()] for channel in plan.channels], len(plan.normalization))
     else:
-        volume = read_image([scan])
+        volume = read_image([scan], len(plan.normalization))
     if len(volume.array) != len(plan.normalization):
         names = f" ({', '.join(plan.channels)})" if plan.channels else ""
         raise InputError(

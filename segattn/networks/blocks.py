@@ -58,7 +58,7 @@ class PlainBlock(nn.Module):
 class ResidualBlock(PlainBlock):
     """a(P(x) + F(x)), with the gate in one of SENet's four placements, or as the second convolution of F.
 
-    The shortcut P averages before it projects, and has no norm.
+    The shortcut P pools before it projects, and has no norm.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ class ResidualBlock(PlainBlock):
             del self.second[-1]
         self.shortcut = nn.Sequential()
         if max(stride) > 1:
-            self.shortcut.append(layers.pool("Avg", style.spatial_dims, stride))
+            self.shortcut.append(layers.max_pool(style.spatial_dims, stride))
         if in_channels != out_channels:
             self.shortcut.append(layers.conv(style.spatial_dims, in_channels, out_channels))
         self.activation = layers.activation(style.activation)

@@ -164,7 +164,7 @@ def _encoder_level(
 ) -> nn.Sequential:
     modules, unstrided = nn.Sequential(), (1,) * style.spatial_dims
     if settings.downsampling == "max_pool" and level:
-        modules.append(layers.pool("Max", style.spatial_dims, stride))
+        modules.append(layers.max_pool(style.spatial_dims, stride))
         stride = unstrided
 
     def gate(index: int, channels: int) -> Chain:

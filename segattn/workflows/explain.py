@@ -75,7 +75,7 @@ def explain(
     cases, selection = _select(report, labels, seen)
 
     def read(case: Case) -> tuple[Volume, np.ndarray]:
-        scan = read_image(case.images)
+        scan = read_image(case.images, len(model.plan.normalization))
         return scan, read_reference(case, scan, found.labels, settings.grid_mismatch)
 
     sites, means, table = sorted(site.name for site in gate_sites(model.network)), MeanMaps(model.network), _Table()

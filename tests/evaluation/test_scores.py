@@ -1,0 +1,127 @@
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from monai.metrics import compute_hausdorff_distance
+from scipy import ndimage, stats
+
+import segattn
+from segattn import InputError, InputWarning
+from segattn.evaluation.scores import score_case
+from segattn.evaluation.statistics import auroc, mean_interval
+from segattn.geometry import Grid
+from segattn.labels import LabelMap
+from tests.builders import oblique_affine, save, stored_as
+
+SHAPE, SPACING = (20, 16, 12), (0.5, 1.0, 3.0)
+ONE = LabelMap.of_values([1])
+
+
+def box(x=slice(2, 8), y=slice(2, 8), z=slice(2, 6), value=1):
+    mask = np.zeros(SHAPE, np.uint8)
+    mask[x, y, z] = value
+    return mask
+
+
+def score(predicted, reference, labels=ONE):
+    return score_case(predicted, reference, Grid(reference.shape, oblique_affine(SPACING)), labels)
+
+
+@pytest.fixture
+def evaluate(tmp_path):
+    def run(pairs, **options):
+        for name, masks in pairs.items():
+            for folder, mask in zip(("predicted", "references"), masks, strict=True):
+                (tmp_path / folder).mkdir(exist_ok=True)
+                if mask is not None:
+                    save(tmp_path / folder / f"{name}.nii.gz", mask, oblique_affine(SPACING))
+        return segattn.evaluate(tmp_path / "predicted", tmp_path / "references", **options)
+
+    return run
+
+
+def test_a_box_that_is_too_long_by_hand():
+    expected = {"dice": 0.8, "iou": 2 / 3, "precision": 2 / 3, "recall": 1, "hd95_mm": 6}
+    expected |= {"reference_ml": 144 * 0.0015, "predicted_ml": 216 * 0.0015}
+    assert score(box(z=slice(2, 8)), box())["1"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("shape", [SHAPE, (30, 30, 1)])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_hd95_equals_monais(seed, shape):
+    rng = np.random.default_rng(seed)
+    a, b = (ndimage.gaussian_filter(rng.normal(size=shape), 2) > 0.03 for _ in range(2))
+    tensors = [torch.from_numpy(mask.squeeze())[None, None] for mask in (a, b)]
+    spacing = list(SPACING[: tensors[0].ndim - 2])
+    expected = compute_hausdorff_distance(*tensors, include_background=True, percentile=95, spacing=spacing)
+    assert score(a.astype(int), b.astype(int))["1"]["hd95_mm"] == pytest.approx(expected.item(), abs=1e-4)
+
+
+def test_a_far_island_on_thick_slices_counts_in_millimetres():
+    assert score(box() + box(z=slice(11, 12)), box())["1"]["hd95_mm"] == pytest.approx(18)
+
+
+def test_ignored_voxels_count_nowhere():
+    reference = box() + box(z=slice(6, 12), value=9)
+    scores = score(box(z=slice(2, 10)), reference, LabelMap.parse({"a": 1, "ignore": 9}))
+    assert (scores["a"]["dice"], scores["a"]["hd95_mm"]) == (1, 0)
+
+
+def test_empty_masks(evaluate):
+    empty = np.zeros(SHAPE, np.uint8)
+    result = evaluate({"hit": (box(), box()), "miss": (empty, box()), "alarm": (box(), empty), "none": (empty, empty)})
+    diagonal = np.linalg.norm((np.array(SHAPE) - 1) * SPACING)
+    miss, alarm, none = (result.cases[name]["1"] for name in ("miss", "alarm", "none"))
+    assert (miss["dice"], miss["precision"], miss["hd95_mm"]) == (0, 0, pytest.approx(diagonal))
+    assert (alarm["dice"], alarm["recall"], alarm["predicted_ml"]) == (0, None, pytest.approx(0.216))
+    assert none["dice"] is none["hd95_mm"] is None
+    assert result.mean["dice"] == pytest.approx(1 / 3)
+    assert [result.labels["1"][count] for count in ("misses", "false_alarms", "both_empty")] == [1, 1, 1]
+    json.dumps(result.to_json(), allow_nan=False)
+
+
+def test_the_mean_averages_the_labels_means(evaluate):
+    rare = box() + box(x=slice(12, 14), value=2)
+    result = evaluate({"a": (box(), box()), "b": (box(), box()), "c": (box(), rare)})
+    assert result.mean["dice"] == 0.5
+    assert result.cases["a"]["2"]["dice"] is None
+
+
+def test_named_merged_and_nested_labels(evaluate):
+    reference = box(value=2) + box(x=slice(8, 14), value=4)
+    labels = {"whole": [1, 2, 4], "core": [1, 4]}
+    result = evaluate({"a": (box(x=slice(2, 14), value=1), reference)}, config={"labels": labels})
+    assert {name: scores["dice"] for name, scores in result.labels.items()} == {
+        "whole": 1,
+        "core": pytest.approx(2 / 3),
+    }
+    with pytest.warns(InputWarning, match=r"values \[2\]"):
+        evaluate({}, config={"labels": {"core": [1, 4]}})
+
+
+def test_a_missing_prediction_is_refused_unless_it_is_to_be_a_miss(evaluate):
+    pairs = {"a": (box(), box()), "b": (None, box())}
+    with pytest.raises(InputError, match=r"1 of the 2 references: b.*--allow-missing"):
+        evaluate(pairs)
+    assert evaluate(pairs, allow_missing=True).mean["dice"] == 0.5
+
+
+def test_another_storage_order_is_the_same_but_another_place_is_refused(evaluate, tmp_path):
+    expected = evaluate({"a": (box(z=slice(2, 8)), box())})
+    path = tmp_path / "predicted" / "a.nii.gz"
+    nib.save(stored_as(box(z=slice(2, 8)), oblique_affine(SPACING), [[1, -1], [2, 1], [0, -1]]), path)
+    assert evaluate({}) == expected
+    save(path, box(), oblique_affine(SPACING) @ np.diag([-1, 1, 1, 1]))
+    with pytest.raises(InputError, match="not on the grid"):
+        evaluate({})
+
+
+def test_auroc_and_intervals_equal_scipys():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(2, 9, 40), rng.integers(0, 7, 55)
+    assert auroc(a, b) == pytest.approx(stats.mannwhitneyu(a, b).statistic / (40 * 55))
+    interval = mean_interval(a, bounds=(0, 10))
+    assert (interval.low, interval.high) == pytest.approx(tuple(stats.ttest_1samp(a, 0).confidence_interval()))

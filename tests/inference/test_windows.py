@@ -1,0 +1,85 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+
+from segattn import Volume
+from segattn.data.preprocess import preprocess
+from segattn.inference.restore import restored_planes
+from segattn.inference.windows import blended_planes, window_starts
+from tests.builders import make_plan, random_model, smooth_scan
+
+
+def whole_volume(image, window, function, shape):
+    """The plain way: pad, add up every weighted window at full size, divide, crop and interpolate."""
+    before = [max(0, side - size) // 2 for size, side in zip(image.shape[1:], window, strict=True)]
+    padded = torch.zeros(len(image), *map(max, image.shape[1:], window))
+    kept = (slice(None), *(slice(start, start + size) for start, size in zip(before, image.shape[1:], strict=True)))
+    padded[kept] = image
+    offsets = np.moveaxis(np.indices(window), 0, -1) - (np.array(window) - 1) / 2
+    gaussian = torch.from_numpy(np.exp(-0.5 * ((offsets / (np.array(window) / 8)) ** 2).sum(-1)))
+    scores, weights = None, torch.zeros(1, *padded.shape[1:], dtype=torch.float64)
+    for corner in product(*map(window_starts, padded.shape[1:], window)):
+        box = (slice(None), *(slice(start, start + side) for start, side in zip(corner, window, strict=True)))
+        output = function(padded[box][None])[0]
+        scores = weights.new_zeros(len(output), *padded.shape[1:]) if scores is None else scores
+        scores[box] += output * gaussian
+        weights[box] += gaussian
+    return F.interpolate((scores / weights)[kept][None], shape, mode="trilinear")[0].numpy()
+
+
+@pytest.mark.parametrize("size", range(1, 40))
+def test_windows_cover_an_axis_at_most_half_a_window_apart(size):
+    starts = window_starts(size, 9)
+    assert (starts[0], starts[-1]) == (0, max(0, size - 9))
+    assert all(0 < step <= 4 for step in np.diff(starts))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_rolling_slab_equals_the_whole_volume(seed):
+    rng = np.random.default_rng(seed)
+    size, window, shape = (tuple(rng.integers(1, limit, 3).tolist()) for limit in (14, 9, 25))
+    image = torch.from_numpy(rng.normal(size=(2, *size))).float()
+
+    def function(windows):
+        """Depends on the whole window and on the place in it, so that overlapping windows disagree."""
+        return torch.cat([windows.cumsum(2).cumsum(4).sin(), windows[:, :1] - windows.mean((1, 2, 3, 4), True)], 1)
+
+    planes = blended_planes(image, window, lambda x: [function(x).movedim(1, -1)], int(rng.integers(1, 6)))
+    streamed = np.stack([plane for (plane,) in restored_planes(planes, size[2], shape)]).T
+    np.testing.assert_allclose(streamed, whole_volume(image, window, function, shape), atol=1e-4)
+
+
+@pytest.mark.parametrize("slice_axis", [None, 0, 1, 2])
+def test_a_prediction_equals_the_whole_volume(slice_axis):
+    dim = 3 if slice_axis is None else 2
+    model, scan = random_model(dim=dim, slice_axis=slice_axis), smooth_scan()
+
+    def function(windows):
+        with torch.no_grad():
+            if dim == 3:
+                return model.network(windows).softmax(1)
+            return model.network(windows.squeeze(2 + slice_axis)).softmax(1).unsqueeze(2 + slice_axis)
+
+    image = torch.from_numpy(preprocess(scan, model.plan))
+    expected = whole_volume(image, model.plan.window_voxels, function, scan.grid.shape)
+    result = model.predict(scan, probabilities=True, precision="fp32")
+    np.testing.assert_allclose(result.probabilities, expected, atol=1e-4)
+    np.testing.assert_array_equal(result.labels.array[0], result.probabilities.array.argmax(0))
+
+
+def test_the_way_there_and_back_moves_nothing():
+    shape = (100, 101, 107)
+    blob = np.exp(-((np.moveaxis(np.indices(shape), 0, -1) - (31.3, 62.7, 80.1)) ** 2).sum(-1) / 50)
+    plan = make_plan(
+        spacing_mm=[1.2, 1.01, 0.9], normalization=[{"kind": "ct", "low": 0, "high": 1, "mean": 0, "std": 1}]
+    )
+    image = torch.from_numpy(preprocess(Volume(blob, np.eye(4)), plan))
+    assert image.shape == (1, 83, 100, 119)
+    planes = ([image[:, :, :, z].permute(2, 1, 0)] for z in range(119))
+    back = np.stack([plane for (plane,) in restored_planes(planes, 119, shape)]).T[0]
+    assert back.shape == shape
+    np.testing.assert_allclose(ndimage.center_of_mass(back), ndimage.center_of_mass(blob), atol=0.02)

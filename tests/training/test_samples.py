@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import torch
+from monai.data import DataLoader, get_track_meta
+
+from segattn import Volume
+from segattn.config import TrainingSettings
+from segattn.data.cache import cached_case
+from segattn.training.patches import RandPatch
+from segattn.training.samples import PatchDataset, SampleNumbers, pipeline
+from tests.builders import blob_case, make_plan
+
+UNSCALED = [{"kind": "ct", "low": -1e3, "high": 1e3, "mean": 0, "std": 1}]
+
+
+@pytest.fixture
+def stream(tmp_path):
+    def build(image, mask, seed=0, settings=None, **fields):
+        plan = make_plan(**{"spacing_mm": [1, 1, 1], "normalization": UNSCALED} | fields)
+        scan = Volume(image, np.diag([*plan.spacing_mm, 1]))
+        case = cached_case(tmp_path, str(id(mask)), plan, lambda: (scan, mask))
+        return PatchDataset([case], pipeline(plan, settings or TrainingSettings(), augment=True), seed, 100)
+
+    return build
+
+
+@pytest.mark.parametrize("fields", [{}, {"dim": 2}, {"dim": 2, "slice_axis": 0}, {"spacing_mm": [1, 1, 5]}])
+def test_augmented_labels_stay_in_the_label_set_and_on_their_structure(stream, fields):
+    _, mask = blob_case(0, values=(1, 3))
+    labels = {"a": [1], "absent": [2], "c": [3]}
+    samples = stream((mask == 3) * 10.0, mask, labels=labels, mirror_axes=[0, 1, 2], **fields)
+    batch = next(iter(DataLoader(samples, batch_size=100)))
+    assert batch["label"].dtype == torch.int64
+    assert batch["label"].unique().tolist() == [0, 1, 3]
+    assert batch["image"].unique().numel() > 1000
+    assert ((batch["image"] > 5) != (batch["label"] == 3)).sum() < 0.05 * (batch["label"] == 3).sum()
+
+
+@pytest.mark.parametrize("axes", [[], [1], [0, 2]])
+def test_only_the_mirror_axes_are_ever_reversed(stream, axes):
+    ramps = np.indices((30, 30, 30)).astype(np.float32) + 1
+    samples = stream(ramps, np.zeros((30, 30, 30), int), normalization=UNSCALED * 3, mirror_axes=axes)
+    images = torch.stack([samples[index]["image"] for index in range(40)])
+    slopes = [images[:, axis].diff(dim=1 + axis).flatten(1).median(1).values for axis in range(3)]
+    assert [axis for axis in range(3) if (slopes[axis] < 0).any()] == axes
+
+
+def test_rotation_is_rigid_in_millimetres():
+    spacing = np.array([1, 2, 1.5])
+    transform = RandPatch(make_plan(spacing_mm=spacing.tolist()), 0, 1).set_random_state(0)
+    in_mm = transform._draw_matrix() * spacing[:, None] / spacing
+    np.testing.assert_allclose(in_mm @ in_mm.T, np.eye(3) * np.linalg.det(in_mm) ** (2 / 3), atol=1e-9)
+    assert np.abs(in_mm - np.diag(np.diag(in_mm))).max() > 0.01
+
+
+def test_a_class_of_one_voxel_in_a_corner_is_sampled_as_often_as_a_large_one(stream):
+    mask = np.zeros((60, 60, 60), np.uint8)
+    mask[30:50, 30:50, 30:50], mask[0, 59, 0] = 1, 2
+    samples = stream(mask * 1.0, mask, settings=TrainingSettings(foreground_fraction=1, augmentation=0))
+    assert 35 < sum((samples[index]["label"] == 2).any() for index in range(100)) < 65
+
+
+def test_a_sample_follows_from_its_number_and_the_seed_alone(stream):
+    case = blob_case(0)
+    samples = stream(*case)
+    forward = torch.stack([samples[index]["image"] for index in range(8)])
+    backward = torch.stack([samples[index]["image"] for index in range(7, -1, -1)])
+    in_workers = torch.cat([batch["image"] for batch in DataLoader(samples, sampler=range(8), num_workers=2)])
+    assert torch.equal(forward, backward.flip(0))
+    assert torch.equal(forward, in_workers)
+    assert len(forward.unique(dim=0)) == 8
+    assert not torch.equal(forward[0], stream(*case, seed=1)[0]["image"])
+    assert get_track_meta()
+
+
+def test_sample_numbers_never_repeat():
+    numbers = SampleNumbers(3)
+    assert [*numbers, *numbers] == [0, 1, 2, 3, 4, 5]
+    numbers.set_epoch(5)
+    assert list(numbers) == [15, 16, 17]
+
+
+def test_regions_and_ignored_voxels(stream):
+    mask = np.arange(4).repeat(2)[:, None, None] * np.ones((8, 12, 8), int)
+    labels = {"whole": [1, 2], "core": [2], "ignore": [3]}
+    sample = stream(mask * 1.0, mask, labels=labels, settings=TrainingSettings(augmentation=0))[0]
+    assert sample["label"][:, ::2, 0, 0].tolist() == [[0, 1, 1, 0], [0, 0, 1, 0]]
+    assert sample["valid"][0, ::2, 0, 0].tolist() == [1, 1, 1, 0]

@@ -1,0 +1,155 @@
+import csv
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import segattn
+from tests.builders import blob_case, oblique_affine, random_model, save, voxels
+
+
+@pytest.fixture
+def scans(tmp_path):
+    for seed, name in enumerate(["a", "b", "=1+1 é.v2"]):
+        save(tmp_path / "scans" / f"{name}.nii.gz", blob_case(seed)[0], oblique_affine())
+    return tmp_path / "scans"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def predict(cli, tmp_path, scans, out):
+    random_model().save(tmp_path / "model")
+    return lambda *options, sources=(scans,), to=out: cli(
+        "predict", tmp_path / "model", *sources, "--out", to, *options
+    )
+
+
+def listing(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file())
+
+
+def inodes(folder):
+    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.glob("*.nii.gz")}
+
+
+def volumes(folder):
+    return list(csv.DictReader((folder / "volumes.csv").read_text(encoding="utf-8").splitlines()))
+
+
+def test_the_files_have_their_documented_names(predict, scans, out):
+    assert predict("--probabilities", "--attention", sources=[scans / "a.nii.gz"]).code == 0
+    expected = ["a.nii.gz", "attention/a/skip0.nii.gz", "probabilities/a.nii.gz", "uncertainty/a.nii.gz", "volumes.csv"]
+    assert listing(out) == expected
+    np.testing.assert_array_equal(voxels(out / "probabilities/a.nii.gz").argmax(-1), voxels(out / "a.nii.gz"))
+
+
+def test_volumes_list_every_case_in_the_folder_as_text(predict, scans, out):
+    for scan in sorted(scans.iterdir()):
+        assert predict(sources=[scan]).code == 0
+    rows = volumes(out)
+    assert [(row["case"], row["label"], row["name"]) for row in rows[1::2]] == [
+        (case, "2", "b") for case in ("'=1+1 é.v2", "a", "b")
+    ]
+    expected = np.count_nonzero(voxels(out / "b.nii.gz") == 2) * 0.9 * 1.3 * 2.1 / 1000
+    assert float(rows[-1]["volume_ml"]) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:3000]),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_text("not a scan"),
+        lambda path: save(path, np.ones((5, 5, 5, 2), np.float32)),
+    ],
+)
+def test_one_bad_scan_does_not_stop_the_others(predict, scans, out, spoil):
+    spoil(scans / "a.nii.gz")
+    outcome = predict("--probabilities")
+    assert outcome.code == 2
+    assert f"error: {scans / 'a.nii.gz'}: " in outcome.err
+    assert set(inodes(out)) == {"b.nii.gz", "=1+1 é.v2.nii.gz"}
+    assert not list(out.rglob("a.*"))
+
+
+def test_an_existing_output_is_refused_before_anything_is_written(predict, scans, out):
+    predict("--probabilities", sources=[scans / "b.nii.gz"])
+    before = inodes(out)
+    outcome = predict()
+    assert (outcome.code, inodes(out)) == (2, before)
+    assert "b.nii.gz" in outcome.err
+    assert "--overwrite" in outcome.err
+    assert predict("--overwrite").code == 0
+    assert inodes(out)["b.nii.gz"] != before["b.nii.gz"]
+    assert not list(out.glob("probabilities/*"))
+
+
+def test_overwrite_spares_references_and_scans(predict, scans, out):
+    reference = save(out / "a.nii.gz", blob_case(0)[1])
+    before = reference.read_bytes(), inodes(scans)
+    assert "did not write" in predict("--overwrite").err
+    assert "holds the scans" in predict("--overwrite", to=scans).err
+    assert (reference.read_bytes(), inodes(scans)) == before
+
+
+def test_two_scans_with_one_name_are_refused(predict, scans, tmp_path, out):
+    twin = save(tmp_path / "more" / "a.nii", blob_case(0)[0])
+    assert predict(sources=[scans, twin]).code == 2
+    assert not out.exists()
+
+
+def test_resume_continues_an_interrupted_batch(predict, out, monkeypatch):
+    real, calls = segattn.Model.predict, []
+
+    def interrupted(self, *arguments, **options):
+        calls.append(options["name"])
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return real(self, *arguments, **options)
+
+    monkeypatch.setattr(segattn.Model, "predict", interrupted)
+    assert predict("--resume", "--probabilities").code == 130
+    done = inodes(out)
+    (out / "probabilities" / "a.nii.gz").unlink()
+    outcome = predict("--resume", "--probabilities")
+    assert (outcome.code, calls[3:]) == (0, ["a", "b"])
+    assert inodes(out)["=1+1 é.v2.nii.gz"] == done["=1+1 é.v2.nii.gz"]
+    assert len(volumes(out)) == 6
+
+
+@pytest.mark.parametrize("change", ["scan", "model", "options"])
+def test_resume_never_passes_off_a_stale_mask(predict, scans, tmp_path, out, change):
+    predict()
+    before = inodes(out)
+    if change == "scan":
+        save(scans / "a.nii.gz", blob_case(7)[0], oblique_affine())
+    if change == "model":
+        random_model("se").save(tmp_path / "model", overwrite=True)
+    outcome = predict("--resume", *["--probabilities"] * (change == "options"))
+    assert (outcome.code, inodes(out)) == (2, before)
+    assert outcome.err.count("another model, scan or options") == (1 if change == "scan" else 3)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options", "written"),
+    [(".nrrd", [], ".nrrd"), (".mhd", [], ".mha"), (".nii", ["--format", "nrrd"], ".nrrd")],
+)
+def test_masks_take_the_scans_format_or_the_one_asked_for(predict, scans, tmp_path, out, suffix, options, written):
+    image = sitk.ReadImage(scans / "a.nii.gz")
+    sitk.WriteImage(image, tmp_path / f"c{suffix}")
+    assert predict(*options, sources=[tmp_path / f"c{suffix}"]).code == 0
+    predict(sources=[scans / "a.nii.gz"])
+    mask = sitk.ReadImage(out / f"c{written}")
+    assert mask.IsSameImageGeometryAs(image)
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(mask).T, voxels(out / "a.nii.gz"))
+
+
+def test_attention_without_gates_is_refused_with_the_reason(predict, tmp_path, out):
+    random_model("none").save(tmp_path / "model", overwrite=True)
+    outcome = predict("--attention")
+    assert (outcome.code, out.exists()) == (2, False)
+    assert "no gates" in outcome.err
