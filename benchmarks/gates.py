@@ -7,16 +7,14 @@ The contenders take turns within one process, so that a busy spell of the machin
 
 import argparse
 import json
-import platform
 import random
-import re
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from machine import describe_machine
 from torch import Tensor, nn
 
 import segattn
@@ -26,12 +24,6 @@ WARM_UP_ROUNDS = 3
 TARGETS = {"se": 10, "eca": 10, "fca": 10, "attention": 20, "coord": 20, "cbam": 40, "bam": 40, "scse": 40}
 
 Job = Callable[[], None]
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return found[1] if found else platform.processor()
 
 
 def volume(channels: int, size: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
@@ -133,10 +125,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["auto", "fp32"], default="auto", help="auto: bf16 if native")
     args = parser.parse_args()
     bf16 = args.precision == "auto" and torch.cpu._is_avx512_bf16_supported()
-    print(
-        f"{processor()}, {torch.get_num_threads()} threads, torch {torch.__version__}, "
-        f"{'bf16' if bf16 else 'fp32'}, medians of {args.rounds} runs\n"
-    )
+    print(f"{describe_machine()}; {'bf16' if bf16 else 'fp32'}, medians of {args.rounds} runs\n")
     compare_gates(args.gates, args.options, args.rounds, bf16)
     if "attention" in args.gates:
         print()

@@ -26,6 +26,10 @@ def atomic(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except InputError as error:
+        if error.problem.file != str(partial):
+            raise
+        raise InputError(error.problem.cause, error.problem.remedy, path) from None
     except OSError as error:
         # The user knows the file by its own name, and a full disk names none.
         if error.errno and error.filename in (None, str(partial)):

@@ -83,7 +83,7 @@ class Fingerprint:
 def measure(image: Volume, mask: np.ndarray) -> Measurement:
     """Measure a case, given its mask values in the image's own order."""
     canonical = image.canonical()
-    grid = canonical.grid
+    grid, mm = canonical.grid, canonical.grid.spacing_mm
     present = LabelMap.of_values(np.unique(mask[mask != 0]))
     codes = Orientation.of(image.affine).apply(present.encode(mask))
     samples = max(_MIN_SAMPLES_PER_LABEL, _SAMPLES_PER_CASE // max(1, len(present.classes)))
@@ -95,10 +95,9 @@ def measure(image: Volume, mask: np.ndarray) -> Measurement:
         centre += [span.start - (size - 1) / 2 for span, size in zip(box, grid.shape, strict=True)]
         step = -(-voxels // samples)
         intensities = np.array([channel[box][inside][::step] for channel in canonical.array], dtype=np.float32)
-        structures[int(present.written_values[code])] = Structure(
-            int(voxels), *(length * grid.spacing_mm for length in (centre, spread, chord)), intensities
-        )
-    return Measurement(grid.shape, grid.spacing_mm, intensity_range(canonical), structures)
+        value = int(present.written_values[code])
+        structures[value] = Structure(int(voxels), centre * mm, spread * mm, chord * mm, intensities)
+    return Measurement(grid.shape, mm, intensity_range(canonical), structures)
 
 
 def looks_like_ct(fingerprint: Fingerprint, channel: int) -> bool:

@@ -178,7 +178,7 @@ def _normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[l
         )
     # One name may stand for a file of several channels, such as a colour picture.
     names = fingerprint.channels if len(fingerprint.channels) == count else ("",) * count
-    choices = [
+    choices: list[tuple[Any, str]] = [
         (given[channel % len(given)], "as set") if given else _intensity_kind(fingerprint, channel, names[channel])
         for channel in range(count)
     ]

@@ -68,7 +68,8 @@ class Model:
         """Segment a scan.
 
         Args:
-            scan: Anything that `read_volume` takes; or, for channels in separate files, those by channel name.
+            scan: Anything that `read_volume` takes. For channels in separate files, a mapping of those by channel
+                name, or a list in the model's order.
             attention: Also keep the gates' maps.
             probabilities: Also keep the class probabilities and their entropy.
             tta: Average over the mirrorings that training allowed.
@@ -118,9 +119,8 @@ def read_model_input(scan: Any, plan: Plan) -> Volume:
                 f"The scan's channels are named {list(scan)}, and the model's {plan.channels}.",
                 "Give one scan for each of the model's names, or one scan that holds all its channels.",
             )
-        volume = read_image([given[channel.casefold()] for channel in plan.channels], len(plan.normalization))
-    else:
-        volume = read_image([scan], len(plan.normalization))
+        scan = [given[channel.casefold()] for channel in plan.channels]
+    volume = read_image(scan if isinstance(scan, list | tuple) and scan else [scan], len(plan.normalization))
     if len(volume.array) != len(plan.normalization):
         names = f" ({', '.join(plan.channels)})" if plan.channels else ""
         raise InputError(

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from segattn.data.cases import Case
 from segattn.data.layouts import find_scans
-from segattn.data.reading import read_image
 from segattn.errors import InputError, Problem
-from segattn.geometry import Volume
 from segattn.inference.model import Model, require_gates
 from segattn.inference.prediction import VOLUMES, case_outputs, write_prediction, write_volumes
 from segattn.io import output_suffix, scan_files
@@ -72,7 +70,7 @@ def predict_batch(
                 if resume and _is_complete(folder, mask, key):
                     result.skipped.append(out / mask)
                     continue
-                prediction = model.predict(_scan_of(case), name=case.name, **asdict(options))
+                prediction = model.predict(case.images, name=case.name, **asdict(options))
                 write_prediction(prediction, folder, mask, key)
                 del prediction  # Or its scan would stay in memory beside the next one.
                 result.written.append(out / mask)
@@ -81,10 +79,6 @@ def predict_batch(
     finally:
         write_volumes(folder)
     return result
-
-
-def _scan_of(case: Case) -> Path | Volume:
-    return case.images[0] if len(case.images) == 1 else read_image(case.images)
 
 
 def _key(recipe: str, case: Case) -> str:

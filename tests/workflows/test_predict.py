@@ -148,6 +148,13 @@ def test_masks_take_the_scans_format_or_the_one_asked_for(predict, scans, tmp_pa
     np.testing.assert_array_equal(sitk.GetArrayFromImage(mask).T, voxels(out / "a.nii.gz"))
 
 
+def test_a_format_that_cannot_hold_the_mask_is_refused_by_the_masks_name(predict, out):
+    outcome = predict("--format", "png", "--probabilities")
+    assert outcome.code == 2
+    assert f"{out / 'a.png'}: " in outcome.err
+    assert not listing(out)
+
+
 def test_attention_without_gates_is_refused_with_the_reason(predict, tmp_path, out):
     random_model("none").save(tmp_path / "model", overwrite=True)
     outcome = predict("--attention")
