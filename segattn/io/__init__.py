@@ -4,6 +4,7 @@ from segattn.io.masks import read_mask
 from segattn.io.nifti import write_channels
 from segattn.io.paths import case_name, is_scan, list_scans, scan_files
 from segattn.io.reading import read_volume
+from segattn.io.slicer import segment_names
 from segattn.io.writing import FORMATS, output_suffix, write_volume
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "read_mask",
     "read_volume",
     "scan_files",
+    "segment_names",
     "write_channels",
     "write_volume",
 ]

@@ -32,6 +32,8 @@ def read(path: Path) -> Volume:
         raise InputError(f"Slice {unplaced} does not say where it lies.", _CONVERT, path)
     if unplaced:
         warn_unoriented(path)
+    elif not all(one.spaced for one in slices):
+        warn("The slices give no pixel spacing, which is read as 1 mm.", "Export the series again.", path)
     slices, affine = stack(slices, path)
     return Volume(_voxels(slices), affine, Source("dicom", path, oriented=not unplaced))
 
@@ -49,7 +51,9 @@ def _require_all_slices(folder: Path, files: list[Path]) -> None:
     for entry in sorted(set(visible_entries(folder)) - set(files)):
         if entry.is_dir():
             continue
-        if re.sub(r"\d+", "0", entry.name) in patterns or (entry.suffix in suffixes and not entry.stat().st_size):
+        # Slices have numbers in their names, unlike the empty LOCKFILE that archives leave.
+        pattern = re.sub(r"\d+", "0", entry.name)
+        if pattern in patterns or ("0" in pattern and entry.suffix in suffixes and not entry.stat().st_size):
             raise InputError(
                 "The file is named like the slices beside it, but is empty or damaged.",
                 "Copy the series again, or remove the file if it is no slice.",
@@ -85,7 +89,7 @@ def _one_series(headers: dict[Path, Attributes], source: Path) -> dict[Path, Att
         )
         raise InputError(
             f"The folder holds {len(others) + 1} series: {listed}.",
-            "Put each in a folder of its own.",
+            "Put each in a folder of its own. Where each file is a whole scan, pass --image '{case}.dcm'.",
             source,
         )
     classes = (images[chosen[0]].get("MediaStorageSOPClassUID"), None)

@@ -31,6 +31,10 @@ class Slice:
         return {"ImagePositionPatient", "ImageOrientationPatient"} <= self.attributes.keys()
 
     @property
+    def spaced(self) -> bool:
+        return not self.attributes.keys().isdisjoint({"PixelSpacing", "ImagerPixelSpacing"})
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         """Samples, columns and rows."""
         return self.attributes.get("SamplesPerPixel", 1), self.attributes["Columns"], self.attributes["Rows"]

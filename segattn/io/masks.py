@@ -13,6 +13,8 @@ from segattn.limits import MAX_CLASSES
 _WHOLE = 1e-3
 # Up to this many values are labels however they lie. More must form regions, or they are grey levels.
 _FEW_IN_SLICE, _FEW_IN_VOLUME = 16, 48
+# Fewer values from 0 to 255 may be a structure with outlines drawn around it.
+_FEW_GREYS = 5
 _SLAB_VOXELS = 1 << 22
 _SWAPPED = "Check that images and labels are not swapped."
 
@@ -43,6 +45,8 @@ def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
     values = _distinct(array).astype(float)
     if not np.isfinite(values).all():
         raise InputError("The mask holds NaN or infinite values.", "Set them to 0, or to a label.", file)
+    if len(values) >= _FEW_GREYS and (values[0], values[-1]) == (0, 255) and _greys_are_edges(array):
+        raise _not_labels(values, file, blended=True)
     whole = np.unique(np.rint(values))
     drift = np.abs(values - np.rint(values))
     if (
@@ -51,7 +55,7 @@ def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
         or (drift.max() > _WHOLE and len(whole) < len(values))
         or (len(whole) > few and _is_speckled(array, few))
     ):
-        raise _not_labels(array, values, file)
+        raise _not_labels(values, file, blended=_is_blended(array, values))
     if array.dtype.kind in "iu":
         return array
     if drift.max() > _WHOLE:
@@ -72,12 +76,26 @@ def _distinct(array: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate([flat[:1], *(np.unique(s[1:][s[1:] != s[:-1]]) for s in slabs)]))
 
 
-def _is_speckled(array: np.ndarray, few: int) -> bool:
-    """Whether many values are scattered: along no axis do half of their voxels repeat in the next one."""
-    # A block around the highest value shows the texture, at a cost that does not grow with the scan.
+def _sample(array: np.ndarray) -> np.ndarray:
+    """A block around the highest value, which shows the texture at a cost that does not grow with the scan."""
     centre = np.unravel_index(array.T.argmax(), array.T.shape)[::-1]
     reach = 512 if 1 in array.shape[1:] else 48
-    block = array[tuple(slice(max(index - reach, 0), index + reach) for index in centre)]
+    return array[tuple(slice(max(index - reach, 0), index + reach) for index in centre)]
+
+
+def _greys_are_edges(array: np.ndarray) -> bool:
+    """Whether the values between 0 and 255 only lead from one to the other, as after resizing by a whole factor."""
+    block = _sample(array)[0]
+    grey, slope = (block > 0) & (block < 255), np.zeros(block.shape, bool)
+    for axis in range(3):
+        before, after = np.roll(block, 1, axis), np.roll(block, -1, axis)
+        slope |= (np.minimum(before, after) < block) & (block < np.maximum(before, after))
+    return bool(np.mean(block == 0) > 0.25 and np.count_nonzero(grey & slope) > 0.9 * np.count_nonzero(grey))
+
+
+def _is_speckled(array: np.ndarray, few: int) -> bool:
+    """Whether many values are scattered: along no axis do half of their voxels repeat in the next one."""
+    block = _sample(array)
     values, codes, totals = np.unique(np.rint(block), return_inverse=True, return_counts=True)
     # Values that occur once each, such as landmarks, have no texture to judge by.
     if len(values) <= few or np.median(totals) == 1:
@@ -87,11 +105,11 @@ def _is_speckled(array: np.ndarray, few: int) -> bool:
     return bool(np.mean(np.max(repeats, axis=0) < totals / 2) > 0.75)
 
 
-def _not_labels(array: np.ndarray, values: np.ndarray, file: Location) -> InputError:
+def _not_labels(values: np.ndarray, file: Location, *, blended: bool) -> InputError:
     found = f"The mask holds {len(values):,} distinct values from {values[0]:.4g} to {values[-1]:.4g}"
     if len(values) > MAX_CLASSES and np.array_equal(values, np.rint(values)):
         found += f", past the limit of {MAX_CLASSES:,} labels"
-    if _is_blended(array, values):
+    if blended:
         return InputError(
             f"{found}: it resembles an interpolated or anti-aliased mask.",
             "Resample masks by nearest neighbour, or threshold this one.",

@@ -20,7 +20,12 @@ from segattn.io.text_header import TextHeader, detached_file, header_lines, numb
 from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
 
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "nm": 1e-6} | dict.fromkeys(("um", "µm", "μm", "micron", "microns"), 1e-3)
-_PATIENT_SPACES = ("right-anterior", "left-anterior", "left-posterior", "ras", "las", "lps")
+# The signs that turn each space into RAS. Any of these names may go on to add time.
+_PATIENT_SPACES = {
+    ("right-anterior", "ras"): (1, 1, 1),
+    ("left-anterior", "las"): (-1, 1, 1),
+    ("left-posterior", "lps"): (-1, -1, 1),
+}
 _FLOAT_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -74,11 +79,11 @@ def read(path: Path) -> Volume:
     image = _load(path, header)
     unit = next(iter(re.findall(r'"([^"]+)"', fields.get("spaceunits", fields.get("units", "")))), "")
     geometry = NrrdGeometry(unit if unit in _MM_PER_UNIT else "")
-    oriented = fields.get("space", "").lower().startswith(_PATIENT_SPACES) and "spacedirections" in fields
-    if not oriented and image.GetDimension() > 2:
+    placed = _patient_affine(fields)
+    if placed is None and image.GetDimension() > 2:
         warn_unoriented(path)
-    affine = _to_mm(geometry, min(image.GetDimension(), 3)) @ itk.affine_of(image)
-    return Volume(itk.voxels_of(image, path), affine, Source("nrrd", path, oriented, geometry))
+    affine = _to_mm(geometry, min(image.GetDimension(), 3)) @ (itk.affine_of(image) if placed is None else placed)
+    return Volume(itk.voxels_of(image, path), affine, Source("nrrd", path, placed is not None, geometry))
 
 
 def write(path: Path, volume: Volume) -> None:
@@ -107,6 +112,19 @@ def write(path: Path, volume: Volume) -> None:
         with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
             for k in range(array.shape[3]):
                 stream.write(array[..., k].tobytes("F"))
+
+
+def _patient_affine(fields: dict[str, str]) -> np.ndarray | None:
+    """The affine to RAS, if the header gives one. ITK takes any space that has a time axis for LPS."""
+    space = fields.get("space", "").lower()
+    signs = next((signs for names, signs in _PATIENT_SPACES.items() if space.startswith(names)), None)
+    if signs is None or "spacedirections" not in fields:
+        return None
+    steps = re.findall(r"\((.*?)\)", fields["spacedirections"])[:3]
+    origin = re.findall(r"\((.*?)\)", fields.get("spaceorigin", "")) or ["0,0,0"]
+    columns = np.array([vector.split(",")[:3] for vector in steps + origin], float)
+    # NRRD spells an unknown origin with NaN.
+    return np.vstack([(np.nan_to_num(columns) * signs).T, [0, 0, 0, 1]])
 
 
 def _to_mm(geometry: NrrdGeometry, dims: int) -> np.ndarray:

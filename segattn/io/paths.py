@@ -46,15 +46,11 @@ def suffix_of(path: Path) -> str:
 
 def format_of(path: Path) -> str | None:
     """The name of the reader for a file, by its suffix, or by its first bytes since DICOM needs no suffix."""
-    if suffix := suffix_of(path):
-        return SUFFIXES[suffix]
-    if path.name.upper() == "DICOMDIR" or not path.is_file() or not os.access(path, os.R_OK):
-        return None
-    with path.open("rb") as file:
-        start = file.read(132)
-    # Older DICOM files have no preamble, and begin with one of the first elements of group 8.
-    bare = start[:4] in (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
-    return "dicom" if start[128:] == b"DICM" or (bare and path.suffix.lower() != ".raw") else None
+    suffix = suffix_of(path)
+    # Some archives call their slices .img, like the data half of a pair.
+    if suffix in ("", ".img") and not (suffix and sibling(path, _HEADER_HALF)) and _begins_as_dicom(path):
+        return "dicom"
+    return SUFFIXES.get(suffix)
 
 
 def case_name(path: AnyPath) -> str:
@@ -75,6 +71,11 @@ def is_scan(path: AnyPath) -> bool:
     if suffix_of(path) in _DATA_HALF:
         return sibling(path, _HEADER_HALF) is None
     return format_of(path) is not None
+
+
+def is_segmentation(path: Path) -> bool:
+    """Whether a file is named as 3D Slicer names the masks that it saves beside their scans."""
+    return suffix_of(path) == ".seg.nrrd"
 
 
 def list_scans(folder: AnyPath) -> list[Path]:
@@ -137,3 +138,13 @@ def _is_series(entries: list[Path]) -> bool:
     formats = [format_of(entry) for entry in entries]
     others = sum(name != "dicom" if name else entry.is_dir() for entry, name in zip(entries, formats, strict=True))
     return formats.count("dicom") > others
+
+
+def _begins_as_dicom(path: Path) -> bool:
+    if path.name.upper() == "DICOMDIR" or not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        start = file.read(132)
+    # Older DICOM files have no preamble, and begin with one of the first elements of group 8.
+    bare = start[:4] in (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
+    return start[128:] == b"DICM" or (bare and path.suffix.lower() != ".raw")

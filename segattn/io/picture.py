@@ -99,12 +99,18 @@ def _pixels(image: Image.Image, path: Path, labels: bool) -> np.ndarray:
             path,
         )
         image = ImageOps.exif_transpose(image)
-    if image.mode in ("PA", "CMYK", "YCbCr", "RGBX") or (image.mode == "P" and not labels):
+    if image.mode in ("PA", "CMYK", "YCbCr", "RGBX") or (image.mode == "P" and (not labels or _is_grey_gif(image))):
         image = image.convert("RGBA")
     pixels = np.asarray(image)
     # Pillow's true is the byte 255, which only a cast turns into 1.
     pixels = pixels.astype(np.uint8 if image.mode == "1" else pixels.dtype.newbyteorder("="))
     return np.atleast_3d(pixels).T[..., None]
+
+
+def _is_grey_gif(image: Image.Image) -> bool:
+    """GIF has no grey mode, and its writers number just the levels that occur, so indices vary between masks."""
+    colours = np.reshape(image.getpalette() or [], (-1, 3))
+    return image.format == "GIF" and bool((colours == colours[:, :1]).all())
 
 
 def _is_deep_colour(image: Image.Image, path: Path) -> bool:

@@ -15,7 +15,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from segattn.errors import InputError, Location
 from segattn.geometry import Volume
-from segattn.io import nibabel_image
+from segattn.io import nibabel_image, slicer
 from segattn.io.paths import SUFFIXES, format_of
 from segattn.io.voxels import COPY_AGAIN
 
@@ -64,7 +64,7 @@ def read_source(source: Any, *, labels: bool) -> Volume:
         if labels and reader == "picture":
             return _module(reader).read(path, labels=True)
         volume = _module(reader).read(path)
-        return _module("slicer").unpack(volume, path) if labels and reader == "nrrd" else volume
+        return slicer.unpack(volume, path) if labels and reader == "nrrd" else volume
 
 
 def _module(name: str) -> ModuleType:

@@ -1,7 +1,7 @@
 """3D Slicer's segmentations: NRRD files that may hold several layers, and may be cropped."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,40 +9,62 @@ import numpy as np
 from segattn.errors import InputError, warn
 from segattn.geometry import Grid, Volume
 from segattn.io import nrrd
+from segattn.io.paths import format_of
 from segattn.limits import require_voxels
+
+
+@dataclass(frozen=True)
+class _Segment:
+    """A segment is `stored` in its layer, and has `value` once the layers are merged."""
+
+    name: str
+    layer: int
+    stored: int
+    value: int
 
 
 def unpack(volume: Volume, path: Path) -> Volume:
     """A segmentation as one layer on the grid that it was drawn on. Any other NRRD is returned as it is."""
     fields = nrrd.read_header(path).fields
-    if "Segment0_ID:" not in fields:
-        return volume
-    if len(volume.array) > 1:
-        volume = volume.with_array(_merge_layers(volume.array, fields, path))
+    if len(volume.array) > 1 and (segments := _segments(fields)):
+        volume = volume.with_array(_merge_layers(volume.array, segments, path))
     reference = re.search(r"Reference image geometry\|([^|]+)\|", fields.get("Segmentation_ConversionParameters:", ""))
     return _uncrop(volume, reference[1], path) if reference else volume
 
 
-def _merge_layers(layers: np.ndarray, fields: dict[str, str], path: Path) -> np.ndarray:
+def segment_names(path: Path) -> dict[int, str]:
+    """By mask value, the names that a readable mask's segments were given; empty for any other kind of mask."""
+    segments = _segments(nrrd.read_header(path).fields) if format_of(path) == "nrrd" else []
+    return {one.value: one.name for one in segments if not re.fullmatch(r"(Segment_\d+)?", one.name)}
+
+
+def _segments(fields: dict[str, str]) -> list[_Segment]:
+    """The segments, layer by layer. One whose value is taken gets the next above all others."""
     count = sum(bool(re.fullmatch(r"Segment\d+_ID:", name)) for name in fields)
     # Before Slicer 4.11 each segment had a layer of its own, and neither field.
-    segments = sorted(
-        (int(fields.get(f"Segment{n}_Layer:", n)), int(fields.get(f"Segment{n}_LabelValue:", 1))) for n in range(count)
+    places = sorted(
+        (int(fields.get(f"Segment{n}_Layer:", n)), int(fields.get(f"Segment{n}_LabelValue:", 1)), n)
+        for n in range(count)
     )
-    if not 0 <= segments[0][0] <= segments[-1][0] < len(layers):
+    segments: list[_Segment] = []
+    spare = max((stored for _, stored, _ in places), default=0)
+    for layer, stored, n in places:
+        taken = any(one.value == stored for one in segments)
+        spare += taken
+        segments.append(
+            _Segment(fields.get(f"Segment{n}_Name:", "").strip(), layer, stored, spare if taken else stored)
+        )
+    return segments
+
+
+def _merge_layers(layers: np.ndarray, segments: list[_Segment], path: Path) -> np.ndarray:
+    if not 0 <= segments[0].layer <= segments[-1].layer < len(layers):
         raise InputError("A segment lies in a layer that the file lacks.", "Save it again in 3D Slicer.", path)
-    spare = max(value for _, value in segments)
-    merged = np.zeros_like(layers[0], np.min_scalar_type(spare + count))
-    taken, renumbered = set(), []
-    for layer, stored in segments:
-        value = stored
-        if stored in taken:
-            value = spare = spare + 1
-            renumbered.append(f"value {stored} of layer {layer} is read as {value}")
-        taken.add(value)
-        merged[layers[layer] == stored] = value
-    if renumbered:
-        warn(f"Layers reuse label values, so {', '.join(renumbered)}.", file=path, severity="note")
+    merged = np.zeros_like(layers[0], np.min_scalar_type(max(one.value for one in segments)))
+    for one in segments:
+        merged[layers[one.layer] == one.stored] = one.value
+    if moved := [f"value {s.stored} of layer {s.layer} is read as {s.value}" for s in segments if s.value != s.stored]:
+        warn(f"Layers reuse label values, so {', '.join(moved)}.", file=path, severity="note")
     if overlap := np.count_nonzero((layers != 0).sum(axis=0, dtype=np.uint16) > 1):
         warn(
             f"Segments overlap in {overlap:,} voxels, which go to the segment in the later layer.",
@@ -58,10 +80,13 @@ def _uncrop(volume: Volume, reference: str, path: Path) -> Volume:
     affine = np.reshape(matrix, (4, 4))
     affine[:, 3] = affine @ [i0, j0, k0, 1]
     shape = (int(i1 - i0 + 1), int(j1 - j0 + 1), int(k1 - k0 + 1))
+    require_voxels(shape, path)
+    # With nothing drawn there is no extent to crop to, and Slicer stores one voxel that may lie anywhere.
+    if min(shape) > 0 and volume.array.size == 1 and not volume.array.any():
+        return replace(volume, array=np.zeros((1, *shape), np.uint8), affine=affine)
     start = np.rint(np.linalg.solve(affine, volume.affine[:, 3])).astype(int)
     before, after = start[:3], np.subtract(shape, volume.grid.shape) - start[:3]
     crop = Grid(volume.grid.shape, np.column_stack([affine[:, :3], affine @ start]))
     if shape == crop.shape or min(*before, *after) < 0 or not crop.matches(volume.grid):
         return volume
-    require_voxels(shape, path)
     return replace(volume, array=np.pad(volume.array, [(0, 0), *zip(before, after, strict=True)]), affine=affine)

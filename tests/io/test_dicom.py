@@ -230,3 +230,21 @@ def test_a_radiograph_has_spacing_and_no_orientation(tmp_path):
     assert "left and right are unknown" in found
     assert_array_equal(volume.array[0], ARRAY[:, :, 2:3])
     assert_allclose(volume.affine, np.diag([-0.8, -1.25, 1, 1]))
+
+
+def test_an_empty_lock_file_is_no_slice(tmp_path):
+    save_series(tmp_path, ARRAY, AFFINE, name="A{}F3")
+    (tmp_path / "LOCKFILE").touch()
+    assert_same_in_world(read_volume(tmp_path))
+    (tmp_path / "9BC2").touch()
+    assert "9BC2" in refusal(read_volume, tmp_path)
+
+
+def test_a_missing_pixel_spacing_is_reported(tmp_path):
+    save_series(tmp_path, ARRAY, AFFINE, {k: {SPACING: ("DS", None)} for k in range(7)})
+    assert "no pixel spacing" in with_findings(read_volume, tmp_path)[1]
+
+
+def test_slices_named_img(tmp_path):
+    save_series(tmp_path, ARRAY, AFFINE, name="{}.IMG")
+    assert_same_in_world(read_volume(tmp_path))

@@ -4,6 +4,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage
 
+from segattn.errors import InputError
+from segattn.geometry import Volume
 from segattn.io import read_mask
 from tests.io.builders import oblique, refusal, save_nifti, with_findings
 
@@ -85,3 +87,17 @@ def test_one_hot_channels_are_refused(save):
 
 def test_a_mask_in_memory():
     assert_array_equal(read_mask(nib.Nifti1Image(CODES * 1.0, oblique())).array[0], CODES)
+
+
+@pytest.mark.parametrize("shape", [(24, 20, 1), (24, 20, 12)])
+def test_a_doubled_black_and_white_mask_is_interpolated_though_it_has_few_values(shape):
+    box = np.zeros(shape, np.uint8)
+    box[4:12, 5:11, -4:] = 255
+    factors = [min(size, 2) for size in shape]
+    doubled = ndimage.zoom(box, factors, order=1, grid_mode=True, mode="nearest")
+    assert len(np.unique(doubled)) < 16
+    with pytest.raises(InputError, match="interpolated"):
+        read_mask(Volume(doubled, np.eye(4)))
+    layers = np.zeros(shape, np.uint8)
+    layers[2:14, 5:11] = np.repeat([42, 85, 127, 170, 212, 255], 2)[:, None, None]
+    assert_array_equal(read_mask(Volume(layers, np.eye(4))).array[0], layers)

@@ -139,3 +139,21 @@ def test_a_cropped_segmentation_returns_to_its_scans_grid(tmp_path):
     assert_allclose(mask.affine, RAS)
     off_lattice = save_nrrd(tmp_path / "b.seg.nrrd", crop, *placed(origin="(17,23,38)"), *described)
     assert read_mask(off_lattice).affine[0, 3] == 17
+
+
+def test_an_empty_segmentation_covers_its_scans_grid(tmp_path):
+    reference = ";".join(map(str, [*RAS.ravel(), 0, 6, 0, 5, 0, 4, ""]))
+    described = f"Segmentation_ConversionParameters:=Reference image geometry|{reference}|b&"
+    mask = read_mask(save_nrrd(tmp_path / "a.seg.nrrd", phantom((1, 1, 1)), *placed(origin="(0,0,0)"), described))
+    assert_array_equal(mask.array, np.zeros((1, 7, 6, 5)))
+    assert_allclose(mask.affine, RAS)
+
+
+@pytest.mark.parametrize(
+    ("space", "x", "y"), [("right-anterior-superior-time", 1, 1), ("LAST", -1, 1), ("LPST", -1, -1)]
+)
+def test_a_nrrd_space_with_time_keeps_left_and_right(tmp_path, space, x, y):
+    lines = placed(space, f"({2 * x},0,0,0) (0,{3 * y},0,0) (0,0,4,0) (0,0,0,1)", f"({10 * x},{20 * y},30,0)")
+    scan = read_volume(save_nrrd(tmp_path / "a.nrrd", phantom((4, 3, 5, 2)), *lines))
+    assert_array_equal(scan.array, np.moveaxis(phantom((4, 3, 5, 2)), -1, 0))
+    assert_allclose(scan.affine, RAS)

@@ -130,3 +130,10 @@ def test_what_a_png_cannot_hold_is_refused(tmp_path, array):
 
 def test_losing_geometry_to_a_picture_is_reported(tmp_path):
     assert "pixel by pixel" in with_findings(write_volume, tmp_path / "a.png", Volume(phantom((4, 4, 1)), oblique()))[1]
+
+
+@pytest.mark.parametrize("values", [(0, 2), (0, 1, 2), (0, 255)])
+def test_a_grey_gif_mask_keeps_its_levels(tmp_path, values):
+    pixels = np.repeat(np.array([values], np.uint8), 4, axis=0)
+    Image.fromarray(pixels).save(tmp_path / "a.gif")
+    assert_array_equal(read_mask(tmp_path / "a.gif").array[0, ..., 0].T, pixels)
