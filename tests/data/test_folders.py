@@ -70,9 +70,11 @@ def test_everything_unpaired_is_listed_at_once(tmp_path):
 
 
 @pytest.mark.parametrize("first", [0, 1])
-def test_numbered_cases_with_their_own_masks_are_not_channels(tmp_path, first):
+@pytest.mark.parametrize("mask", ["scan_{:04}", "scan_{:04}_seg", "mask_{:04}"])
+def test_numbered_cases_with_their_own_masks_are_not_channels(tmp_path, first, mask):
     names = [f"scan_{number:04}" for number in range(first, 3)]
-    touch(tmp_path, *(f"{folder}/{name}.nii" for name in names for folder in ("images", "labels")))
+    touch(tmp_path / "images", *(f"{name}.nii" for name in names))
+    touch(tmp_path / "labels", *(f"{mask.format(number)}.nii" for number in range(first, 3)))
     dataset = find_dataset(tmp_path)
     assert ([case.name for case in dataset.cases], dataset.problems) == (names, ())
 

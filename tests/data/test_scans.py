@@ -44,6 +44,18 @@ def test_series_folders(tmp_path):
         assert [case.name for case in find_scans([tmp_path / source], channels=["CT"])[0]] == names
 
 
+def test_a_series_that_lies_deeper_is_not_passed_over_in_silence(tmp_path):
+    touch(tmp_path, "p1/1.dcm", "p1/2.dcm", "p2/CT/1.dcm")
+    with pytest.warns(InputWarning, match="not searched: p2"):
+        assert [case.name for case in find_scans([tmp_path], channels=[])[0]] == ["p1"]
+
+
+@pytest.mark.parametrize("image", [[], ["{case}.nrrd"]])
+def test_a_slicer_segmentation_beside_its_scan_is_not_predicted(tmp_path, image):
+    touch(tmp_path, "a.nrrd", "a.seg.nrrd")
+    assert files_of(find_scans([tmp_path], channels=[], image=image)[0], tmp_path) == {"a": ["a.nrrd"]}
+
+
 def test_channels_are_matched_by_name(tmp_path):
     touch(tmp_path, "a/t1.nii", "a/flair.nii")
     (tmp_path / "m.csv").write_text("case,FLAIR,label,t1,split\na,a/flair.nii,gone.nii,a/t1.nii,later")

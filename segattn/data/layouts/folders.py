@@ -11,6 +11,7 @@ from segattn.data.layouts.names import folded, listing, name_of
 from segattn.data.layouts.pairing import ambiguous_masks, match_masks
 from segattn.errors import InputError, Problem
 from segattn.io import list_scans
+from segattn.io.paths import visible_entries
 
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "scans", "volumes")
 _MASK_FOLDERS = ("labels", "label", "masks", "mask", "segmentations", "annotations")
@@ -19,13 +20,13 @@ _DECATHLON_SUFFIXES: dict[str, Split] = {"tr": "train", "va": "validation", "ts"
 
 def entries_named(folder: Path, names: Sequence[str]) -> list[Path]:
     """The folder's entries that have one of these lower-case names, in any letter case."""
-    return sorted(entry for entry in folder.iterdir() if entry.name.lower() in names)
+    return [entry for entry in visible_entries(folder) if entry.name.lower() in names]
 
 
 def from_folders(root: Path) -> Dataset:
     parts = [(split, *pair_folders(images, masks, split)) for split, images, masks in split_folders(root)]
     if not any(cases or problems for split, cases, problems in parts if split != "test"):
-        entries = sorted(entry.name for entry in root.iterdir() if not entry.name.startswith("."))
+        entries = (entry.name for entry in visible_entries(root))
         raise InputError(
             f"Found no scans with masks to train on. The folder holds {listing(entries) or 'nothing'}.",
             "Give a Decathlon or nnU-Net folder, a folder with images/ and labels/, or a CSV manifest; or "
@@ -92,7 +93,8 @@ def _group_images(files: list[Path], masks: list[Path]) -> tuple[list[Case], lis
     numbered, mask_names = numbered_channels(files), {name_of(mask) for mask in masks}
     # The masks settle what the numbers leave open: `scan_0001` with a mask of its own is no channel, and a
     # mask `p1` shows that `p1_0000` is one even where another case lacks a file.
-    own_masks = any(name_of(file) in mask_names for case in numbered.values() for n, file in case.items() if n)
+    later = [name_of(file) for case in numbered.values() for number, file in case.items() if number]
+    own_masks = any(match_masks(later, masks)[0].values())
     if own_masks or not (is_complete(numbered) or mask_names & set(numbered)):
         return [Case(name_of(file), (file,)) for file in files], [], set()
     count = max(multimode(max(channels) + 1 for channels in numbered.values()))

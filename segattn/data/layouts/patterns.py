@@ -13,6 +13,7 @@ from segattn.data.layouts.channels import channel_names
 from segattn.data.layouts.names import listing, safe_name
 from segattn.errors import InputError, Problem, unknown_name
 from segattn.io import case_name, is_scan
+from segattn.io.paths import is_segmentation
 
 _WILDCARD = re.compile(r"(\{[^{}/]*\}|\*\*/|\*|\?|\[!?\w[\w-]*\])")
 _GLOB_REGEX = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
@@ -44,7 +45,7 @@ class _Pattern:
     def literal_length(self) -> int:
         return len(_WILDCARD.sub("", self.text))
 
-    def find(self, root: Path, known_cases: Iterable[str] = ()) -> Matches:
+    def find(self, root: Path, known_cases: Iterable[str] = (), *, masks: bool) -> Matches:
         # The last part is left to the regular expression, which ignores letter case as in `.NII.GZ`.
         folders = [
             part if part == "**" else "*" if _WILDCARD.search(part) else glob.escape(part)
@@ -53,7 +54,8 @@ class _Pattern:
         regex, found = self._regex(known_cases), {}
         # Unlike Path.glob, this skips dot files and takes absolute patterns.
         for name in sorted(glob.glob("/".join([*folders, "*"]), root_dir=root, recursive=True)):  # noqa: PTH207
-            if (match := regex.fullmatch(Path(name).as_posix())) and is_scan(root / name):
+            match = regex.fullmatch(Path(name).as_posix())
+            if match and is_scan(root / name) and (masks or not is_segmentation(root / name)):
                 found[root / name] = {
                     key: case_name(Path(value)) if self.text.endswith(f"{{{key}}}") else value
                     for key, value in match.groupdict().items()
@@ -90,11 +92,11 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Datase
         raise InputError("Patterns describe a folder, and this is a file.", "Give the folder instead.", root)
     patterns = [_Pattern.parse(text, ["{case}", "{group}"]) for text in image]
     channels = channel_names([pattern.channel for pattern in patterns], root)
-    matches = [pattern.find(root) for pattern in patterns]
+    matches = [pattern.find(root, masks=False) for pattern in patterns]
     if label:
         patterns.append(_Pattern.parse(label, ["{case}", "{group}", "{label}"]))
         known = {values["case"] for values in matches[0].values()} if "{label}" in label else set()
-        matches.append(patterns[-1].find(root, known))
+        matches.append(patterns[-1].find(root, known, masks=True))
     matches = _by_closest_pattern(patterns, matches)
     organs = sorted({values["label"] for values in matches[-1].values() if "label" in values})
     # The files that every case needs, each as the index of its pattern and the organ, if any.

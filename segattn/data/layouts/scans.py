@@ -9,8 +9,9 @@ from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.names import listing, name_clashes, name_of
 from segattn.data.layouts.paths import refusing_os_errors
 from segattn.data.layouts.patterns import from_patterns
-from segattn.errors import InputError, Problem
-from segattn.io import is_scan, list_scans
+from segattn.errors import InputError, Problem, warn
+from segattn.io import list_scans
+from segattn.io.paths import is_segmentation, visible_entries
 
 
 @refusing_os_errors()
@@ -47,11 +48,10 @@ def find_scans(
 
     files = list(dict.fromkeys(files))
     numbered = numbered_channels(files)
-    if is_complete(numbered):
-        cases += [Case(name, tuple(file for _, file in sorted(found.items()))) for name, found in numbered.items()]
-    elif numbered and len(channels) > 1:
-        # For a model of several channels these are cases of which some lack a file.
-        complete, incomplete = cases_of_channels(numbered, len(channels))
+    # For a model of several channels, numbers that are not complete are cases of which some lack a file.
+    if is_complete(numbered) or (numbered and len(channels) > 1):
+        count = max(map(len, numbered.values())) if is_complete(numbered) else len(channels)
+        complete, incomplete = cases_of_channels(numbered, count)
         cases += complete
         problems += incomplete
     else:
@@ -63,11 +63,12 @@ def find_scans(
 
 
 def _scans_in(folder: Path) -> list[Path]:
-    if scans := [folder] if is_scan(folder) else list_scans(folder):
-        return scans
-    entries = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
-    raise InputError(
-        f"The folder holds no scans, but {listing(entries) or 'nothing at all'}.",
-        "Give the folder that the scans lie in, or describe the tree, as in --image '{case}/ct.nii.gz'.",
-        folder,
-    )
+    scans, entries = [scan for scan in list_scans(folder) if not is_segmentation(scan)], visible_entries(folder)
+    remedy = "Give the folder that the scans lie in, or describe the tree, as in --image '{case}/ct.nii.gz'."
+    if not scans:
+        names = listing(entry.name for entry in entries)
+        raise InputError(f"The folder holds no scans, but {names or 'nothing at all'}.", remedy, folder)
+    # A patient whose series lies a level deeper than the others' must not go missing unnoticed.
+    if passed := [entry.name for entry in sorted(set(entries) - set(scans)) if entry.is_dir()]:
+        warn(f"These folders are no DICOM series, and are not searched: {listing(passed)}.", remedy, folder)
+    return scans
