@@ -1,5 +1,7 @@
 """The dataset check: every file is read once, and all that is wrong is listed together."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import defaultdict
@@ -8,15 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from statistics import mode
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from segattn.data.cases import Dataset
-from segattn.data.findings import compare_cases, values_never_together
+from segattn.data.findings import compare_cases, doubtful_classes
 from segattn.data.inspection import CaseSummary, Measure, inspect_case
-from segattn.data.reading import GridMismatch
 from segattn.data.summary import summarise
 from segattn.errors import InputError, Problem, Severity, collect_problems, warn
 from segattn.labels import LabelMap
+
+if TYPE_CHECKING:
+    from segattn.config import GridMismatch
 
 # Each thread holds a whole scan, so memory rather than cores sets the bound.
 _MAX_THREADS = 4
@@ -109,7 +113,7 @@ def check_dataset(
     if labels is None:
         with collect_problems() as refusals:
             labels = LabelMap.of_values({value for summary in cases for value in summary.label_voxels})
-        problems += [*refusals, *values_never_together(dataset, cases)]
+        problems += [*refusals, *doubtful_classes(dataset, cases)]
     if labels is None:
         labels = LabelMap({})
     else:

@@ -8,7 +8,7 @@ from statistics import median, mode
 
 from segattn.data.cases import Dataset
 from segattn.data.inspection import CaseSummary
-from segattn.errors import Problem
+from segattn.errors import Problem, Severity
 from segattn.labels import LabelMap
 
 # No protocol varies this much, but a header in the wrong unit does.
@@ -20,19 +20,30 @@ def compare_cases(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelM
     if cases:
         yield from _channel_counts(dataset, cases)
         yield from _undeclared_values(cases, labels)
+        yield from _misnamed_organs(dataset, labels)
+        yield from _misnumbered_segments(cases, labels)
         yield from _absent_classes(dataset, cases, labels)
         yield from _duplicates(cases)
         yield from _odd_spacings(cases)
 
 
-def values_never_together(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[Problem]:
-    """Where no labels are declared, 1 in some masks and 255 in the others would silently be two classes."""
+def doubtful_classes(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[Problem]:
+    """Where no labels are declared, values that would silently be classes though they may mean one thing."""
     drawn = {frozenset(summary.label_voxels) - {0} for summary in cases} - {frozenset()}
     if drawn == {frozenset({1}), frozenset({255})}:
         yield Problem(
             "warning",
             "Some masks hold the value 1 and the others 255, so they are trained as two classes.",
             "If they mean the same, pass --set 'labels={foreground: [1, 255]}'.",
+            str(dataset.path),
+        )
+    # A shrunk mask of thin structures has no edges to tell its greys by.
+    values = sorted(frozenset().union(*drawn))
+    if len(values) > 3 and values[0] >= 16 and values[-1] == 255:
+        yield Problem(
+            "warning",
+            f"The masks hold 255 and {len(values) - 1} greys, as after interpolation, and each is trained as a class.",
+            "Threshold the masks or, if these are classes, name them in the `labels` setting.",
             str(dataset.path),
         )
 
@@ -87,6 +98,48 @@ def _undeclared_values(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterat
         if found:
             cause = f"The mask holds a value that the labels do not declare: {', '.join(found)}."
             yield Problem("error", cause, remedy, _mask_file(summary))
+
+
+def _misnamed_organs(dataset: Dataset, labels: LabelMap) -> Iterator[Problem]:
+    """Organs are numbered by their names, so a `labels` setting that numbers them otherwise would swap them."""
+    if not (dataset.labels and dataset.cases[0].organ_masks):
+        return
+    declared = {name.casefold(): values for name, values in labels.classes.items()}
+    for organ, (value,) in dataset.labels.classes.items():
+        if value not in (values := declared.get(organ.casefold(), (value,))):
+            yield Problem(
+                "error",
+                f"The `labels` setting gives {organ!r} the values {list(values)}, but its masks are read as {value}.",
+                f"Organs are numbered by name: start from {_setting(dataset.labels.declaration())}.",
+                str(dataset.path),
+            )
+
+
+def _misnumbered_segments(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
+    """3D Slicer numbers segments as they are drawn, so one value may be another structure in each file."""
+    segments = [(summary, value, name.casefold()) for summary in cases for value, name in summary.segment_names.items()]
+    values_of, names_of = defaultdict(list), defaultdict(list)
+    for _, value, name in segments:
+        values_of[name].append(value)
+        names_of[value].append(name)
+    usual_value = {name: mode(values) for name, values in values_of.items()}
+    usual_name = {value: mode(names) for value, names in names_of.items()}
+    declared = {name.casefold(): values for name, values in labels.classes.items()}
+    # Values of one class may be mixed up freely.
+    class_of = {v: [v in values for values in labels.classes.values()] for v in names_of}
+    severity: Severity
+    for summary, value, name in segments:
+        found = f"The segment {summary.segment_names[value]!r} has the value {value} here"
+        if name in declared and value not in declared[name]:
+            severity, cause = "error", f"{found}, and {list(declared[name])} in the labels."
+        elif name not in declared and class_of[value] != class_of[usual_value[name]]:
+            severity, cause = "error", f"{found}, and {usual_value[name]} in other masks."
+        elif name not in declared and name != usual_name[value] and len(labels.classes) > 1:
+            severity, cause = "warning", f"{found}, which other masks call {usual_name[value]!r}."
+        else:
+            continue
+        remedy = "Give a structure one value in every mask, as by exporting from 3D Slicer with a colour table."
+        yield Problem(severity, cause, remedy, _mask_file(summary))
 
 
 def _absent_classes(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:

@@ -1,19 +1,24 @@
 """What the check learns from one case alone."""
 
+from __future__ import annotations
+
 import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from segattn.data.cases import Case
-from segattn.data.reading import GridMismatch, read_image, read_reference
+from segattn.data.reading import read_image, read_reference
 from segattn.errors import InputError, Problem, collect_problems, warn
 from segattn.geometry import Orientation, Shape, Volume
-from segattn.io import read_mask, read_volume
+from segattn.io import read_mask, read_volume, segment_names
 from segattn.labels import LabelMap
+
+if TYPE_CHECKING:
+    from segattn.config import GridMismatch
 
 Measure = Callable[[Volume, np.ndarray], Any]
 
@@ -29,6 +34,7 @@ class CaseSummary:
         digest: A hash of the image's voxels and geometry, whatever its storage order and type.
         mask_digest: A hash of the mask's values on the image's grid.
         label_voxels: How many voxels hold each value that occurs in the mask, 0 included.
+        segment_names: The names that the mask's own file gives to those values.
         intensities: The lowest and the highest finite value of each channel.
         measured: What the caller's `measure` returned.
     """
@@ -37,6 +43,7 @@ class CaseSummary:
     digest: str
     mask_digest: str
     label_voxels: dict[int, int]
+    segment_names: dict[int, str]
     shape: Shape
     spacing_mm: tuple[float, ...]
     voxel_ml: float
@@ -85,11 +92,13 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
     # Headers in two orientations agree only to float32, hence the rounding. Adding 0 turns -0 into 0.
     geometry = np.concatenate([grid.affine[:3, :3].round(4).ravel(), grid.affine[:3, 3].round(2)]) + 0.0
     mask_type = np.result_type(*map(np.min_scalar_type, (min(label_voxels), max(label_voxels))))
+    names = segment_names(case.mask) if case.mask else {}
     return CaseSummary(
         case,
         _digest(orientation.apply(image.array), np.dtype(np.float32), geometry.tobytes()),
         _digest(orientation.apply(mask[None]), mask_type, mask_type.str.encode()),
         label_voxels,
+        {value: name for value, name in names.items() if value in label_voxels},
         grid.shape,
         tuple(grid.spacing_mm.tolist()),
         grid.voxel_ml,

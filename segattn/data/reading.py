@@ -1,7 +1,9 @@
 """Reading a case: its channels onto one grid, and its reference onto the same."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +14,9 @@ from segattn.io import read_mask, read_volume
 from segattn.labels import LabelMap
 from segattn.limits import require_voxels
 
-GridMismatch = Literal["refuse", "resample", "trust"]
+# The schemas take longer to import than a small dataset takes to check.
+if TYPE_CHECKING:
+    from segattn.config import GridMismatch
 
 
 def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:
@@ -76,7 +80,7 @@ def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
 
 
 def _aligned(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np.ndarray:
-    if (array := mask.reordered_like(image)) is not None or (array := _uncropped(mask, image)) is not None:
+    if (array := mask.reordered_like(image)) is not None:
         return array[0]
     same_shape = mask.grid.shape == image.grid.shape
     if grid_mismatch == "trust" and same_shape:
@@ -107,24 +111,6 @@ def _aligned(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np.nda
         )
     warn("This mask is resampled onto its image's grid.", file=mask.path, severity="note")
     return array
-
-
-def _uncropped(mask: Volume, image: Volume) -> np.ndarray | None:
-    """The mask padded to the image's size, if it is a part of the same lattice, as 3D Slicer saves them.
-
-    In other formats nothing crops masks by default, so that a smaller one is more likely a mistake.
-    """
-    if mask.source is None or mask.source.format != "nrrd":
-        return None
-    orientation = Orientation.of(np.linalg.solve(image.affine, mask.affine))
-    grid = orientation.apply_to_grid(mask.grid)
-    shift = np.eye(4)
-    shift[:3, 3] = np.linalg.solve(image.affine, grid.affine)[:3, 3].round()
-    before = shift[:3, 3].astype(int)
-    after = np.array(image.grid.shape) - grid.shape - before
-    if min(*before, *after) < 0 or not grid.matches(Grid(grid.shape, image.affine @ shift)):
-        return None
-    return np.pad(orientation.apply(mask.array), [(0, 0), *zip(before, after, strict=True)])
 
 
 def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: GridMismatch) -> np.ndarray:
@@ -162,11 +148,14 @@ def _is_oriented(volume: Volume) -> bool:
 
 def _difference(own: Grid, other: Grid) -> str:
     """How two grids differ, as the predicate of a sentence about both."""
-    if own.shape != other.shape:
-        return f"have {_by(own.shape)} and {_by(other.shape)} voxels"
-    if not np.allclose(own.spacing_mm, other.spacing_mm, rtol=1e-3):
-        return f"have voxels of {_by(own.spacing_mm)} and {_by(other.spacing_mm)} mm"
-    return f"lie up to {np.linalg.norm(own.corners_mm() - other.corners_mm(), axis=1).max():.3g} mm apart"
+    turned = Orientation.of(np.linalg.solve(other.affine, own.affine)).apply_to_grid(own)
+    # Pairing such voxels as they are stored may mirror a mask, so the user must know before choosing to.
+    order = "" if np.array_equal(turned.affine, own.affine) else "store their axes in other orders or directions, and "
+    if turned.shape != other.shape:
+        return f"{order}have {_by(own.shape)} and {_by(other.shape)} voxels"
+    if not np.allclose(turned.spacing_mm, other.spacing_mm, rtol=1e-3):
+        return f"{order}have voxels of {_by(own.spacing_mm)} and {_by(other.spacing_mm)} mm"
+    return f"{order}lie up to {np.linalg.norm(turned.corners_mm() - other.corners_mm(), axis=1).max():.3g} mm apart"
 
 
 def _by(sizes: Any) -> str:

@@ -14,6 +14,8 @@ from segattn.cli.check import print_report
 from segattn.data.check import check_dataset
 from segattn.data.layouts import find_dataset
 from segattn.errors import InputError, InputWarning
+from segattn.geometry import Volume
+from segattn.io import write_volume
 from segattn.labels import LabelMap
 from tests.data.builders import AFFINE, errors, image, mask, save, shifted, write_folders
 
@@ -267,3 +269,52 @@ def test_real_dicom_with_a_structure_set_beside_it(real_data, tmp_path):
     shutil.copyfile(patient / "nifti/PET_mask.nii.gz", tmp_path / "labels/p1.nii.gz")
     (problem,) = check(tmp_path).problems
     assert problem.severity != "error" and "mask_" in str(problem) and "not used" in str(problem)
+
+
+def write_segmentations(root, **cases):
+    """Masks as 3D Slicer saves them, with each case's segments numbered in the order of their names here."""
+    for seed, (case, names) in enumerate(cases.items()):
+        save(root / "images" / f"{case}.nii", image(seed))
+        path = root / "labels" / f"{case}.seg.nrrd"
+        path.parent.mkdir(exist_ok=True)
+        write_volume(path, Volume(mask(*range(1, len(names) + 1)), AFFINE))
+        fields = "".join(
+            f"\nSegment{n}_{key}:={value}"
+            for n, name in enumerate(names)
+            for key, value in {"ID": n, "Layer": 0, "LabelValue": n + 1, "Name": name}.items()
+        )
+        path.write_bytes(path.read_bytes().replace(b"\n\n", f"{fields}\n\n".encode(), 1))
+    return root
+
+
+def test_segments_that_were_drawn_in_another_order(tmp_path):
+    root = write_segmentations(tmp_path, a=["liver", "tumour"], b=["Liver", "tumour"], c=["tumour", "liver"])
+    tumour, liver = errors(check(root))
+    assert "c.seg.nrrd" in tumour and "'tumour' has the value 1 here, and 2 in other masks" in tumour
+    assert "'liver' has the value 2" in liver
+    assert not check(root, labels=LabelMap.parse({"lesion": [1, 2]})).problems
+    declared = errors(check(root, labels=LabelMap.parse({"tumour": 1, "liver": 2})))
+    assert {re.search(r"\w\.seg", error)[0] for error in declared} == {"a.seg", "b.seg"}
+
+
+def test_one_value_under_two_names_is_a_warning_unless_slicer_chose_the_name(tmp_path):
+    cases = {"a": ["liver", "cyst"], "b": ["liver", "cyst"], "c": ["liver", "tumour"], "d": ["Segment_2", "Segment_1"]}
+    (problem,) = check(write_segmentations(tmp_path, **cases)).problems
+    assert problem.severity == "warning"
+    assert "'tumour' has the value 2 here, which other masks call 'cyst'" in problem.cause
+
+
+def test_labels_cannot_swap_organs_by_renumbering_them(tmp_path):
+    for name, array in {"ct": image(), "liver": mask(1), "spleen": mask(0, 1)}.items():
+        save(tmp_path / "a" / f"{name}.nii", array)
+    dataset = find_dataset(tmp_path, image=["{case}/ct.nii"], label="{case}/{label}.nii")
+    liver, _ = errors(check_dataset(dataset, labels=LabelMap.parse({"spleen": 1, "Liver": 2})))
+    assert "'liver' the values [2], but its masks are read as 1" in liver
+    assert check_dataset(dataset, labels=LabelMap.parse({"liver": [2, 1]})).ok
+
+
+def test_greys_without_a_declaration(tmp_path):
+    root = write_folders(tmp_path, {"a": mask(64, 0, 191, 0, 255, 128)})
+    (problem,) = check(root).problems
+    assert "255 and 3 greys" in problem.cause
+    assert not check(root, labels=LabelMap.of_values([64, 128, 191, 255])).problems

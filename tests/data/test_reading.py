@@ -101,17 +101,20 @@ def test_pictures_of_two_sizes_are_never_resampled(tmp_path):
         read_image([large, small])
 
 
-def test_a_segmentation_cropped_to_its_extent(tmp_path):
-    def cropped(corner):
-        affine = AFFINE.copy()
-        affine[:, 3] = AFFINE @ [*corner, 1]
-        write_volume(tmp_path / "m.seg.nrrd", Volume(mask(1, 2)[1:4, 1:5, :2], affine).canonical())
-        return tmp_path / "m.seg.nrrd"
+def test_a_smaller_mask_is_placed_only_on_request(tmp_path):
+    """A mask that was shrunk and lost its spacing looks just like one that was cropped."""
+    write_volume(tmp_path / "m.nrrd", Volume(mask(1, 2)[:5, :5, :2], AFFINE).canonical())
+    with pytest.raises(InputError, match="different grids"):
+        reference(tmp_path / "m.nrrd")
+    with pytest.warns(InputWarning, match="resampled"):
+        np.testing.assert_array_equal(reference(tmp_path / "m.nrrd", "resample"), mask(1, 2))
 
-    np.testing.assert_array_equal(reference(cropped([1, 1, 0])), mask(1, 2))
-    for corner in ([1.5, 1, 0], [8, 1, 0]):
-        with pytest.raises(InputError, match="different grids"):
-            reference(cropped(corner))
+
+def test_a_shifted_mask_in_another_storage_order_is_described_in_the_world(tmp_path):
+    with pytest.raises(InputError, match="other orders or directions, and lie up to 50 mm apart"):
+        reference(save(tmp_path / "m.nii", mask(1), shifted(50), reorient=TURNED))
+    with pytest.raises(InputError, match="they lie up to 50 mm apart"):
+        reference(save(tmp_path / "m.nii", mask(1), shifted(50)))
 
 
 def paint(folder, **organs):
