@@ -43,12 +43,13 @@ def draw_outlines(axes: Axes, cut: Cut, labels: LabelMap) -> None:
     # Lines of the usual width would bury a vessel tree or a hundred organs.
     fine = sum(len(line) for outlines in traced for _, line in outlines) > _FINE_FROM_POINTS
     width = _WIDTH / 2 if fine else _WIDTH
+    if not fine:
+        # A dark edge keeps the lines visible on bright tissue and on the bright end of a map.
+        edges = [line for outlines in traced for _, line in outlines]
+        axes.add_collection(LineCollection(edges, colors="black", alpha=0.4, linewidths=1.9 * width), autolim=False)
     for second, outlines in enumerate(traced):
         lines = [line for _, line in outlines]
         colours = np.array([to_rgb(label_colour(index)) for index, _ in outlines])
-        if not (second or fine):
-            halo = LineCollection(lines, colors="black", alpha=0.45, linewidths=2 * width)
-            axes.add_collection(halo, autolim=False)
         collection = LineCollection(
             lines,
             colors=0.75 + 0.25 * colours if second else colours,

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import ndimage
 
 from segattn.errors import InputError, warn
 from segattn.geometry import Orientation, Shape, Volume
@@ -137,7 +138,7 @@ class Scene:
         return len(self.maps[site]) if site and site in self.maps else 1
 
     def focus(self) -> Shape:
-        """A labelled voxel in the sharpest plane's most labelled slice; the centre if nothing is labelled."""
+        """The innermost voxel of the most labelled slice, or the centre if nothing is labelled."""
         plane, position = self.sharpest_plane, [size // 2 for size in self.shape]
         masks = [mask for mask in (self.predicted, self.reference) if mask is not None]
         background = self.labels.background + self.labels.ignore
@@ -148,13 +149,12 @@ class Scene:
             inside = [reduce(np.logical_and, (cut != value for value in background)) for cut in cuts]
             return reduce(np.add, inside, np.zeros((), np.uint8))
 
-        areas = [labelled(index).sum() for index in range(self.shape[plane.normal])]
-        if any(areas):
-            position[plane.normal] = int(np.argmax(areas))
-            inside = labelled(position[plane.normal])
-            first = int(inside.sum(axis=1).argmax())
-            along = np.flatnonzero(inside[first] == inside[first].max())
-            position[plane.across], position[plane.down] = first, int(along[len(along) // 2])
+        areas = np.array([labelled(index).sum() for index in range(self.shape[plane.normal])])
+        if areas.any():
+            largest = np.flatnonzero(areas == areas.max())
+            position[plane.normal] = int(largest[len(largest) // 2])
+            depth = ndimage.distance_transform_cdt(np.pad(labelled(position[plane.normal]), 1), "taxicab")[1:-1, 1:-1]
+            position[plane.across], position[plane.down] = map(int, np.unravel_index(depth.argmax(), depth.shape))
         return tuple(position)
 
     def ranges(self, channel: int | None, position: Shape) -> tuple[Range, Range]:

@@ -7,7 +7,9 @@ from itertools import permutations, product
 import numpy as np
 
 from segattn.data.phantoms import make_phantom
+from segattn.evaluation.explanation import Explanation, SiteEvidence
 from segattn.evaluation.scores import score_case
+from segattn.evaluation.statistics import Interval
 from segattn.evaluation.summary import summarize
 from segattn.geometry import Orientation, Volume
 from segattn.inference.engine import ChannelWeights
@@ -20,6 +22,14 @@ ORIENTATIONS = [
     Orientation(axes, flips) for axes in permutations(range(3)) for flips in product((False, True), repeat=3)
 ]
 LESION = LabelMap.parse({"lesion": 1})
+ROW = {"step": 1, "seconds": 1, "learning_rate": 0.1, "train_loss": 0.9, "val_loss": None, "val_dice": None}
+HIGH, LOW, ALONE = Interval(0.8, 0.7, 0.85), Interval(0.1, 0.05, 0.25), Interval(-0.0001, None, None)
+SPATIAL = SiteEvidence("skip0", (HIGH, LOW), (HIGH, HIGH), LOW, "used", "It is <b>used</b>.")
+CHANNEL = SiteEvidence("skip0.1", (), (), ALONE, "unclear", "One case.")
+
+
+def explanation_of(*sites):
+    return Explanation(2, "All cases.", HIGH, LOW, sites)
 
 
 def stored_as(volume, orientation):

@@ -11,9 +11,7 @@ from segattn.evaluation.summary import summarize
 from segattn.labels import LabelMap
 from segattn.viz.charts import curves_sheet
 from segattn.viz.report import ScoredCases, run_report, snapshot
-from tests.viz.cases import ORIENTATIONS, channel_weights, one_sided, prediction_of, scored, stored_as, words
-
-ROW = {"step": 1, "seconds": 1, "learning_rate": 0.1, "train_loss": 0.9, "val_loss": None, "val_dice": None}
+from tests.viz.cases import ORIENTATIONS, ROW, channel_weights, one_sided, prediction_of, scored, stored_as, words
 
 
 def report(*sections, **options):

@@ -88,3 +88,10 @@ def test_without_ipywidgets_the_same_picture_stands_still(monkeypatch):
         still = segattn.view(scan, reference=mask)
     assert WIDGET in live._repr_mimebundle_() and WIDGET not in still._repr_mimebundle_()
     assert picture(still) == picture(live) and picture(still).startswith(b"\x89PNG")
+
+
+def test_it_opens_inside_the_largest_structure():
+    scan, mask = one_sided()
+    values = np.zeros_like(mask.array)
+    values[0, 3:8, 10:15, 2:5] = values[0, 4, 30, 3] = values[0, 20:22, 20:22, 9:15] = 1
+    assert "voxel=(5, 12, 3)" in segattn.view(scan, reference=mask.with_array(values))._controls.options.value
