@@ -67,13 +67,14 @@ S = TypeVar("S", bound=Section)
 
 
 def validated(schema: type[S], values: Mapping[str, Any], file: Location = None) -> S:
-    """An instance of the schema, or a refusal that names the first key at fault."""
+    """An instance of the schema, or a refusal that names a key at fault."""
     try:
         return schema.model_validate(values)
     except InputError as error:
         raise InputError(error.problem.cause, error.problem.remedy, file) from None
     except ValidationError as error:
-        first = error.errors()[0]
+        # Of a union's branches, the one that got furthest says most.
+        first = max(error.errors(), key=lambda found: len(found["loc"]))
         key = ".".join(str(part) for part in first["loc"] if part != "str" and "[" not in str(part))
         rule = first["msg"].removeprefix("Value error, ")
         found = "is missing" if first["type"] == "missing" else f"cannot be {str(first['input'])[:80]!r}"
@@ -103,6 +104,8 @@ class NetworkSettings(Section):
             raise InputError("Plain blocks have no identity path to gate.", "Set network.encoder=residual.")
         if self.placement == "convolution" and self.block_gate != "sk":
             raise InputError("Only `sk` can replace a convolution.", "Set network.block_gate=sk.")
+        if self.placement != "standard" and not gate_names(self.block_gate):
+            raise InputError("network.placement is set, but the blocks have no gate.", "Set network.block_gate too.")
         return self
 
 
@@ -129,6 +132,12 @@ class CTWindow(Section):
     high: float
     mean: float
     std: PositiveFloat
+
+    @model_validator(mode="after")
+    def _require_a_window(self) -> Self:
+        if self.low > self.high:
+            raise InputError(f"The CT window runs from {self.low:g} down to {self.high:g}.", "Swap `low` and `high`.")
+        return self
 
 
 Normalization = Annotated[ZScore | CTWindow, Field(discriminator="kind")]
@@ -162,6 +171,8 @@ class Settings(Section):
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
     grid_mismatch: GridMismatch = "refuse"
+    image_patterns: Listed[str] = []
+    label_pattern: str | None = None
     plan: PlanSettings = PlanSettings()
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()

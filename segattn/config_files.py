@@ -1,6 +1,7 @@
 """Settings from presets, YAML files and `--set`, layered in that order."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +16,13 @@ from segattn.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_NESTING, rea
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
+class _Loader(yaml.SafeLoader):
+    """Also reads 1e-3 as a number, which YAML 1.1 would take for text."""
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+[eE][-+]?\d+$"), list("-+0123456789"))
+
+
 def presets() -> dict[str, Path]:
     paths = (Path(str(entry)) for entry in files("segattn.configs").iterdir())
     return {path.stem: path for path in sorted(paths) if path.suffix == ".yaml"}
@@ -26,15 +34,15 @@ def load_settings(config: ConfigSource = None, overrides: Mapping[str, Any] | No
     Args:
         config: A preset's name, a YAML file, or the same as a mapping.
         overrides: Values by dotted key, such as {"network.norm": "group"}.
-        **flags: Top-level keys, which win over the rest. None leaves a key alone.
+        **flags: Top-level keys, which win over the rest. None or an empty list leaves a key alone.
     """
     values, file = (dict(config or {}), None) if config is None or isinstance(config, Mapping) else _read(config)
-    changes = {**(overrides or {}), **{key: value for key, value in flags.items() if value is not None}}
-    # A later budget replaces an earlier one of either kind.
-    if changes.get("time") or changes.get("steps"):
-        values |= {"time": None, "steps": None}
-    for key, value in changes.items():
-        values = _with_value(values, key.split("."), value)
+    for layer in (overrides or {}, {key: value for key, value in flags.items() if value not in (None, (), [])}):
+        # A later budget replaces an earlier one of either kind.
+        if layer.get("time") or layer.get("steps"):
+            values |= {"time": None, "steps": None}
+        for key, value in layer.items():
+            values = _with_value(values, key.split("."), value)
     try:
         return validated(Settings, values)
     except InputError as error:
@@ -80,7 +88,7 @@ def _with_value(values: Any, keys: list[str], value: Any) -> dict[str, Any]:
 def _parse_yaml(text: str, origin: Location) -> Any:
     try:
         _inspect(yaml.compose(text, yaml.SafeLoader), origin)
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except RecursionError:
         raise _too_large(origin) from None
     except (yaml.YAMLError, ValueError) as error:

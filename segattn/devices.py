@@ -42,3 +42,10 @@ def memory_format(device: torch.device, spatial_dims: int) -> torch.memory_forma
     if device.type == "mps":
         return torch.contiguous_format
     return torch.channels_last if spatial_dims == 2 else torch.channels_last_3d
+
+
+def set_memory_format(network: torch.nn.Module, device: torch.device, spatial_dims: int) -> None:
+    """Convert the convolutions' weights. `Module.to` would fail on a gate's parameter of another rank."""
+    for parameter in network.parameters():
+        if parameter.ndim == spatial_dims + 2:
+            parameter.data = parameter.data.to(memory_format=memory_format(device, spatial_dims))

@@ -6,6 +6,7 @@ names: a gate is only ever looked up, by name, among those that are registered o
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 import safetensors.torch
@@ -46,8 +47,20 @@ class ModelSpec(Section):
         )
 
 
+def results_folder(out: str | os.PathLike[str]) -> OutputFolder:
+    """A folder for results on patients' scans, which a model folder must never hold."""
+    if (Path(out) / DESCRIPTION).exists():
+        raise InputError(
+            "This is a model folder, which is for sharing and holds no case.", "Choose another --out.", out
+        )
+    return OutputFolder(out)
+
+
 def weights_bytes(network: UNet) -> bytes:
-    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
+    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
+    return safetensors.torch.save(
+        {name: value.cpu().contiguous().clone() for name, value in network.state_dict().items()}
+    )
 
 
 def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, network: UNet) -> None:
@@ -57,7 +70,7 @@ def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, network: UNe
     header = {
         "format_version": FORMAT_VERSION,
         "segattn_version": __version__,
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "sha256": {WEIGHTS: hashlib.sha256(weights).hexdigest()},
     }
     folder.write_text(prefix + DESCRIPTION, json_text(header | spec.model_dump(mode="json")))
 
@@ -103,7 +116,7 @@ def _read_description(file: Path) -> tuple[ModelSpec, str]:
                 file,
             )
         del stored["segattn_version"]
-        checksum = stored.pop("weights_sha256")
+        checksum = stored.pop("sha256")[WEIGHTS]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError("This is not a whole segattn model description.", _RESTORE, file) from None
     return validated(ModelSpec, stored, file), checksum

@@ -39,6 +39,14 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def writable_folder(path: str | os.PathLike[str], option: str) -> Path:
+    """The path, once it is known that a folder is or can be there."""
+    nearest = next(folder for folder in (Path(path), *Path(path).absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError("This is not a folder that can be written to.", f"Choose another {option}.", nearest)
+    return Path(path)
+
+
 def json_text(value: object) -> str:
     """Strict JSON: a NaN or an infinity is an error, never a bare word."""
     return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
@@ -62,10 +70,7 @@ class OutputFolder:
     """
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root)
-        nearest = next(path for path in (self.root, *self.root.absolute().parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError("This is not a folder that can be written to.", "Choose another --out.", nearest)
+        self.root = writable_folder(root, "--out")
         self._ledger = self.root / _LEDGER
         self.notes: dict[str, Any] = {}
         if self._ledger.exists():

@@ -30,13 +30,15 @@ def resize_image(image: np.ndarray, shape: Shape, clean: Callable[[np.ndarray], 
 def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
     """Resize a map of small integers: each voxel takes the code that covers most of it.
 
-    Nearest-neighbour resizing would shift structures by up to half a voxel.
+    Nearest-neighbour resizing would shift structures by up to half a voxel. A code that covers most of no voxel
+    keeps the one that it covers best, so that no class vanishes.
     """
     if codes.shape == shape:
         return np.ascontiguousarray(codes)
     weights = [axis_weights(*sizes) for sizes in zip(codes.shape, shape, strict=True)]
     result = np.zeros(shape, codes.dtype)
     best, background = np.zeros(shape, np.float32), np.ones(shape, np.float32)
+    peaks = {}
     for code, box in enumerate(ndimage.find_objects(codes), start=1):
         if box is None:
             continue
@@ -46,7 +48,12 @@ def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
         result[target][cover > best[target]] = code
         best[target] = np.maximum(best[target], cover)
         background[target] -= cover
+        peak = np.unravel_index(cover.argmax(), cover.shape)
+        peaks[code] = target, peak
     result[background > best] = 0
+    for code, (target, peak) in peaks.items():
+        if not np.any(result[target] == code):
+            result[target][peak] = code
     return result
 
 

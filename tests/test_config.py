@@ -41,6 +41,7 @@ def test_flags_win_over_overrides_which_win_over_the_file(config):
 def test_a_later_budget_replaces_an_earlier_one_but_two_at_once_are_refused(config):
     settings = load_settings(config("time: 5m"), steps=7)
     assert (settings.time, settings.steps) == (None, 7)
+    assert load_settings(None, {"time": "5m"}, steps=7) == settings
     with pytest.raises(InputError, match="one of --time and --steps"):
         load_settings(time="5m", steps=7)
 
@@ -63,6 +64,9 @@ def test_a_file_from_windows_reads_the_same(config):
         ("network: {gate_options: {see: {}}}", "Unknown gate 'see'"),
         ("seed: 1\nseed: 2", "twice, again on line 2"),
         ("plan:\n\twidths: [1]", "line 2"),
+        ("plan: {normalization: {kind: ct, low: 9, high: 1, mean: 0, std: 1}}", "Swap"),
+        ("plan: {normalization: {kind: ct}}", "low` is missing"),
+        ("network: {placement: pre}", "no gate"),
         ("- a list", "holds no settings"),
         ("training: {learning_rate: .nan}", "finite"),
         ("labels: {a: [1, 2], b: [2, 3]}", "share the value 2"),
@@ -77,6 +81,10 @@ def test_a_bad_file_is_refused_by_name(config, text, message):
     with pytest.raises(InputError, match=message) as refusal:
         load_settings(config(text))
     assert "settings.yaml" in str(refusal.value)
+
+
+def test_an_exponent_is_a_number_in_a_gates_options_too():
+    assert parse_overrides(["a=5e-1"]) == {"a": 0.5}
 
 
 def test_a_bad_override_does_not_blame_the_file(config):

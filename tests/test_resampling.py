@@ -34,3 +34,9 @@ def test_a_structure_keeps_its_place_and_size(seed):
     assert set(np.unique(resized)) == {0, 3, 6}
     assert np.abs((centroid(resized > 0) - centroid(codes > 0)) * new_shape).max() < 0.15
     assert (resized == 6).mean() == pytest.approx((codes == 6).mean(), rel=0.05)
+
+
+def test_a_class_smaller_than_a_new_voxel_keeps_one():
+    codes = np.ones((12, 12, 12), np.uint8)
+    codes[7, 1, 10] = 2
+    assert np.argwhere(resize_codes(codes, (4, 4, 4)) == 2).tolist() == [[2, 0, 3]]

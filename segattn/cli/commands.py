@@ -72,17 +72,19 @@ def plan(
     patterns: Patterns = _NO_PATTERNS,
     options: Training = _DEFAULT_TRAINING,
     json: bool = False,
+    out: Path | None = None,
 ) -> None:
     """Print what train would do with these options, and why.
 
     Args:
         dataset: A dataset folder or CSV manifest.
         json: Print JSON.
+        out: Not used. It is accepted so that the options of train can be given as they are.
     """
     from segattn.data.survey import survey_dataset
     from segattn.workflows.run_folder import plan_rows
 
-    survey = survey_dataset(dataset, options.settings(), **vars(patterns))
+    survey = survey_dataset(dataset, options.settings(patterns))
     from segattn.training.budget import plan_run
 
     settings, spec = plan_run(survey)
@@ -114,17 +116,7 @@ def train(
     from segattn.progress import Progress
     from segattn.workflows.train import train_from
 
-    run = train_from(
-        started,
-        options.settings(),
-        dataset,
-        out,
-        patterns.image,
-        patterns.label,
-        options.cache,
-        overwrite,
-        Progress(True),
-    )
+    run = train_from(started, options.settings(patterns), dataset, out, options.cache, overwrite, Progress(True))
     if run.validation:
         print_scores(run.validation)
     print(f"{run.steps} steps, {run.seconds:.0f} s in all. Model: {out / 'model'}. Report: {out / 'report.html'}")
@@ -224,6 +216,7 @@ def explain(
     out: Path,
     patterns: Patterns = _NO_PATTERNS,
     options: Configuration = _NO_CONFIGURATION,
+    device: Device | None = None,
     overwrite: bool = False,
 ) -> None:
     """Measure whether each gate's map marks the structures, and whether the network needs it.
@@ -232,12 +225,13 @@ def explain(
         model: A model folder, or a run folder, whose training cases are then left out.
         dataset: A dataset folder or CSV manifest.
         out: The folder for the figures and their report.
+        device: Where to predict.
         overwrite: Replace an earlier explanation there.
     """
     from segattn.workflows.explain import REPORT, explain
 
     settings = {"config": options.config, "overrides": options.overrides(), **vars(patterns)}
-    print_explanation(explain(model, dataset, out, overwrite=overwrite, **settings))
+    print_explanation(explain(model, dataset, out, device=device, overwrite=overwrite, **settings))
     print(f"Report: {out / REPORT}")
 
 

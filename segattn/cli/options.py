@@ -58,11 +58,12 @@ class Training(Configuration):
     cache: Path | None = None
     """Where preprocessed cases are kept. By default segattn/ in the user's cache folder."""
 
-    def settings(self) -> "Settings":
+    def settings(self, patterns: Patterns) -> "Settings":
         from segattn.config_files import load_settings
 
         gate: str | list[str] | None = self.gate
         if self.gate and set(self.gate) & set("[,"):
             gate = [name.strip(" '\"") for name in self.gate.strip("[] ").split(",")]
         flags = {name: getattr(self, name) for name in ("dim", "time", "steps", "seed", "fold", "device")}
-        return load_settings(self.config, self.overrides(), gate=gate, **flags)
+        flags |= {"gate": gate, "image_patterns": patterns.image, "label_pattern": patterns.label}
+        return load_settings(self.config, self.overrides(), **flags)

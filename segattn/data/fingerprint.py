@@ -13,6 +13,8 @@ from segattn.labels import LabelMap
 
 _SAMPLES_PER_CASE = 2000
 _MIN_SAMPLES_PER_LABEL = 100
+# A part smaller than this is taken for a slip of the pen, unless the label has no larger one.
+_SPECK_VOXELS = 10
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Structure:
         voxels: Their number.
         centre_mm: Their centroid, from the middle of the scan.
         spread_mm: The standard deviation of their positions.
-        chord_mm: The mean length of a straight run through them, which is the structure's thickness.
+        chord_mm: The mean length of a straight run through the thinner of their connected parts.
         intensities: A sample (channels, n) of the scan there.
     """
 
@@ -91,12 +93,12 @@ def measure(image: Volume, mask: np.ndarray) -> Measurement:
     for code, box in enumerate(ndimage.find_objects(codes), start=1):
         inside = codes[box] == code
         voxels = np.count_nonzero(inside)
-        centre, spread, chord = np.array([_profile(inside, axis) for axis in range(3)]).T
+        centre, spread = np.array([_profile(inside, axis) for axis in range(3)]).T
         centre += [span.start - (size - 1) / 2 for span, size in zip(box, grid.shape, strict=True)]
         step = -(-voxels // samples)
         intensities = np.array([channel[box][inside][::step] for channel in canonical.array], dtype=np.float32)
         value = int(present.written_values[code])
-        structures[value] = Structure(int(voxels), centre * mm, spread * mm, chord * mm, intensities)
+        structures[value] = Structure(int(voxels), centre * mm, spread * mm, _chords(inside) * mm, intensities)
     return Measurement(grid.shape, mm, intensity_range(canonical), structures)
 
 
@@ -106,15 +108,26 @@ def looks_like_ct(fingerprint: Fingerprint, channel: int) -> bool:
     return bool(AIR_HU - 100 <= low <= -700 and -100 <= high <= 3100)
 
 
-def _profile(inside: np.ndarray, axis: int) -> tuple[float, float, float]:
-    """The centre, spread and mean chord along one axis, in voxels."""
-    along = np.moveaxis(inside, axis, 0)
-    counts, positions = along.sum(axis=(1, 2)), np.arange(len(along))
+def _profile(inside: np.ndarray, axis: int) -> tuple[float, float]:
+    """The centre and the spread along one axis, in voxels."""
+    counts = np.moveaxis(inside, axis, 0).sum(axis=(1, 2))
+    positions = np.arange(len(counts))
     centre = np.average(positions, weights=counts)
     # A voxel has a width of its own, with a variance of 1/12.
-    spread = np.sqrt(np.average((positions - centre) ** 2, weights=counts) + 1 / 12)
-    runs = counts[0] + np.count_nonzero(along[1:] > along[:-1])
-    return centre, spread, counts.sum() / runs
+    return centre, np.sqrt(np.average((positions - centre) ** 2, weights=counts) + 1 / 12)
+
+
+def _chords(inside: np.ndarray) -> np.ndarray:
+    """For each axis, the lower quartile of the connected parts' mean chords: a large part hides no small ones."""
+    parts, count = ndimage.label(inside, np.ones((3, 3, 3)))
+    voxels = np.bincount(parts[inside], minlength=count + 1)
+    kept = voxels >= min(_SPECK_VOXELS, voxels.max())
+    chords = []
+    for axis in range(3):
+        along, numbers = np.moveaxis(inside, axis, 0), np.moveaxis(parts, axis, 0)
+        entries = np.concatenate([numbers[0][along[0]], numbers[1:][along[1:] > along[:-1]]])
+        chords.append(np.percentile(voxels[kept] / np.bincount(entries)[kept.nonzero()], 25))
+    return np.array(chords)
 
 
 def _merged(parts: list[Structure]) -> Structure | None:

@@ -51,6 +51,8 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, work: float) -> Plan
     if fixed.patch_voxels and len(fixed.patch_voxels) != dim:
         raise InputError(f"plan.patch_voxels is {fixed.patch_voxels}.", f"A {dim}D network needs {dim} sizes.")
 
+    _warn_of_other_planes(fingerprint, spacing, slice_axis)
+
     first_width, _, cost = next(tier for tier in _WIDTH_TIERS if work < tier[1])
     # More work buys both more steps and larger ones, in equal measure.
     step_voxels = np.clip(7 * math.sqrt(work) / cost, *_STEP_VOXELS)
@@ -118,12 +120,27 @@ def _slice_axis(fingerprint: Fingerprint) -> tuple[int, str]:
     return 2, "axial slices, since no other axis is coarser"
 
 
+def _warn_of_other_planes(fingerprint: Fingerprint, spacing: np.ndarray, slice_axis: int | None) -> None:
+    """One plan serves all scans, so those sliced along another axis than most lose detail in their own plane."""
+    usual = int(np.argmax(spacing)) if slice_axis is None else slice_axis
+    if slice_axis is None and spacing[usual] <= _THICK * spacing.min():
+        return
+    spacings = fingerprint.spacings_mm
+    flat = (fingerprint.shapes == 1).any(axis=1) & (fingerprint.shapes[:, usual] > 1)
+    if count := np.count_nonzero(flat | (spacings.max(axis=1) > _THICK * spacings[:, usual])):
+        warn(
+            f"{count} of the {len(spacings)} scans are sliced along another axis than {AXIS_NAMES[usual]}, as the "
+            "plan is, so the network sees them across their slices. Stacks tilted near 45° fall on either side.",
+            "Train one model for each plane, or train in 3D with the same plan.spacing_mm on every axis.",
+        )
+
+
 def _coarsened(
     fingerprint: Fingerprint, spacing: np.ndarray, extent_mm: np.ndarray, axes: list[int], patch_voxels: float
 ) -> np.ndarray:
     """Coarsen the finest axes until a patch sees enough of a scan, or a structure would get too thin."""
     classes = ([s.chord_mm for s in fingerprint.structures(name) if s] for name in fingerprint.labels.names)
-    thinnest = np.min([np.percentile(chords, 10, axis=0) for chords in classes if chords], axis=0)
+    thinnest = np.min([np.percentile(chords, 25, axis=0) for chords in classes if chords], axis=0)
     coarsest = np.where(np.isin(range(3), axes), np.maximum(thinnest / _THINNEST_VOXELS[len(axes)], spacing), spacing)
     floor, result = spacing.min(), spacing
     while floor < coarsest.max() and (extent_mm / result)[axes].prod() > _PATCHES_PER_SCAN[len(axes)] * patch_voxels:

@@ -45,7 +45,7 @@ def read_reference(
         grid_mismatch: What to do with a mask that samples other points than the image.
     """
     if case.mask:
-        return _aligned(read_mask(case.mask), image, grid_mismatch)
+        return aligned_mask(read_mask(case.mask), image, grid_mismatch)
     if not case.organ_masks or dataset_labels is None:
         raise ValueError(f"the case {case.name!r} has no label map, and no organ masks with labels")
     return _paint_organs(case, image, dataset_labels, grid_mismatch)
@@ -79,7 +79,8 @@ def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
     return array
 
 
-def _aligned(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np.ndarray:
+def aligned_mask(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np.ndarray:
+    """A mask's values (i, j, k) on the grid of an image."""
     if (array := mask.reordered_like(image)) is not None:
         return array[0]
     same_shape = mask.grid.shape == image.grid.shape
@@ -120,7 +121,7 @@ def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: Gr
     # With each organ's size on record, the masks can be painted as they are read, one in memory at a time.
     sizes = np.zeros(highest + 1, int)
     for organ, path in sorted(case.organ_masks.items()):
-        mask = _aligned(read_mask(path), image, grid_mismatch)
+        mask = aligned_mask(read_mask(path), image, grid_mismatch)
         inside, value = mask != 0, max(values.get(organ) or values[organ.lower()])
         sizes[value] = np.count_nonzero(inside)
         if sizes[value] and sizes[value] != np.count_nonzero(mask == (mask.max() or mask.min())):

@@ -26,7 +26,7 @@ class Candidate:
 def validation_cases(candidates: Sequence[Candidate], settings: Settings) -> set[str]:
     """The names of the validation cases: those that the user marked, or else a seeded share.
 
-    A patient's scans, and copies of one scan, stay together. No class is left without a training case.
+    A patient's scans, and copies of one scan, stay together. A drawn split leaves every class a training case.
     """
     if settings.fold == "all":
         return set()
@@ -44,6 +44,11 @@ def validation_cases(candidates: Sequence[Candidate], settings: Settings) -> set
     validated = _classes([member for group in chosen for member in group])
     if names and (unseen := _classes(candidates) - validated):
         warn(f"No validation case holds these labels, so they are never validated: {', '.join(sorted(unseen))}.")
+    if untrained := validated - _classes([member for member in candidates if member.case.name not in names]):
+        warn(
+            f"Only validation cases hold these labels, so they are never trained: {', '.join(sorted(untrained))}.",
+            "Mark a case that holds them for training.",
+        )
     return names
 
 

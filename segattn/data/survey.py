@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from segattn.data.reading import read_image, read_reference
 from segattn.data.splits import Candidate, validation_cases
 from segattn.errors import without_warnings
 from segattn.geometry import Volume
+from segattn.outputs import writable_folder
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,16 @@ class Survey:
             return image, read_reference(case, image, self.dataset.labels, self.settings.grid_mismatch)
 
     def cached(self, plan: Plan, cache: str | os.PathLike[str] | None) -> Iterator[CachedCase]:
-        folder = Path(cache) if cache else default_cache()
+        folder = writable_folder(cache or default_cache(), "--cache")
         for summary in self.report.cases:
             content = summary.digest + summary.mask_digest
             yield cached_case(folder, content, plan, partial(self.read, summary.case))
 
 
-def survey_dataset(
-    path: str | os.PathLike[str], settings: Settings, *, image: Sequence[str] = (), label: str | None = None
-) -> Survey:
+def survey_dataset(path: str | os.PathLike[str], settings: Settings) -> Survey:
     """Find, check, measure and split a dataset. Any error in it is refused, along with all the others."""
     started = time.monotonic()
-    dataset = find_dataset(Path(path), image=image, label=label)
+    dataset = find_dataset(Path(path), image=settings.image_patterns, label=settings.label_pattern)
     report = check_dataset(dataset, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
     report.require_ok()
     classes = report.labels.classes

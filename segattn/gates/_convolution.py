@@ -34,6 +34,11 @@ def convolve_to_map(layer: Conv, x: Tensor) -> Tensor:
 
 def convolve_sparse(layer: Conv, x: Tensor) -> Tensor:
     """Apply a layer with groups or dilation. Groups alone are slow only in the gradient."""
+    if x.is_cpu and x.ndim == 4 and torch.is_grad_enabled() and layer.groups > 1 and max(layer.dilation) > 1:
+        # In bf16 and channels-last, torch 2.13 returns garbage as the weight gradient of a dilated depthwise
+        # 2D convolution on features 32 or more wide.
+        with torch.autocast("cpu", enabled=False):
+            return layer(x.to(layer.weight.dtype)).to(x.dtype)
     if not (_rewrites(x) and (torch.is_grad_enabled() or max(layer.dilation) > 1)):
         return layer(x)
     weight, groups = _join_groups(layer.weight, layer.groups)

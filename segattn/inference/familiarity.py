@@ -18,6 +18,13 @@ def warn_if_unfamiliar(scan: Volume, plan: Plan, ranges: TrainingRanges) -> None
     grid = canonical.grid
     for axis in plan.axes:
         spacing, (least, most) = grid.spacing_mm[axis], ranges.spacing_mm[axis]
+        if grid.shape[axis] == 1 and plan.patch_voxels[plan.axes.index(axis)] > 1:
+            warn(
+                f"The scan is a single slice along {AXIS_NAMES[axis]}, far from the training data, which were not.",
+                "Check the header's orientation, and look closely at the result.",
+                scan.path,
+            )
+            break
         if grid.shape[axis] > 1 and not least / _SPACING_FACTOR <= spacing <= most * _SPACING_FACTOR:
             warn(
                 f"The {AXIS_NAMES[axis]} spacing of {spacing:.3g} mm lies far from the training data's "

@@ -12,7 +12,7 @@ import torch
 from segattn.config import Plan
 from segattn.data.preprocess import preprocess
 from segattn.data.reading import read_image
-from segattn.devices import choose_device, compute_dtype, memory_format
+from segattn.devices import choose_device, compute_dtype, set_memory_format
 from segattn.errors import InputError, warn
 from segattn.geometry import Orientation, Volume
 from segattn.inference.engine import TorchEngine
@@ -43,7 +43,8 @@ class Model:
 
     def __init__(self, spec: ModelSpec, network: UNet, device: torch.device) -> None:
         self._spec = spec
-        self.network = network.to(device, memory_format=memory_format(device, spec.plan.dim))  # type: ignore[call-overload]
+        self.network = network.to(device)
+        set_memory_format(network, device, spec.plan.dim)
 
     @property
     def plan(self) -> Plan:
@@ -85,7 +86,7 @@ class Model:
             warn("This model was trained without mirroring, so mirror TTA changes nothing.", severity="note")
         engine = TorchEngine(self.network, self.plan, dtype, tta, attention)
         with _evaluating(self.network):
-            prediction = _predict(engine, volume, name or _name_of(volume), probabilities)
+            prediction = _predict(engine, volume, name or _name_of(scan, volume), probabilities)
         if not any(prediction.volumes_ml.values()):
             warn(
                 "The mask is empty: the model found no label.",
@@ -126,7 +127,7 @@ def read_model_input(scan: Any, plan: Plan) -> Volume:
         raise InputError(
             f"The scan has {len(volume.array)} channel(s), and the model takes {len(plan.normalization)}{names}.",
             "Give the channels that the model was trained on: as one 4D file, as files ending in _0000, _0001, …, "
-            "or by name.",
+            "or by name. If files with such numbers are separate cases, pass a pattern such as --image '{case}.png'.",
             volume.path,
         )
     return volume
@@ -137,7 +138,7 @@ def _predict(engine: TorchEngine, scan: Volume, name: str, keep_scores: bool) ->
     image = torch.from_numpy(preprocess(scan, plan))
     labels = np.empty(scan.grid.shape, label_map.written_values.dtype, order="F")
     canonical_labels = orientation.apply(labels)
-    counts = np.zeros(len(label_map.membership), np.int64)
+    counts = np.zeros(len(label_map.written_values), np.int64)
     channels = {"probabilities": label_map.outputs, "uncertainty": 1} if keep_scores else {}
     scores = {kind: ScratchMap(scan, count) for kind, count in channels.items()}
     attention: dict[str, ScratchMap] = {}
@@ -155,7 +156,9 @@ def _predict(engine: TorchEngine, scan: Volume, name: str, keep_scores: bool) ->
                 attention[site] = ScratchMap(scan, plane.shape[-1])
             attention[site].write(z, plane)
 
-    volumes = dict(zip(label_map.names, (counts @ label_map.membership * scan.grid.voxel_ml).tolist(), strict=True))
+    # By the values as written: a region that its inner ones cover has no value of its own.
+    voxels = counts @ label_map.membership[label_map.encode(label_map.written_values[:, None])[:, 0]]
+    volumes = dict(zip(label_map.names, (voxels * scan.grid.voxel_ml).tolist(), strict=True))
     return Prediction(
         name, scan, scan.with_array(labels), volumes, engine.channel_weights(), label_map, scores, attention
     )
@@ -172,5 +175,7 @@ def _evaluating(network: UNet) -> Iterator[None]:
         network.train(training)
 
 
-def _name_of(scan: Volume) -> str:
-    return case_name(scan.path) if scan.path else "scan"
+def _name_of(scan: Any, volume: Volume) -> str:
+    """The name that the command line would give the same files."""
+    path = volume.path or (scan.get_filename() if hasattr(scan, "get_filename") else None)
+    return case_name(Path(path)).removesuffix("_0000") or "scan" if path else "scan"

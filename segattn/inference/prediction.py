@@ -10,8 +10,9 @@ from segattn.errors import InputError
 from segattn.geometry import Volume
 from segattn.inference.engine import ChannelWeights
 from segattn.inference.scratch import ScratchMap
-from segattn.io import output_suffix, write_channels, write_volume
+from segattn.io import FORMATS, output_suffix, write_channels, write_volume
 from segattn.labels import LabelMap
+from segattn.model_folder import results_folder
 from segattn.outputs import OutputFolder, csv_text, json_text
 
 VOLUMES = "volumes.csv"
@@ -41,7 +42,8 @@ class Prediction:
     @property
     def label_names(self) -> dict[int, str]:
         """The name of each value that `labels` can hold, apart from the background."""
-        return dict(zip(self._label_map.written_values[1:].tolist(), self._label_map.names, strict=True))
+        labels = self._label_map
+        return {int(labels.written_values[index + 1]): labels.names[index] for index in labels.painting_order}
 
     @property
     def attention(self) -> dict[str, Volume]:
@@ -66,19 +68,20 @@ class Prediction:
             format: The mask's format. By default it follows the scan's.
             overwrite: Replace this case's earlier outputs.
         """
-        folder, mask = OutputFolder(out), self.name + output_suffix(self.scan, format)
-        folder.claim(*case_outputs(self.name, mask), overwrite=overwrite)
+        folder, mask = results_folder(out), self.name + output_suffix(self.scan, format)
+        folder.claim(*case_outputs(folder, self.name, mask), overwrite=overwrite)
         folder.claim(VOLUMES, overwrite=True)
         write_prediction(self, folder, mask)
         write_volumes(folder)
         return folder.root / mask
 
 
-def case_outputs(name: str, mask: str) -> list[str]:
-    """All that a case may write."""
+def case_outputs(folder: OutputFolder, name: str, mask: str) -> list[str]:
+    """All that a case may write, and its earlier mask if that had another format."""
     if Path(name).name != name or name.startswith(".") or "\\" in name or not name:
         raise InputError(f"The case name {name!r} cannot be a file name.", "Give one without slashes or a leading dot.")
-    return [mask, f"probabilities/{name}.nii.gz", f"uncertainty/{name}.nii.gz", f"attention/{name}"]
+    earlier = [file for format in FORMATS if folder.notes.get(file := name + output_suffix(name, format))]
+    return [*{mask, *earlier}, f"probabilities/{name}.nii.gz", f"uncertainty/{name}.nii.gz", f"attention/{name}"]
 
 
 def write_prediction(prediction: Prediction, folder: OutputFolder, mask: str, key: str | None = None) -> None:
@@ -89,14 +92,15 @@ def write_prediction(prediction: Prediction, folder: OutputFolder, mask: str, ke
     with folder.write(mask) as partial_mask:
         # The mask is the one file that its format can refuse, so nothing is touched until it is safe.
         write_volume(partial_mask, prediction.labels)
-        folder.clear(*case_outputs(name, mask))
+        folder.clear(*case_outputs(folder, name, mask))
         for file, scratch in maps.items():
             with folder.write(file) as path:
                 write_channels(path, scratch, prediction.scan)
         if prediction.channel_weights:
             folder.write_text(f"attention/{name}/channels.json", json_text(_weights_json(prediction)))
-    volumes = [[value, label, prediction.volumes_ml[label]] for value, label in prediction.label_names.items()]
-    files = folder.existing(*case_outputs(name, mask))
+    values = prediction._label_map.written_values[1:].tolist()
+    volumes = [[value, *volume] for value, volume in zip(values, prediction.volumes_ml.items(), strict=True)]
+    files = folder.existing(*case_outputs(folder, name, mask))
     folder.record(mask, {"case": name, "key": key, "volumes": volumes, "files": files})
 
 

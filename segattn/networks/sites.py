@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from segattn.config import gate_names
+from segattn.errors import InputError
 from segattn.gates import create_gate
 from segattn.gates._interface import AttentionMap, Expose, Gate, MapKind
 
@@ -51,15 +52,20 @@ def watch_attention(network: nn.Module, watcher: Watcher) -> Iterator[None]:
     """Call `watcher(site, name, map)` for every map; the gate goes on with the weights that it returns."""
 
     def expose(
-        site: str, outer: Expose | None, name: str, kind: MapKind, values: Tensor, labels: Sequence[str] = ()
+        site: Site, outer: Expose | None, name: str, kind: MapKind, values: Tensor, labels: Sequence[str] = ()
     ) -> Tensor:
+        if values.ndim != site.gate.features.spatial_dims + 2 + (kind == "branch"):
+            raise InputError(
+                f"The {kind} map {name!r} at {site.name} has shape {tuple(values.shape)}.",
+                "Give it every axis of the features, with size 1 where it does not vary.",
+            )
         if outer:
             values = outer(name, kind, values, labels)
-        return watcher(site, name, AttentionMap(kind, values, labels))
+        return watcher(site.name, name, AttentionMap(kind, values, labels))
 
     before = {site: site.expose for site in gate_sites(network)}
     for site, outer in before.items():
-        site.expose = partial(expose, site.name, outer)
+        site.expose = partial(expose, site, outer)
     try:
         yield
     finally:

@@ -1,14 +1,17 @@
 """What a budget buys on a device, and how a run keeps to it."""
 
+import json
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from segattn.config import Settings, parse_duration
+from segattn.config import Settings, gate_names, parse_duration
 from segattn.data.planning import make_plan
 from segattn.data.survey import Survey
 from segattn.devices import choose_device, compute_dtype
+from segattn.gates import check_gate_options, gate_options
 from segattn.model_folder import ModelSpec
 
 _DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
@@ -39,9 +42,20 @@ def plan_run(survey: Survey) -> tuple[Settings, ModelSpec]:
     plan = make_plan(survey.fingerprint, settings, speed * parse_duration(budget or _DEFAULT_TIME[device.type]))
     plan = plan.model_copy(update={"reasons": {"budget": reason, **plan.reasons}})
     fixed = settings.plan.model_copy(update={name: getattr(plan, name) for name in type(settings.plan).model_fields})
+    network = settings.network.model_copy(update={"gate_options": _resolved_gate_options(settings)})
+    settings = settings.model_copy(update={"network": network})
     resolved = settings.model_copy(update={"time": budget, "dim": plan.dim, "labels": plan.labels, "plan": fixed})
     spec = ModelSpec(gate=settings.gate, network=settings.network, plan=plan, ranges=survey.fingerprint.ranges())
     return resolved, spec
+
+
+def _resolved_gate_options(settings: Settings) -> dict[str, dict[str, Any]]:
+    """Every option of the gates in use, so that a stored model does not depend on what the defaults become."""
+    given = settings.network.gate_options
+    for name, options in given.items():
+        check_gate_options(name, options)
+    used = gate_names(settings.gate, settings.network.block_gate)
+    return {name: json.loads(json.dumps(gate_options(name))) | given.get(name, {}) for name in used}
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The Lightning data module: from a dataset on disk to loaders of patches."""
 
+import multiprocessing
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -62,7 +63,11 @@ class PatchData(LightningDataModule):
         """None on a CPU, where they would compete with the network; none either where they need a main guard."""
         if self._settings.training.workers is not None:
             return self._settings.training.workers
-        if self._device_type() == "cpu" or sys.platform != "linux":
+        if (
+            self._device_type() == "cpu"
+            or sys.platform != "linux"
+            or multiprocessing.get_all_start_methods()[0] != "fork"
+        ):
             return 0
         return min(len(os.sched_getaffinity(0)) - 1, _MAX_WORKERS)
 
@@ -72,7 +77,8 @@ class SegmentationDataModule(PatchData):
 
     Args:
         dataset: A dataset folder or manifest.
-        config: A preset's name, a YAML file or a mapping.
+        config: A preset's name, a YAML file or a mapping. The optimiser's settings, the budget and the weights'
+            seed are yours to give to `SegmentationModule`, the `Trainer` and torch.
         overrides: Settings by dotted key.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
@@ -92,8 +98,8 @@ class SegmentationDataModule(PatchData):
         label: str | None = None,
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
-        settings = load_settings(config, overrides)
-        survey = survey_dataset(dataset, settings, image=image, label=label)
+        settings = load_settings(config, overrides, image_patterns=image, label_pattern=label)
+        survey = survey_dataset(dataset, settings)
         _, self._spec = plan_run(survey)
         entries = list(survey.cached(self._spec.plan, cache))
         super().__init__(settings, self._spec.plan, *split_entries(survey, entries))
@@ -104,7 +110,7 @@ class SegmentationDataModule(PatchData):
 
     def to_model(self, network: UNet) -> Model:
         """A model that predicts whole scans and can be saved, around a network from `build_network`."""
-        if repr(network) != repr(self.build_network()):
+        if repr(network) != repr(self.build_network()) or network.variant != self._spec.network:
             raise InputError(
                 "This network is not the one that the settings describe, so a saved model could not rebuild it.",
                 "Describe it through `config` or `overrides`, and get it from `build_network`.",

@@ -10,7 +10,7 @@ from pytorch_lightning.callbacks import Timer
 from torch import Tensor, nn
 
 from segattn.config import TrainingSettings
-from segattn.devices import memory_format
+from segattn.devices import set_memory_format
 from segattn.errors import TrainingError
 from segattn.networks.unet import UNet
 from segattn.training.loss import foreground_masks, is_regions, segmentation_loss, supervised_loss
@@ -60,8 +60,7 @@ class SegmentationModule(LightningModule):
         if stage == "fit" and not self.network.training:
             self.network.train()
         if isinstance(self.network, UNet):
-            layout = memory_format(self.trainer.strategy.root_device, self.network.spatial_dims)
-            self.network.to(memory_format=layout)  # type: ignore[call-overload]
+            set_memory_format(self.network, self.trainer.strategy.root_device, self.network.spatial_dims)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Lightning cannot clip the gradients of a fused optimiser under mixed precision.

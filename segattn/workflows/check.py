@@ -24,16 +24,18 @@ def check(
 
     Args:
         dataset: A dataset folder or CSV manifest, or the root of the patterns.
-        config: Settings, of which `labels` and `grid_mismatch` are used.
+        config: Settings, of which `labels`, `grid_mismatch` and the patterns are used.
         overrides: Settings by dotted key.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
     """
-    found = find_dataset(Path(dataset), image=image, label=label)
     if config is None and not overrides:
-        return check_dataset(found)
+        return check_dataset(
+            find_dataset(Path(dataset), image=[image] if isinstance(image, str) else image, label=label)
+        )
     # The schemas take longer to import than a small dataset takes to check.
     from segattn.config_files import load_settings
 
-    settings = load_settings(config, overrides)
+    settings = load_settings(config, overrides, image_patterns=image, label_pattern=label)
+    found = find_dataset(Path(dataset), image=settings.image_patterns, label=settings.label_pattern)
     return check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch)

@@ -23,8 +23,9 @@ from segattn.geometry import Volume
 from segattn.inference.ablation import MeanMaps
 from segattn.inference.model import Model, load_model, require_gates, untrained_like
 from segattn.labels import LabelMap
+from segattn.model_folder import results_folder
 from segattn.networks.sites import gate_sites
-from segattn.outputs import OutputFolder, json_text
+from segattn.outputs import json_text
 from segattn.progress import Progress
 from segattn.viz.explanation import explanation_report
 from segattn.workflows.run_folder import trained_on
@@ -41,6 +42,7 @@ def explain(
     *,
     image: Sequence[str] = (),
     label: str | None = None,
+    device: str | None = None,
     config: ConfigSource = None,
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -54,13 +56,15 @@ def explain(
         out: A folder for `explanation.json` and `report.html`.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
-        config: Settings, of which `device` and `grid_mismatch` are used. The labels are the model's.
+        device: Where a model that is given by its folder runs.
+        config: Settings, of which `grid_mismatch` and the three above are used. The labels are the model's.
         overrides: Settings by dotted key.
         overwrite: Replace an earlier explanation in `out`.
         progress: Show progress on stderr.
     """
-    settings, notes = load_settings(config, overrides), Progress(progress)
-    folder = None if out is None else OutputFolder(out)
+    settings = load_settings(config, overrides, device=device, image_patterns=image, label_pattern=label)
+    notes = Progress(progress)
+    folder = None if out is None else results_folder(out)
     if folder:
         if folder.existing("plan.json"):
             raise InputError("This is a run folder, with a report of its own.", "Choose another --out.", folder.root)
@@ -69,7 +73,8 @@ def explain(
     model = model if isinstance(model, Model) else load_model(model, device=settings.device)
     require_gates(model)
     labels = model.plan.label_map
-    found = order_channels(find_dataset(Path(dataset), image=image, label=label), model.plan.channels)
+    found = find_dataset(Path(dataset), image=settings.image_patterns, label=settings.label_pattern)
+    found = order_channels(found, model.plan.channels)
     report = check_dataset(found, labels=labels, grid_mismatch=settings.grid_mismatch)
     report.require_ok()
     cases, selection = _select(report, labels, seen)

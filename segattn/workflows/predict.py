@@ -11,7 +11,7 @@ from segattn.errors import InputError, Problem
 from segattn.inference.model import Model, require_gates
 from segattn.inference.prediction import VOLUMES, case_outputs, write_prediction, write_volumes
 from segattn.io import output_suffix, scan_files
-from segattn.model_folder import weights_bytes
+from segattn.model_folder import results_folder, weights_bytes
 from segattn.outputs import OutputFolder
 from segattn.progress import Progress
 
@@ -49,11 +49,11 @@ def predict_batch(
     if options.attention:
         require_gates(model)
     cases, problems = find_scans(scans, channels=model.plan.channels, image=image)
-    folder, result = OutputFolder(out), BatchResult(refused=list(problems))
+    folder, result = results_folder(out), BatchResult(refused=list(problems))
     if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
         raise InputError("The output folder holds the scans themselves.", "Choose another --out.", out)
     masks = {case.name: case.name + output_suffix(case.images[0], format) for case in cases}
-    outputs = [name for case, mask in masks.items() for name in case_outputs(case, mask)]
+    outputs = [name for case, mask in masks.items() for name in case_outputs(folder, case, mask)]
     folder.claim(
         *outputs,
         overwrite=overwrite or resume,

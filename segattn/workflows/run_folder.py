@@ -11,6 +11,7 @@ from segattn.config import CTWindow, Plan, Settings
 from segattn.config_files import settings_yaml
 from segattn.data.survey import Survey
 from segattn.errors import InputError
+from segattn.evaluation.summary import SCORE_FILES
 from segattn.limits import MAX_MANIFEST_BYTES, read_text
 from segattn.outputs import OutputFolder, json_text
 
@@ -20,8 +21,9 @@ RUN_FILES = (
     "split.json",
     "environment.json",
     "metrics.csv",
-    "model",
-    "validation",
+    "model/model.json",
+    "model/weights.safetensors",
+    *(f"validation/{name}" for name in SCORE_FILES),
     "report.html",
 )
 RUN_FORMAT_VERSION = 1

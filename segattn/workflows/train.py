@@ -10,6 +10,7 @@ from typing import Any
 from segattn.config import Plan, Settings
 from segattn.config_files import ConfigSource, load_settings
 from segattn.data.survey import survey_dataset
+from segattn.errors import InputError
 from segattn.evaluation.summary import Evaluation
 from segattn.outputs import OutputFolder
 from segattn.progress import Progress
@@ -89,8 +90,8 @@ def train(
         "fold": fold,
         "device": device,
     }
-    settings = load_settings(config, overrides, **flags)
-    return train_from(started, settings, dataset, out, image, label, cache, overwrite, Progress(progress))
+    settings = load_settings(config, overrides, image_patterns=image, label_pattern=label, **flags)
+    return train_from(started, settings, dataset, out, cache, overwrite, Progress(progress))
 
 
 def train_from(
@@ -98,17 +99,17 @@ def train_from(
     settings: Settings,
     dataset: PathLike,
     out: PathLike,
-    image: Sequence[str],
-    label: str | None,
     cache: PathLike | None,
     overwrite: bool,
     progress: Progress,
 ) -> Run:
     """`train`, for a caller whose clock is running already."""
     folder = OutputFolder(out)
+    if folder.root.resolve() == Path(dataset).resolve():
+        raise InputError("The run folder is the dataset itself.", "Choose another --out.", out)
     folder.claim(*RUN_FILES, overwrite=overwrite)
     progress.say(f"Checking {dataset}")
-    survey = survey_dataset(dataset, settings, image=image, label=label)
+    survey = survey_dataset(dataset, settings)
     # Only now, so that a mistake is reported before torch and Lightning have taken seconds to load.
     from segattn.workflows.training_run import TrainingRun
 

@@ -5,17 +5,20 @@ import os
 import time
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from segattn.config import parse_duration
 from segattn.data.cache import CachedCase
 from segattn.data.survey import Survey
 from segattn.devices import choose_device, compute_dtype
-from segattn.errors import InputError
+from segattn.errors import InputError, without_warnings
 from segattn.evaluation.summary import write_scores
+from segattn.geometry import Volume
 from segattn.inference.model import Model
 from segattn.inference.windows import count_windows
 from segattn.model_folder import write_model
+from segattn.networks.sites import gate_sites
 from segattn.outputs import OutputFolder, csv_text
 from segattn.progress import Progress
 from segattn.training.budget import CLOSING_SECONDS, StepBudget, TimeBudget, plan_run
@@ -49,6 +52,7 @@ class TrainingRun:
         settings, plan = self._settings, self._spec.plan
         torch.manual_seed(settings.seed)
         network = self._spec.build_network()
+        self._rehearse(Model(self._spec, network, self._device))
         for field, value, reason in plan_rows(settings, plan):
             self._progress.say(f"  {field}: {value} ({reason})")
         training, validation = split_entries(self._survey, self._prepare(cache))
@@ -100,6 +104,12 @@ class TrainingRun:
             sections=sections,
         )
         self._folder.write_text("report.html", html)
+
+    def _rehearse(self, model: Model) -> None:
+        """Predict a few voxels with their maps, so that a faulty gate fails now and not after the training."""
+        scan = Volume(np.ones((len(model.plan.normalization), 1, 1, 1)), np.eye(4))
+        with without_warnings():
+            model.predict(scan, attention=bool(gate_sites(model.network)))
 
     def _prepare(self, cache: str | os.PathLike[str] | None) -> list[CachedCase]:
         """Fill the cache, and refuse as soon as it is plain that this alone would use up the time."""

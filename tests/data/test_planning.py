@@ -158,3 +158,23 @@ def test_names_give_a_side_where_crops_hide_it():
     crops = [{1: (17, 17, 17)}, {2: (17, 17, 17)}] * 3
     assert list(sided_axes(boxes(*crops, labels={"Hippocampus_Left": 1, "Hippocampus_Right": 2}))) == [0]
     assert not sided_axes(boxes(*crops, labels={"bright": 1, "cleft": 2}))
+
+
+def test_one_large_lesion_does_not_hide_the_small_ones_but_a_speck_is_no_structure():
+    def thickness(side):
+        mask = np.zeros((60, 60, 60), np.uint8)
+        mask[20:50, 20:50, 20:50] = 1
+        for start in (2, 12, 22):
+            mask[start : start + side, 2 : 2 + side, 2 : 2 + side] = 1
+        return measure(Volume(mask, np.eye(4)), mask).structures[1].chord_mm.tolist()
+
+    assert (thickness(3), thickness(1)) == ([3, 3, 3], [30, 30, 30])
+
+
+@pytest.mark.parametrize(
+    ("shape", "spacing", "dim"), [((48, 48, 6), (1, 1, 8), 2), ((48, 48, 6), (1, 1, 8), 3), ((48, 48, 1), (1, 1, 1), 2)]
+)
+def test_scans_in_another_plane_than_the_plans_are_mentioned(shape, spacing, dim):
+    usual, other = recorded(shape, spacing), recorded(shape[::-1], spacing[::-1])
+    with pytest.warns(InputWarning, match="2 of the 27 scans are sliced along another axis than head-foot"):
+        planned(Fingerprint((), usual.labels, [*usual.cases * 5, *other.cases[:2]]), dim=dim)

@@ -51,3 +51,9 @@ def test_the_users_split_is_kept():
 def test_one_or_two_cases_say_what_validation_is_worth(count, kept, message):
     with pytest.warns(InputWarning, match=message):
         assert len(split([candidate(n) for n in range(count)])) == kept
+
+
+def test_a_class_that_the_user_kept_out_of_training_is_named():
+    cases = [candidate(n, classes="ab" if n < 3 else "a", split="validation" if n < 3 else None) for n in range(9)]
+    with pytest.warns(InputWarning, match="never trained: b"):
+        split(cases)

@@ -106,17 +106,30 @@ def test_a_missing_prediction_is_refused_unless_it_is_to_be_a_miss(evaluate):
     pairs = {"a": (box(), box()), "b": (None, box())}
     with pytest.raises(InputError, match=r"1 of the 2 references: b.*--allow-missing"):
         evaluate(pairs)
-    assert evaluate(pairs, allow_missing=True).mean["dice"] == 0.5
+    with pytest.warns(InputWarning, match="no prediction.*: b"):
+        assert evaluate(pairs, allow_missing=True).mean["dice"] == 0.5
 
 
 def test_another_storage_order_is_the_same_but_another_place_is_refused(evaluate, tmp_path):
     expected = evaluate({"a": (box(z=slice(2, 8)), box())})
     path = tmp_path / "predicted" / "a.nii.gz"
     nib.save(stored_as(box(z=slice(2, 8)), oblique_affine(SPACING), [[1, -1], [2, 1], [0, -1]]), path)
-    assert evaluate({}) == expected
+    assert evaluate({}).cases["a"]["1"] == pytest.approx(expected.cases["a"]["1"])
     save(path, box(), oblique_affine(SPACING) @ np.diag([-1, 1, 1, 1]))
-    with pytest.raises(InputError, match="not on the grid"):
+    with pytest.raises(InputError, match="different grids"):
         evaluate({})
+    with pytest.warns(InputWarning, match="voxel by voxel"):
+        assert evaluate({}, config={"grid_mismatch": "trust"}).mean["dice"] == 1
+
+
+@pytest.mark.parametrize(
+    ("declared", "keys"), [({"a": 1, "b": 2}, ["1", "2"]), ({"whole": [1, 2], "core": 2}, ["whole", "core"])]
+)
+def test_the_datasets_own_regions_and_ignore_label_count(evaluate, tmp_path, declared, keys):
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, **declared, "ignore": 3}}))
+    drawn = box() + box(x=slice(8, 10), value=2)
+    result = evaluate({"a": (drawn + box(x=slice(12, 14)), drawn + box(x=slice(12, 20), value=3))})
+    assert {name: scores["dice"] for name, scores in result.labels.items()} == dict.fromkeys(keys, 1)
 
 
 def test_auroc_and_intervals_equal_scipys():

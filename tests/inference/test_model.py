@@ -169,3 +169,22 @@ def test_a_name_cannot_leave_the_output_folder(tmp_path, name):
     with pytest.raises(InputError, match="file name"):
         random_model().predict(smooth_scan(), name=name).save(tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_region_that_its_inner_ones_cover_keeps_its_row_and_counts_as_written(tmp_path):
+    model = random_model(labels={"whole": [1, 2], "a": [1], "b": [2]})
+    model.network.heads[0].bias.data = torch.tensor([1e3, -1e3, -1e3])
+    result = model.predict(smooth_scan((10, 10, 10), np.eye(4)))
+    assert result.volumes_ml == pytest.approx({"whole": 1, "a": 1, "b": 0})
+    assert result.label_names == {1: "a", 2: "b"}
+    assert "scan,1,whole,1.0" in result.save(tmp_path).with_name("volumes.csv").read_text()
+
+
+def test_a_case_gets_the_name_that_the_command_line_gives_it(tmp_path):
+    model, path = random_model(), save(tmp_path / "p1_0000.nii.gz", smooth_scan().array[0])
+    assert [model.predict(scan).name for scan in (path, [path], nib.load(path))] == ["p1"] * 3
+
+
+def test_a_single_slice_in_another_plane_is_mentioned():
+    with pytest.warns(InputWarning, match="single slice along front-back"):
+        random_model(dim=2).predict(smooth_scan((20, 1, 20)))

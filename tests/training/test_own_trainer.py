@@ -44,6 +44,14 @@ def test_both_modules_train_under_a_users_trainer_into_a_model(tmp_path):
         data.to_model(segattn.UNet(3, 1, 2, widths=(8, 16), gate="se"))
 
 
+def test_a_network_that_differs_only_in_its_wiring_is_not_saved_as_another(tmp_path):
+    config = SMALL | {"network": {"encoder": "residual", "block_gate": "se"}}
+    data = segattn.SegmentationDataModule(blob_dataset(tmp_path / "data", 2), config=config)
+    variant = data.build_network().variant.model_dump() | {"placement": "post"}
+    with pytest.raises(segattn.InputError, match="build_network"):
+        data.to_model(segattn.UNet(3, 1, 2, widths=(8, 16), **variant))
+
+
 def test_the_module_takes_any_network_and_a_monai_loader():
     cases = [dict(zip(("image", "label"), blob_case(seed, (32, 32)), strict=True)) for seed in range(4)]
     loader = DataLoader(Dataset(cases, EnsureChannelFirstd(("image", "label"), channel_dim="no_channel")), batch_size=2)

@@ -160,3 +160,15 @@ def test_attention_without_gates_is_refused_with_the_reason(predict, tmp_path, o
     outcome = predict("--attention")
     assert (outcome.code, out.exists()) == (2, False)
     assert "no gates" in outcome.err
+
+
+def test_a_case_has_one_mask_whatever_its_format(predict, scans, out):
+    predict(sources=[scans / "a.nii.gz"])
+    assert predict("--format", "mha", sources=[scans / "a.nii.gz"]).code == 2
+    assert predict("--format", "mha", "--overwrite", sources=[scans / "a.nii.gz"]).code == 0
+    assert listing(out) == ["a.mha", "volumes.csv"]
+
+
+def test_no_case_is_written_into_a_model_folder(predict, tmp_path):
+    assert "for sharing" in predict(to=tmp_path / "model").err
+    assert listing(tmp_path / "model") == ["model.json", "weights.safetensors"]

@@ -11,6 +11,12 @@ import segattn
 from tests.builders import random_model, voxels
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::segattn.InputWarning")]
+RETINA = {
+    "plan.widths": [8, 16, 32],
+    "plan.patch_voxels": [96, 96],
+    "plan.batch_size": 6,
+    "training.learning_rate": 0.02,
+}
 SMALL = ["--set", "plan.widths=[8,16,32]"]
 
 
@@ -33,9 +39,7 @@ def test_pet_masks_keep_a_qform_only_header(real_data, cli, tmp_path):
 
 
 def test_retina_trains_as_it_lies_in_colour(real_data, cli, tmp_path):
-    run = segattn.train(
-        real_data / "retina" / "train", tmp_path / "run", steps=80, overrides={"plan.widths": [8, 16, 32]}
-    )
+    run = segattn.train(real_data / "retina" / "train", tmp_path / "run", steps=100, overrides=RETINA)
     assert (run.plan.dim, len(run.plan.normalization)) == (2, 3)
     assert run.validation.mean["dice"] > 0.55
     picture = next((real_data / "retina" / "test" / "images").glob("*.jpg"))

@@ -8,6 +8,7 @@ import time
 import nibabel as nib
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import segattn
@@ -61,6 +62,60 @@ def test_the_config_repeats_the_run_bit_for_bit_and_the_seed_matters(dataset, tm
     first = train(dataset, tmp_path / "a", steps=4, seed=3)
     assert weights(segattn.train(dataset, tmp_path / "b", config=first.path / "config.yaml")) == weights(first)
     assert weights(train(dataset, tmp_path / "c", steps=4, seed=4)) != weights(first)
+
+
+def test_the_config_holds_the_patterns_too(dataset, tmp_path):
+    first = train(dataset, tmp_path / "a", steps=1, image="t1=images/{case}.nii.gz", label="labels/{case}.nii.gz")
+    assert segattn.train(dataset, tmp_path / "b", config=first.path / "config.yaml").plan.channels == ["t1"]
+
+
+class Awkward(segattn.Gate):
+    """With tied weights, a parameter of the wrong rank for channels-last, and an option."""
+
+    def __init__(self, features, *, temperature: float = 2.0):
+        super().__init__(features)
+        self.temperature, self.mix = temperature, torch.nn.Linear(features.channels, features.channels)
+        self.tied = torch.nn.Sequential(self.mix)
+        self.offset = torch.nn.Parameter(torch.zeros(features.channels, 1, 1, 1))
+
+    def modulate(self, x, context, expose):
+        logits = self.tied(x.mean((2, 3, 4)))[..., None, None, None] + self.offset
+        return x * expose("gain", "channel", (logits / self.temperature).sigmoid()).to(x.dtype)
+
+
+class Broken(segattn.Gate):
+    def modulate(self, x, context, expose):
+        return x * expose("gain", "channel", x.mean((2, 3, 4)))[..., None, None, None]
+
+
+def test_a_users_gate_trains_and_is_stored_with_all_its_options(dataset, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("segattn.gates._registered", {})
+    segattn.register_gate("mine", Awkward)
+    assert cli("train", dataset, "--out", tmp_path, "--steps", 2, "--gate", "mine").code == 0
+    monkeypatch.setitem(Awkward.__init__.__kwdefaults__, "temperature", 9.0)
+    model = segattn.load_model(tmp_path)
+    assert model.network.decoder[0].gate[0].gate.temperature == 2
+    assert "gain" in model.predict(dataset / "images/case00.nii.gz", attention=True).channel_weights["skip0"]
+
+
+def test_a_misshapen_map_is_refused_before_any_training(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("segattn.gates._registered", {})
+    segattn.register_gate("broken", Broken)
+    with pytest.raises(InputError, match="'gain' at skip0 has shape"):
+        train(dataset, tmp_path / "run", gate="broken")
+    assert not (tmp_path / "run").exists()
+
+
+def test_places_that_cannot_take_a_run_or_a_cache_are_refused_at_once(dataset, tmp_path):
+    (tmp_path / "run/model").mkdir(parents=True)
+    (tmp_path / "run/model/model.json").write_text("theirs")
+    with pytest.raises(InputError, match="did not write"):
+        train(dataset, tmp_path / "run", overwrite=True)
+    assert not (tmp_path / "run/config.yaml").exists()
+    with pytest.raises(InputError, match="dataset itself"):
+        train(dataset, dataset)
+    with pytest.raises(InputError, match="--cache"):
+        train(dataset, tmp_path / "other", cache=tmp_path / "run/model/model.json")
 
 
 def test_patient_text_and_case_names_stay_out_of_the_model(tmp_path):
