@@ -18,7 +18,12 @@ from segattn.workflows.run_folder import RUN_FILES
 from segattn.workflows.scoring import snapshot_against
 from segattn.workflows.training_run import TrainingRun
 
-_TIME = "80s"
+# Small patches and a brisk rate, so that even a slow laptop converges in the time.
+_CONFIG = {
+    "time": "90s",
+    "plan": {"widths": [8, 16, 32], "patch_voxels": [32, 32, 16], "batch_size": 2},
+    "training": {"learning_rate": 0.01},
+}
 
 
 def demo(out: str | os.PathLike[str], *, overwrite: bool = False, progress: bool = True) -> Evaluation:
@@ -28,7 +33,7 @@ def demo(out: str | os.PathLike[str], *, overwrite: bool = False, progress: bool
     folder.claim(*RUN_FILES, overwrite=overwrite)
     notes.say(f"Generating phantoms in {phantoms}")
     make_phantoms(phantoms, overwrite=overwrite)
-    survey = survey_dataset(phantoms, load_settings(time=_TIME))
+    survey = survey_dataset(phantoms, load_settings(_CONFIG))
     run = TrainingRun(survey, folder, notes, started)
     model = run.train(cache=None)
     validated = run.validate(model)

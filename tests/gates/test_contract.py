@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -181,7 +182,10 @@ def test_reloads_to_the_same_function(name, options, dims):
 
 
 @every_variant
-def test_keeps_the_layout(name, options, dims):
+def test_keeps_the_layout(name, options, dims, request):
+    # On a single thread, torch's own pointwise 3D convolution leaves channels-last.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
     gate, x = randomised(name, dims, **options), features(dims)
     context = context_for(x)
     plain, last = gate(x, context), gate(channels_last(x), channels_last(context))
