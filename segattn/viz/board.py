@@ -1,16 +1,17 @@
 """The layout that `figure` and `view` share: the planes at one scale, the legend, and a site's weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from segattn.viz.charts import WEIGHTS_HEIGHT, draw_weights
 from segattn.viz.choices import Choices
 from segattn.viz.legend import draw_legend, legend_grid
-from segattn.viz.outlines import draw_outlines
+from segattn.viz.outlines import Outlines, classes_in
 from segattn.viz.panels import blend, draw_letters, draw_pixels, draw_ruler, draw_scale, frame
+from segattn.viz.planes import Plane
 from segattn.viz.ranges import map_range
 from segattn.viz.scene import Cut, Scene
 from segattn.viz.sheet import Sheet
@@ -29,7 +30,11 @@ class Board:
 
     def __init__(self, scene: Scene, choices: Choices, dpi: int = 150) -> None:
         self._scene, self._built_for = scene, _subject(choices)
-        cuts, site = self._cuts(choices), choices.site or ""
+        cuts = [scene.cut(plane, choices.position, choices.channel, choices.window) for plane in scene.planes]
+        self._cuts, site = cuts, choices.site or ""
+        self._shown: Choices | None = None
+        self._listed: list[int] | None = None
+        self._crosshairs: list[LineCollection] = []
         self._mm_per_inch, widths, height = _fit(cuts)
         used = sum(widths) + _GAP * (len(cuts) - 1)
         width, mapped, weights = max(used, _NARROWEST), site in scene.maps, scene.weights.get(site, {})
@@ -62,26 +67,37 @@ class Board:
         return _subject(choices) == self._built_for
 
     def show(self, choices: Choices, *, crosshair: bool = False) -> Sheet:
-        """Replace the slices, for choices that the board `suits`."""
-        scene, cuts = self._scene, self._cuts(choices)
-        for plane, cut, axes in zip(scene.planes, cuts, self._panels, strict=True):
-            for artist in (*axes.images, *axes.collections):
-                artist.remove()
-            pixels = cut.pixels
-            if self._map is not None:
-                values = plane.cut(self._map, choices.position[plane.normal])
-                pixels = blend(pixels, values, self._limits, choices.opacity)
-            draw_pixels(axes, cut, pixels)
-            draw_outlines(axes, cut, scene.labels)
-            if crosshair and len(cuts) > 1:
-                _draw_crosshair(axes, cut, plane.locate(choices.position, scene.shape), self._mm_per_inch)
-        self._sheet.legends.clear()
-        draw_legend(self._sheet, self._legend_top, scene, cuts, self._legend_columns)
+        """Replace what differs from the last time, for choices that the board `suits`."""
+        scene, shown = self._scene, self._shown
+        while self._crosshairs:
+            self._crosshairs.pop().remove()
+        restyled = shown is None or replace(shown, position=choices.position) != choices
+        for number, (plane, axes) in enumerate(zip(scene.planes, self._panels, strict=True)):
+            moved = shown is None or shown.position[plane.normal] != choices.position[plane.normal]
+            if moved:
+                self._cuts[number] = scene.cut(plane, choices.position, choices.channel, choices.window)
+                for lines in list(axes.collections):
+                    lines.remove()
+                Outlines(self._cuts[number], scene.labels).draw(axes)
+            if moved or restyled:
+                for image in list(axes.images):
+                    image.remove()
+                draw_pixels(axes, self._cuts[number], self._pixels(plane, choices))
+            if crosshair and len(scene.planes) > 1:
+                meeting = plane.locate(choices.position, scene.shape)
+                self._crosshairs.append(_crosshair(self._cuts[number], meeting, self._mm_per_inch))
+                axes.add_collection(self._crosshairs[-1], autolim=False)
+        if (classes := classes_in(self._cuts, scene.labels)) != self._listed:
+            self._sheet.legends.clear()
+            draw_legend(self._sheet, self._legend_top, scene, classes, self._legend_columns)
+        self._shown, self._listed = choices, classes
         return self._sheet
 
-    def _cuts(self, choices: Choices) -> list[Cut]:
-        scene = self._scene
-        return [scene.cut(plane, choices.position, choices.channel, choices.window) for plane in scene.planes]
+    def _pixels(self, plane: Plane, choices: Choices) -> np.ndarray:
+        pixels = self._scene.pixels(plane, choices.position, choices.channel, choices.window)
+        if self._map is None:
+            return pixels
+        return blend(pixels, plane.cut(self._map, choices.position[plane.normal]), self._limits, choices.opacity)
 
 
 def _subject(choices: Choices) -> tuple[str | None, int, bool]:
@@ -96,10 +112,10 @@ def _fit(cuts: Sequence[Cut]) -> tuple[float, list[float], float]:
     return scale, (widths_mm / scale).clip(min=_MIN_PANEL).tolist(), max(heights_mm.max() / scale, _MIN_PANEL)
 
 
-def _draw_crosshair(axes: Axes, cut: Cut, fractions: tuple[float, float], mm_per_inch: float) -> None:
-    """Show where the other planes lie, and leave the structure at their meeting point clear."""
+def _crosshair(cut: Cut, fractions: tuple[float, float], mm_per_inch: float) -> LineCollection:
+    """Lines where the other planes lie, which leave the structure at their meeting point clear."""
     (width, height), gap = cut.size_mm, 0.3 * mm_per_inch
     x, y = fractions[0] * width, fractions[1] * height
     lines = [[(start, y), (end, y)] for start, end in ((0, x - gap), (x + gap, width)) if start < end]
     lines += [[(x, start), (x, end)] for start, end in ((0, y - gap), (y + gap, height)) if start < end]
-    axes.add_collection(LineCollection(lines, colors="white", alpha=0.4, linewidths=0.6), autolim=False)
+    return LineCollection(lines, colors="white", alpha=0.4, linewidths=0.6)

@@ -6,8 +6,8 @@ from typing import Any
 
 from matplotlib.lines import Line2D
 
-from segattn.viz.outlines import DASHES, classes_in, label_colour
-from segattn.viz.scene import Cut, Scene
+from segattn.viz.outlines import DASHES, label_colour
+from segattn.viz.scene import Scene
 from segattn.viz.sheet import INK, PLAIN, Sheet, shortened
 
 _MAX_LEGEND, _MAX_NAME = 18, 28
@@ -21,11 +21,11 @@ def legend_grid(scene: Scene, width: float) -> tuple[int, int]:
     return columns, math.ceil(min(len(names), _MAX_LEGEND) / columns)
 
 
-def draw_legend(sheet: Sheet, top: float, scene: Scene, cuts: Sequence[Cut], columns: int) -> None:
+def draw_legend(sheet: Sheet, top: float, scene: Scene, classes: Sequence[int], columns: int) -> None:
     entries = [(name, Line2D([], [], color=INK, lw=1.2, ls=style)) for name, style in _styles(scene).items()]
     entries += [
         (scene.labels.names[index], Line2D([], [], color=label_colour(index), lw=5, solid_capstyle="butt"))
-        for index in classes_in(cuts, scene.labels)
+        for index in classes
     ]
     if (unlisted := len(entries) - _MAX_LEGEND + 1) > 1:
         entries[-unlisted:] = [(f"and {unlisted} more", Line2D([], [], lw=0))]

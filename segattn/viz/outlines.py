@@ -19,7 +19,7 @@ _COLOURS = (
 )
 DASHES = (0, (2.5, 2))
 _WIDTH = 1.2
-_FINE_FROM_POINTS = 6000
+_INTRICATE_POINTS = 6000
 
 
 def label_colour(index: int) -> str:
@@ -36,27 +36,35 @@ def classes_in(cuts: Iterable[Cut], labels: LabelMap) -> list[int]:
     return np.flatnonzero(labels.membership[present].any(axis=0)).tolist()
 
 
-def draw_outlines(axes: Axes, cut: Cut, labels: LabelMap) -> None:
-    """Draw the prediction solid and the reference dashed and paler. Alone, the reference is solid."""
-    masks = [codes for codes in (cut.predicted, cut.reference) if codes is not None]
-    traced = [list(trace(codes, labels, cut.size_mm)) for codes in masks]
-    # Lines of the usual width would bury a vessel tree or a hundred organs.
-    fine = sum(len(line) for outlines in traced for _, line in outlines) > _FINE_FROM_POINTS
-    width = _WIDTH / 2 if fine else _WIDTH
-    if not fine:
-        # A dark edge keeps the lines visible on bright tissue and on the bright end of a map.
-        edges = [line for outlines in traced for _, line in outlines]
-        axes.add_collection(LineCollection(edges, colors="black", alpha=0.4, linewidths=1.9 * width), autolim=False)
-    for second, outlines in enumerate(traced):
-        lines = [line for _, line in outlines]
-        colours = np.array([to_rgb(label_colour(index)) for index, _ in outlines])
-        collection = LineCollection(
-            lines,
-            colors=0.75 + 0.25 * colours if second else colours,
-            linewidths=0.85 * width if second else width,
-            linestyles=[DASHES] if second else "solid",
-        )
-        axes.add_collection(collection, autolim=False)
+class Outlines:
+    """The lines around a cut's labels, traced once for any number of panels.
+
+    Attributes:
+        intricate: Whether lines of the usual width would bury the picture, as around vessels or many organs.
+    """
+
+    def __init__(self, cut: Cut, labels: LabelMap) -> None:
+        masks = [codes for codes in (cut.predicted, cut.reference) if codes is not None]
+        self._traced = [list(trace(codes, labels, cut.size_mm)) for codes in masks]
+        self._lines = [line for outlines in self._traced for _, line in outlines]
+        self.intricate = sum(map(len, self._lines)) > _INTRICATE_POINTS
+
+    def draw(self, axes: Axes) -> None:
+        """The prediction is solid, and the reference dashed and paler. Alone, the reference is solid."""
+        width = _WIDTH / 2 if self.intricate else _WIDTH
+        if not self.intricate:
+            # A dark edge keeps the lines visible on bright tissue and on the bright end of a map.
+            edges = LineCollection(self._lines, colors="black", alpha=0.4, linewidths=1.9 * width)
+            axes.add_collection(edges, autolim=False)
+        for second, outlines in enumerate(self._traced):
+            colours = np.array([to_rgb(label_colour(index)) for index, _ in outlines])
+            collection = LineCollection(
+                [line for _, line in outlines],
+                colors=0.75 + 0.25 * colours if second else colours,
+                linewidths=0.85 * width if second else width,
+                linestyles=[DASHES] if second else "solid",
+            )
+            axes.add_collection(collection, autolim=False)
 
 
 def trace(codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]) -> Iterator[tuple[int, np.ndarray]]:

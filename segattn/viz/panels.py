@@ -62,7 +62,9 @@ def draw_letters(axes: Axes, cut: Cut) -> None:
     inset_x, inset_y = _INSET_INCHES / _inches(axes)
     for letter, (x, y, inward_x, inward_y) in zip(cut.letters, _EDGES, strict=False):
         place = (x + inward_x * inset_x, y + inward_y * inset_y)
-        axes.text(*place, letter, transform=axes.transAxes, size=8, ha="center", va="center_baseline", **_MARK)
+        axes.text(
+            *place, letter, transform=axes.transAxes, size=8, weight="bold", ha="center", va="center_baseline", **_MARK
+        )
 
 
 def draw_ruler(axes: Axes, cut: Cut) -> None:

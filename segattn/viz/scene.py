@@ -171,16 +171,19 @@ class Scene:
 
     def cut(self, plane: Plane, position: Shape, channel: int | None, window: Range) -> Cut:
         """The slice through `position`. The channel None stands for the colours of a picture."""
-        voxels = plane.cut(self.scan.array, position[plane.normal])
         extent = self.scan.grid.spacing_mm * self.shape
         return Cut(
             self.title(plane),
             plane.letters if self.oriented else "",
             (float(extent[plane.across]), float(extent[plane.down])),
-            to_bytes(np.moveaxis(voxels, 0, -1) if channel is None else voxels[channel], window),
+            self.pixels(plane, position, channel, window),
             self._codes(self.predicted, plane, position),
             self._codes(self.reference, plane, position),
         )
+
+    def pixels(self, plane: Plane, position: Shape, channel: int | None, window: Range) -> np.ndarray:
+        voxels = plane.cut(self.scan.array, position[plane.normal])
+        return to_bytes(np.moveaxis(voxels, 0, -1) if channel is None else voxels[channel], window)
 
     def title(self, plane: Plane) -> str:
         if not self.oriented:

@@ -10,7 +10,7 @@ import numpy as np
 from segattn.geometry import Volume
 from segattn.labels import LabelMap
 from segattn.viz.charts import WEIGHTS_HEIGHT, draw_weights
-from segattn.viz.outlines import draw_outlines
+from segattn.viz.outlines import Outlines
 from segattn.viz.panels import blend, draw_letters, draw_pixels, draw_ruler, draw_scale, frame, resized
 from segattn.viz.ranges import map_range
 from segattn.viz.scene import Cut, Scene
@@ -81,7 +81,8 @@ def snapshot_sheet(shot: Snapshot, width: float, dpi: int = 150) -> Sheet:
     sheet.write(0.01, _TITLE / 2, cut.title)
     axes = frame(sheet.place(0, _TITLE, each, height), cut, mm_per_inch)
     draw_pixels(axes, cut, cut.pixels)
-    draw_outlines(axes, cut, shot.labels)
+    outlines = Outlines(cut, shot.labels)
+    outlines.draw(axes)
     draw_letters(axes, cut)
     draw_ruler(axes, cut)
     for column, (title, values) in enumerate(shot.maps.items(), start=1):
@@ -89,7 +90,8 @@ def snapshot_sheet(shot: Snapshot, width: float, dpi: int = 150) -> Sheet:
         sheet.write(left, _TITLE / 2, shortened(title, int(13 * each)))
         axes = frame(sheet.place(left, _TITLE, each, height), cut, mm_per_inch)
         draw_pixels(axes, cut, blend(cut.pixels, values, limits, _OPACITY))
-        draw_outlines(axes, cut, shot.labels)
+        if not outlines.intricate:
+            outlines.draw(axes)
         draw_scale(sheet, left, _TITLE + height + _SCALE / 2, each, limits)
     for column, (title, weights) in enumerate(shot.weights.items()):
         each = width / max(3, len(shot.weights))
