@@ -1,11 +1,8 @@
 """`segattn explain`: whether a model's attention maps mean anything."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,23 +13,18 @@ from segattn.data.check import CheckReport, check_dataset
 from segattn.data.layouts import find_dataset, order_channels
 from segattn.data.reading import read_image, read_reference
 from segattn.errors import InputError, warn, without_warnings
-from segattn.evaluation.explanation import Explanation, judge_site, separation
-from segattn.evaluation.scores import mean_dice
-from segattn.evaluation.statistics import Interval, auroc, mean_interval
+from segattn.evaluation.explanation import Explanation
 from segattn.geometry import Volume
-from segattn.inference.ablation import MeanMaps
-from segattn.inference.model import Model, load_model, require_gates, untrained_like
+from segattn.inference.model import Model, load_model, require_gates
 from segattn.labels import LabelMap
 from segattn.model_folder import results_folder
-from segattn.networks.sites import gate_sites
 from segattn.outputs import json_text
 from segattn.progress import Progress
 from segattn.viz.explanation import explanation_report
+from segattn.workflows.gate_trials import try_gates
 from segattn.workflows.run_folder import trained_on
-from segattn.workflows.scoring import snapshot_against
 
 EXPLAIN_FILES = DATA, REPORT = "explanation.json", "report.html"
-_SAMPLED_VOXELS = 20_000
 
 
 def explain(
@@ -83,67 +75,12 @@ def explain(
         scan = read_image(case.images, len(model.plan.normalization))
         return scan, read_reference(case, scan, found.labels, settings.grid_mismatch)
 
-    sites, means, table = sorted(site.name for site in gate_sites(model.network)), MeanMaps(model.network), _Table()
     with without_warnings():
-        for seed, case in enumerate(notes.track(cases, "Mapping")):
-            scan, mask = read(case)
-            # In fp32, since half precision would round a faint map to a constant.
-            with means.measuring():
-                prediction = model.predict(scan, attention=True, precision="fp32", name=case.name)
-            if not seed:
-                example = snapshot_against(model, prediction, mask)
-            table.add(case, "dice", mean_dice(prediction.labels.array[0], mask, labels))
-            inside, outside = _sample_voxels(labels.encode(mask), labels)
-            untrained = untrained_like(model, seed).predict(scan, attention=True, precision="fp32").attention
-            for kind, volumes in {"intensity": {"": scan}, "map": prediction.attention, "untrained": untrained}.items():
-                for site, volume in volumes.items():
-                    for head, values in enumerate(volume.array):
-                        area = auroc(np.nan_to_num(values[inside]), np.nan_to_num(values[outside]))
-                        table.add(case, (kind, site, head), separation(area) if kind == "untrained" else area)
-        for case in notes.track(cases, "Replacing maps"):
-            scan, mask = read(case)
-            for site in sites:
-                with means.replacing(site):
-                    ablated = model.predict(scan, precision="fp32").labels.array[0]
-                table.add(case, ("lost", site), table.values["dice"][case.name] - mean_dice(ablated, mask, labels))
-
-    intensity = max(table.heads("intensity", ""), key=lambda channel: separation(channel.mean))
-    evidence = (
-        judge_site(
-            site,
-            table.heads("map", site),
-            table.heads("untrained", site),
-            intensity,
-            table.interval(("lost", site), low=-1),
-        )
-        for site in sites
-    )
-    explanation = Explanation(len(cases), selection, table.interval("dice"), intensity, tuple(evidence))
+        explanation, example = try_gates(model, cases, selection, read, notes)
     if folder:
         folder.write_text(DATA, json_text(explanation.to_json()))
         folder.write_text(REPORT, explanation_report(explanation, example))
     return explanation
-
-
-@dataclass
-class _Table:
-    """Measurements by key and case. Cases of one patient are not independent, so they count as one."""
-
-    values: dict[object, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
-    patients: dict[str, object] = field(default_factory=dict)
-
-    def add(self, case: Case, key: object, value: float) -> None:
-        self.values[key][case.name] = value
-        self.patients[case.name] = case.group or (case.name,)
-
-    def interval(self, key: object, *, low: float = 0) -> Interval:
-        by_patient = defaultdict(list)
-        for name, value in self.values[key].items():
-            by_patient[self.patients[name]].append(value)
-        return mean_interval([fmean(values) for values in by_patient.values()], bounds=(low, 1))
-
-    def heads(self, kind: str, site: str) -> tuple[Interval, ...]:
-        return tuple(self.interval(key) for key in self.values if isinstance(key, tuple) and key[:2] == (kind, site))
 
 
 def _select(report: CheckReport, labels: LabelMap, seen: set[str] | None) -> tuple[list[Case], str]:
@@ -162,11 +99,3 @@ def _select(report: CheckReport, labels: LabelMap, seen: set[str] | None) -> tup
         return unseen, f"The {len(unseen)} of {len(usable)} labelled cases that the run did not train on."
     warn("The run trained on every one of these cases, so the figures may flatter it.", "Give unseen cases too.")
     return [summary.case for summary in usable], "All labelled cases, every one of which was used in training."
-
-
-def _sample_voxels(codes: np.ndarray, labels: LabelMap) -> list[tuple[np.ndarray, ...]]:
-    """The indices of a seeded sample of the structures' voxels, and of one of the background's."""
-    rng = np.random.default_rng(0)
-    regions = (np.flatnonzero(region) for region in ((codes > 0) & (codes != labels.ignore_code), codes == 0))
-    picks = (rng.choice(voxels, min(len(voxels), _SAMPLED_VOXELS), replace=False) for voxels in regions)
-    return [np.unravel_index(pick, codes.shape) for pick in picks]
