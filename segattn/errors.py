@@ -1,5 +1,7 @@
 """What a user can be told: refusals, warnings, and the findings that a check collects."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -50,7 +52,10 @@ def warn(cause: str, remedy: str = "", file: Location = None, *, severity: Sever
     problem = Problem(severity, cause, remedy, str(file or ""))
     collected = _collected.get()
     if collected is None:
-        warnings.warn(str(problem), InputWarning, stacklevel=2)
+        # The warning points at the user's own line, and not into segattn.
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        level = next((depth for depth, module in enumerate(modules, start=1) if not module.startswith("segattn")), 1)
+        warnings.warn(str(problem), InputWarning, stacklevel=level)
     else:
         collected.append(problem)
 

@@ -125,11 +125,7 @@ class Volume:
             raise InputError(
                 f"The voxels have shape {array.shape}.", "Give (channels, i, j, k) or (i, j, k).", self.path
             )
-        if (
-            affine.shape != (4, 4)
-            or not np.isfinite(affine).all()
-            or np.linalg.matrix_rank(affine[:3, :3]) < 3
-        ):
+        if affine.shape != (4, 4) or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
             raise InputError(
                 "The affine is not a finite, invertible 4×4 matrix, so the voxels have no place in the world.",
                 "Correct the spacing and orientation, or export the scan again.",
@@ -167,11 +163,7 @@ class Volume:
             return self.array
         # Seen from the other's voxel space, no tie between axes can arise.
         orientation = Orientation.of(np.linalg.solve(other.affine, self.affine))
-        return (
-            orientation.apply(self.array)
-            if other.grid.matches(orientation.apply_to_grid(self.grid))
-            else None
-        )
+        return orientation.apply(self.array) if other.grid.matches(orientation.apply_to_grid(self.grid)) else None
 
     def resampled_like(self, other: "Volume", *, nearest: bool, fill: float = 0) -> np.ndarray:
         """The voxels at the world positions of `other`'s, by nearest or linear interpolation; `fill` outside."""
@@ -181,9 +173,7 @@ class Volume:
         dtype = self.array.dtype if nearest else np.dtype(np.float32)
         result = np.empty((len(self.array), *other.grid.shape), dtype)
         for channel, output in zip(self.array, result, strict=True):
-            ndimage.affine_transform(
-                channel, to_own, output=output, order=0 if nearest else 1, mode="nearest"
-            )
+            ndimage.affine_transform(channel, to_own, output=output, order=0 if nearest else 1, mode="nearest")
         # A voxel reaches half a step past its centre, and only beyond that does the fill begin.
         inside = ndimage.affine_transform(
             np.ones(self.grid.shape, np.uint8),

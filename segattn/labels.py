@@ -37,9 +37,7 @@ class LabelMap:
             name: (values,) if isinstance(values, int) else tuple(dict.fromkeys(values))
             for name, values in declaration.items()
         }
-        special = {
-            name.lower(): named.pop(name) for name in list(named) if name.lower() in ("background", "ignore")
-        }
+        special = {name.lower(): named.pop(name) for name in list(named) if name.lower() in ("background", "ignore")}
         ignore = special.get("ignore", ())
         taken = {value for values in (*named.values(), ignore) for value in values}
         background = special.get("background", ())
@@ -71,9 +69,7 @@ class LabelMap:
         """Booleans (codes, classes): whether a voxel with this code belongs to this class."""
         sets = [set(values) for values in self.classes.values()]
         nowhere = [False] * len(sets)
-        return np.array(
-            [nowhere, *([inner <= outer for outer in sets] for inner in sets), nowhere], dtype=bool
-        )
+        return np.array([nowhere, *([inner <= outer for outer in sets] for inner in sets), nowhere], dtype=bool)
 
     @property
     def nested(self) -> bool:
@@ -127,14 +123,10 @@ class LabelMap:
                 "Merge some through the `labels` setting.",
             )
         if not self.background:
-            raise refuse(
-                "The value 0 is a label, so none is left for the background.", "Name one `background`."
-            )
+            raise refuse("The value 0 is a label, so none is left for the background.", "Name one `background`.")
         for name, values in {**self.declaration(), **self.classes}.items():
             if not values or max(map(abs, values)) >= 1 << 62:
-                raise refuse(
-                    f"The label {name!r} has the values {list(values)}.", "Give it those of the masks."
-                )
+                raise refuse(f"The label {name!r} has the values {list(values)}.", "Give it those of the masks.")
         sets = {name: set(values) for name, values in self.declaration().items()}
         for (name_a, a), (name_b, b) in combinations(sets.items(), 2):
             regions = name_a in self.classes and name_b in self.classes

@@ -16,6 +16,8 @@ _MAX_ROTATION = 0.25
 _MAX_LOG_SCALE = 0.12
 # Rotating between two axes whose spacings differ by more than this would only smear thick slices.
 _MAX_ANISOTROPY = 2.5
+# Mapping a case costs more than cutting a small patch from it, so this much of a dataset stays in memory.
+_KEPT_BYTES = 128 << 20
 
 
 class RandPatch(RandomizableTransform):
@@ -30,6 +32,8 @@ class RandPatch(RandomizableTransform):
     def __init__(self, plan: Plan, foreground_fraction: float, strength: float) -> None:
         super().__init__()
         self._plan, self._foreground_fraction, self._strength = plan, foreground_fraction, strength
+        self._kept: dict[CachedCase, list[np.ndarray]] = {}
+        self._room = _KEPT_BYTES
         self._patch = np.array(plan.patch_voxels)
         self._spacing = np.array(plan.spacing_mm)[plan.axes]
         self._offsets = torch.from_numpy(
@@ -37,8 +41,8 @@ class RandPatch(RandomizableTransform):
         ).float()
 
     def __call__(self, data: CachedCase) -> dict[str, Any]:
-        image, codes = data.load("image"), data.load("codes")[None]
-        start = self._draw_start(np.array(codes.shape[1:]), data)
+        image, codes, centres = self._open(data)
+        start = self._draw_start(np.array(codes.shape[1:]), centres)
         if (axis := self._plan.slice_axis) is not None:
             image, codes = (np.moveaxis(array, 1 + axis, 0)[start[axis]] for array in (image, codes))
         start = start[self._plan.axes]
@@ -55,14 +59,22 @@ class RandPatch(RandomizableTransform):
             for key, array, mode in (("image", image, "bilinear"), ("label", codes, "nearest"))
         }
 
-    def _draw_start(self, shape: np.ndarray, case: CachedCase) -> np.ndarray:
+    def _open(self, case: CachedCase) -> list[np.ndarray]:
+        if case in self._kept:
+            return self._kept[case]
+        arrays = [case.load("image"), case.load("codes")[None], case.load("centres")]
+        if (size := sum(array.nbytes for array in arrays)) <= self._room:
+            self._kept[case], self._room = [np.array(array) for array in arrays], self._room - size
+        return arrays
+
+    def _draw_start(self, shape: np.ndarray, centres: np.ndarray) -> np.ndarray:
         window = np.array(self._plan.window_voxels)
         # Patches stay inside the scan, or hold it near their middle, as windows do; a little play keeps the
         # network from learning exact positions.
         slack = np.maximum(shape - window, 0) / 2 + window // 16
         middle = (shape - window) / 2
         start = middle + self.R.uniform(-slack - 0.5, slack + 0.5)
-        if self.R.random() < self._foreground_fraction and len(centres := case.load("centres")):
+        if self.R.random() < self._foreground_fraction and len(centres):
             candidates = centres[centres[:, 0] == self.R.choice(np.unique(centres[:, 0]))]
             target = candidates[self.R.randint(len(candidates)), 1:]
             start = target - (window - 1) / 2 + self.R.uniform(-1, 1, 3) * (window - 1) / 3

@@ -19,6 +19,9 @@ from segattn.viz.report import ScoredCases, Snapshot, snapshot
 
 Reader = Callable[[Case], tuple[Volume, np.ndarray]]
 
+# The report picks its examples among this many cases, each of which keeps up to 2 MB.
+_MAX_SNAPSHOTS = 300
+
 
 def score_cases(
     heading: str,
@@ -42,7 +45,8 @@ def score_cases(
         with without_warnings():
             prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
         scores[case.name] = score_case(prediction.labels.array[0], mask, scan.grid, labels)
-        snapshots[case.name] = snapshot_against(model, prediction, mask)
+        if done < _MAX_SNAPSHOTS:
+            snapshots[case.name] = snapshot_against(model, prediction, mask)
     evaluation = summarize(scores, labels.names)
     never = [name for name in labels.names if not any(case[name]["predicted_ml"] for case in scores.values())]
     if never := [name for name in never if evaluation.labels[name]["misses"]]:
