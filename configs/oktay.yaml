@@ -8,6 +8,9 @@ plan:
 network:
   gate_options:
     attention: {heads: 2, hidden_ratio: 1.0, output_transform: true, merge: true, init: he}
+  norm: batch
+  activation: relu
+  encoder: plain
   downsampling: max_pool
   upsampling: linear
   conv_bias: true

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from segattn.workflows.check import check as check
     from segattn.workflows.evaluate import evaluate as evaluate
     from segattn.workflows.explain import explain as explain
-    from segattn.workflows.train import Run as Run
+    from segattn.workflows.job import Run as Run
     from segattn.workflows.train import train as train
 
 _HOMES = {
@@ -54,7 +54,7 @@ _HOMES = {
     "InputWarning": "errors",
     "Model": "inference.model",
     "Prediction": "inference.prediction",
-    "Run": "workflows.train",
+    "Run": "workflows.job",
     "SegmentationDataModule": "training.data_module",
     "SegmentationModule": "training.module",
     "TrainingError": "errors",

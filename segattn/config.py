@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -14,7 +15,6 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
-    field_validator,
     model_validator,
 )
 
@@ -30,6 +30,7 @@ Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(va
 Widths = Annotated[list[Annotated[int, Field(gt=0, le=4096)]], Field(min_length=2, max_length=10)]
 DeviceName = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32"]
+Optimizer = Literal["muon", "sgd"]
 GridMismatch = Literal["refuse", "resample", "trust"]
 
 _SECONDS = {"s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -43,6 +44,14 @@ def parse_duration(text: str) -> float:
     if not re.fullmatch(f"({_DURATION_PART})+", text) or not seconds:
         raise ValueError("give a duration with its unit, such as 90s, 10m or 2h")
     return seconds
+
+
+def _checked_duration(text: str) -> str:
+    parse_duration(text)
+    return text
+
+
+Duration = Annotated[str, AfterValidator(_checked_duration)]
 
 
 def gate_names(*descriptions: str | list[str]) -> list[str]:
@@ -110,12 +119,18 @@ class NetworkSettings(Section):
 
 
 class TrainingSettings(Section):
-    learning_rate: PositiveFloat = 4e-3
-    weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    """The recipe. What is None here, the planner fills in."""
+
+    optimizer: Optimizer = "muon"
+    learning_rate: PositiveFloat | None = None
+    weight_decay: Annotated[float, Field(ge=0)] | None = None
     foreground_fraction: Fraction = 0.5
-    augmentation: Annotated[float, Field(ge=0, le=3)] = 1.0
+    augmentation: Annotated[float, Field(ge=0, le=3)] | None = None
+    postprocessing: Literal["auto", "none"] = "auto"
     precision: Precision = "auto"
+    channels_last: bool | None = None
     workers: NonNegativeInt | None = None
+    checkpoint_every: Duration = "3m"
 
 
 class ZScore(Section):
@@ -124,10 +139,10 @@ class ZScore(Section):
     kind: Literal["zscore"] = "zscore"
 
 
-class CTWindow(Section):
-    """Clip, then scale by the dataset's mean and deviation, so that values keep their physical meaning."""
+class Window(Section):
+    """Clip, then scale alike in every scan, so that HU ("ct") or uptake ("suv") keep their physical meaning."""
 
-    kind: Literal["ct"] = "ct"
+    kind: Literal["ct", "suv"]
     low: float
     high: float
     mean: float
@@ -136,11 +151,11 @@ class CTWindow(Section):
     @model_validator(mode="after")
     def _require_a_window(self) -> Self:
         if self.low > self.high:
-            raise InputError(f"The CT window runs from {self.low:g} down to {self.high:g}.", "Swap `low` and `high`.")
+            raise InputError(f"The window runs from {self.low:g} down to {self.high:g}.", "Swap `low` and `high`.")
         return self
 
 
-Normalization = Annotated[ZScore | CTWindow, Field(discriminator="kind")]
+Normalization = Annotated[ZScore | Window, Field(discriminator="kind")]
 
 
 class PlanSettings(Section):
@@ -154,7 +169,7 @@ class PlanSettings(Section):
     kernels: list[Listed[PositiveInt]] | None = None
     strides: list[Listed[PositiveInt]] | None = None
     mirror_axes: Listed[Axis] | None = None
-    normalization: Listed[Literal["ct", "zscore"] | Normalization] | None = None
+    normalization: Listed[Literal["ct", "suv", "zscore"] | Normalization] | None = None
 
 
 class Settings(Section):
@@ -162,11 +177,16 @@ class Settings(Section):
 
     gate: str | list[str] = "attention"
     dim: Annotated[int, Field(ge=2, le=3)] | None = None
-    time: str | None = None
+    time: Duration | None = None
     steps: PositiveInt | None = None
     seed: Seed = 0
     device: DeviceName = "auto"
-    fold: Literal["all"] | None = None
+    devices: PositiveInt | None = None
+    nodes: PositiveInt | None = None
+    init: str | None = None
+    folds: Annotated[int, Field(ge=1, le=100)] | None = None
+    fold: NonNegativeInt | Literal["all"] | None = None
+    splits: str | None = None
     validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.15
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
@@ -177,17 +197,14 @@ class Settings(Section):
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()
 
-    @field_validator("time")
-    @classmethod
-    def _require_a_duration(cls, time: str | None) -> str | None:
-        if time is not None:
-            parse_duration(time)
-        return time
-
     @model_validator(mode="after")
     def _require_consistency(self) -> Self:
         if self.time and self.steps:
             raise InputError("Both a time and a number of steps are set.", "Give one of --time and --steps.")
+        if self.fold == "all" and (self.folds or self.splits):
+            raise InputError("--fold all trains one model on every case.", "Leave out --folds and --splits.")
+        if self.folds == 1 and not self.splits:
+            raise InputError("Cross-validation needs at least two folds.", "Raise --folds, or leave it out.")
         available = list_gates()
         for name in gate_names(self.gate, self.network.block_gate, *self.network.gate_options):
             if name not in available:
@@ -199,6 +216,13 @@ class Settings(Section):
     @property
     def label_map(self) -> LabelMap | None:
         return None if self.labels is None else LabelMap.parse(self.labels)
+
+    def given(self) -> dict[str, Any]:
+        """By dotted key, the settings that have been set, as opposed to left at their defaults."""
+        values = self.model_dump(mode="json", exclude_unset=True)
+        for section in values.keys() & {"plan", "network", "training"}:
+            values |= {f"{section}.{key}": value for key, value in values.pop(section).items()}
+        return values
 
 
 class Plan(Section):

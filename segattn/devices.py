@@ -1,12 +1,17 @@
 """Which device to use, and the precision and memory format that it gains from."""
 
-from contextlib import AbstractContextManager
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, get_args
 
 import torch
 
 from segattn.config import DeviceName, Precision
 from segattn.errors import InputError, unknown_name
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str) -> torch.device:
@@ -27,9 +32,15 @@ def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
     if precision == "auto" and device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    if precision == "auto" and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+    if precision == "auto" and device.type == "cpu" and _cpu_gains_from_bf16():
         return torch.bfloat16
     return torch.float32
+
+
+def _cpu_gains_from_bf16() -> bool:
+    """Intel's AVX-512 BF16 is slower than its fp32, so there it takes AMX. Only AMD has SSE4a."""
+    cpu = torch.cpu.get_capabilities()
+    return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and cpu.get("sse4a")))
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
@@ -37,15 +48,34 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     return torch.autocast(device.type, dtype if half else None, enabled=half)
 
 
-def memory_format(device: torch.device, spatial_dims: int) -> torch.memory_format:
-    """Channels-last, which oneDNN and cuDNN convolve without reordering. Apple GPUs gain nothing from it."""
-    if device.type == "mps":
+def memory_format(device: torch.device, spatial_dims: int, channels_last: bool | None = None) -> torch.memory_format:
+    """By default channels-last, which oneDNN and cuDNN convolve without reordering. Apple GPUs gain nothing from it."""
+    if not (device.type != "mps" if channels_last is None else channels_last):
         return torch.contiguous_format
     return torch.channels_last if spatial_dims == 2 else torch.channels_last_3d
 
 
-def set_memory_format(network: torch.nn.Module, device: torch.device, spatial_dims: int) -> None:
+def set_memory_format(network: torch.nn.Module, layout: torch.memory_format) -> None:
     """Convert the convolutions' weights. `Module.to` would fail on a gate's parameter of another rank."""
+    ranks = {torch.channels_last: [4], torch.channels_last_3d: [5]}.get(layout, [4, 5])
     for parameter in network.parameters():
-        if parameter.ndim == spatial_dims + 2:
-            parameter.data = parameter.data.to(memory_format=memory_format(device, spatial_dims))
+        if parameter.ndim in ranks:
+            parameter.data = parameter.data.to(memory_format=layout)
+
+
+@contextmanager
+def using_cores(cores: int) -> Iterator[None]:
+    """Hold torch to this many threads. By itself it counts the machine's cores, and not a container's or a job's."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(before, cores)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each step's activations to the system, and faulting them in again takes a fifth of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 1 << 30)):
+            ctypes.CDLL(None).mallopt(option, size)

@@ -35,6 +35,9 @@ class InputError(Exception):
         self.problem = Problem("error", cause, remedy, str(file or ""))
         super().__init__(str(self.problem))
 
+    def __reduce__(self) -> tuple[type, tuple[str, str, str]]:
+        return type(self), (self.problem.cause, self.problem.remedy, self.problem.file)
+
 
 class InputWarning(UserWarning):
     """The input was used, but it may not mean what the user thinks."""

@@ -1,4 +1,4 @@
-"""The stored model: `model.json` and `weights.safetensors`.
+"""The stored model: `model.json`, and `weights.safetensors` or one such file for each fold.
 
 It holds no case name, path or header text. Loading never unpickles, and never imports a module that the folder
 names: a gate is only ever looked up, by name, among those that are registered or installed.
@@ -7,35 +7,55 @@ names: a gate is only ever looked up, by name, among those that are registered o
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated, Self
 
 import safetensors.torch
+from pydantic import Field, model_validator
 from safetensors import SafetensorError
+from torch import nn
 
 from segattn import __version__
 from segattn.config import NetworkSettings, Plan, Section, TrainingRanges, gate_names, validated
-from segattn.errors import InputError
+from segattn.errors import InputError, unknown_name, warn
 from segattn.gates import list_gates
 from segattn.limits import MAX_CONFIG_BYTES, read_text
 from segattn.networks.unet import UNet
 from segattn.outputs import OutputFolder, json_text
 
 FORMAT_VERSION = 1
-MODEL_FILES = DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+DESCRIPTION = "model.json"
 _RESTORE = "Copy the model folder again from where it was trained."
 
 
 class ModelSpec(Section):
-    """All that a model is, apart from its weights."""
+    """All that a model is, apart from its weights.
+
+    Attributes:
+        folds: How many networks a whole ensemble has; None for a single network.
+        largest_part: The labels of which prediction keeps only the largest connected part.
+    """
 
     gate: str | list[str]
     network: NetworkSettings
     plan: Plan
     ranges: TrainingRanges
+    folds: Annotated[int, Field(ge=1, le=100)] | None = None
+    largest_part: list[str] = []
+
+    @model_validator(mode="after")
+    def _require_known_labels(self) -> Self:
+        for name in set(self.largest_part) - set(self.plan.label_map.names):
+            raise unknown_name("label", name, self.plan.label_map.names)
+        return self
+
+    def weights_file(self, fold: int) -> str:
+        return f"weights-{fold}.safetensors" if self.folds else "weights.safetensors"
 
     def build_network(self) -> UNet:
         plan = self.plan
-        return UNet(
+        network = UNet(
             plan.dim,
             len(plan.normalization),
             plan.label_map.outputs,
@@ -45,6 +65,8 @@ class ModelSpec(Section):
             gate=self.gate,
             **self.network.model_dump(),
         )
+        network.favour_background(regions=plan.label_map.nested)
+        return network
 
 
 def results_folder(out: str | os.PathLike[str]) -> OutputFolder:
@@ -56,27 +78,27 @@ def results_folder(out: str | os.PathLike[str]) -> OutputFolder:
     return OutputFolder(out)
 
 
-def weights_bytes(network: UNet) -> bytes:
+def weights_bytes(network: nn.Module) -> bytes:
     # Copies, since safetensors refuses tensors that share memory, as tied weights do.
     return safetensors.torch.save(
         {name: value.cpu().contiguous().clone() for name, value in network.state_dict().items()}
     )
 
 
-def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, network: UNet) -> None:
-    weights = weights_bytes(network)
-    with folder.write(prefix + WEIGHTS) as path:
-        path.write_bytes(weights)
-    header = {
-        "format_version": FORMAT_VERSION,
-        "segattn_version": __version__,
-        "sha256": {WEIGHTS: hashlib.sha256(weights).hexdigest()},
-    }
+def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Mapping[int, UNet]) -> None:
+    """Write the networks, by fold, and then the description that lists them."""
+    checksums = {}
+    for fold, network in networks.items():
+        weights, file = weights_bytes(network), spec.weights_file(fold)
+        with folder.write(prefix + file) as path:
+            path.write_bytes(weights)
+        checksums[file] = hashlib.sha256(weights).hexdigest()
+    header = {"format_version": FORMAT_VERSION, "segattn_version": __version__, "sha256": checksums}
     folder.write_text(prefix + DESCRIPTION, json_text(header | spec.model_dump(mode="json")))
 
 
-def read_model(path: Path) -> tuple[ModelSpec, UNet]:
-    """Open a model folder, or the run folder that holds one."""
+def read_model(path: Path) -> tuple[ModelSpec, dict[int, UNet]]:
+    """Open a model folder, or the run folder that holds one. A single network counts as fold 0."""
     folder = next((folder for folder in (path, path / "model") if (folder / DESCRIPTION).is_file()), None)
     if folder is None:
         raise InputError(
@@ -84,7 +106,7 @@ def read_model(path: Path) -> tuple[ModelSpec, UNet]:
             "Give a model folder, or the folder of a run that has finished.",
             path,
         )
-    spec, checksum = _read_description(folder / DESCRIPTION)
+    spec, checksums = _read_description(folder / DESCRIPTION)
     for name in gate_names(spec.gate, spec.network.block_gate):
         if name not in list_gates():
             raise InputError(
@@ -92,20 +114,32 @@ def read_model(path: Path) -> tuple[ModelSpec, UNet]:
                 "Install the package that provides it, or call segattn.register_gate before loading.",
                 folder,
             )
+    files = {fold: spec.weights_file(fold) for fold in range(spec.folds or 1)}
+    missing = [str(fold) for fold, file in files.items() if file not in checksums]
+    if len(missing) == len(files):
+        raise InputError("The description lists no weights.", _RESTORE, folder / DESCRIPTION)
+    if missing:
+        cause = f"This ensemble of {spec.folds} lacks fold {', '.join(missing)}, and predicts with the others."
+        warn(cause, "Train what is missing with --resume.", folder)
+    present = {fold: file for fold, file in files.items() if file in checksums}
+    return spec, {fold: _read_network(spec, folder / file, checksums[file]) for fold, file in present.items()}
+
+
+def _read_network(spec: ModelSpec, file: Path, checksum: str) -> UNet:
     network = spec.build_network()
     try:
-        weights = (folder / WEIGHTS).read_bytes()
+        weights = file.read_bytes()
         if hashlib.sha256(weights).hexdigest() != checksum:
-            raise InputError("The weights are damaged, or belong to another model.", _RESTORE, folder / WEIGHTS)
+            raise InputError("The weights are damaged, or belong to another model.", _RESTORE, file)
         network.load_state_dict(safetensors.torch.load(weights))
     except OSError as error:
-        raise InputError(f"Cannot read the weights: {error.strerror}.", _RESTORE, folder / WEIGHTS) from None
+        raise InputError(f"Cannot read the weights: {error.strerror}.", _RESTORE, file) from None
     except (RuntimeError, SafetensorError):
-        raise InputError(f"The weights do not fit the network in {DESCRIPTION}.", _RESTORE, folder) from None
-    return spec, network.eval()
+        raise InputError(f"The weights do not fit the network in {DESCRIPTION}.", _RESTORE, file.parent) from None
+    return network.eval()
 
 
-def _read_description(file: Path) -> tuple[ModelSpec, str]:
+def _read_description(file: Path) -> tuple[ModelSpec, dict[str, str]]:
     try:
         stored = json.loads(read_text(file, MAX_CONFIG_BYTES))
         version = stored.pop("format_version")
@@ -116,7 +150,7 @@ def _read_description(file: Path) -> tuple[ModelSpec, str]:
                 file,
             )
         del stored["segattn_version"]
-        checksum = stored.pop("sha256")[WEIGHTS]
+        checksums = dict(stored.pop("sha256"))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError("This is not a whole segattn model description.", _RESTORE, file) from None
-    return validated(ModelSpec, stored, file), checksum
+    return validated(ModelSpec, stored, file), checksums

@@ -19,12 +19,15 @@ class Progress:
     def __init__(self, enabled: bool) -> None:
         self._console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False, force_jupyter=False)
 
+    def silence(self) -> None:
+        self._console.quiet = True
+
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True, emoji=False)
 
     @contextmanager
-    def bar(self, label: str) -> Iterator[Update]:
-        """Yields a function that takes the fraction done and a few words on the state."""
+    def bar(self, label: str, first: float = 0.0) -> Iterator[Update]:
+        """Yields a function that takes the fraction done, from `first` on, and a few words on the state."""
         started, next_line = time.monotonic(), _FIRST_LINE_SECONDS
         display = bars.Progress(
             label,
@@ -41,7 +44,8 @@ class Progress:
         def update(fraction: float, detail: str) -> None:
             nonlocal next_line
             elapsed = time.monotonic() - started
-            left = f"{timedelta(seconds=round(elapsed * (1 - fraction) / fraction))} left" if fraction else ""
+            done = fraction - first
+            left = f"{timedelta(seconds=round(elapsed * (1 - fraction) / done))} left" if done > 0 else ""
             text = ", ".join(part for part in (f"{fraction:.0%}", left, detail) if part)
             display.update(task, completed=fraction, description=text)
             if display.disable and elapsed >= next_line:

@@ -13,6 +13,7 @@ PACKAGE = Path(segattn.__file__).parent
 LAYERS = [
     "errors",
     "limits",
+    "cores",
     "outputs",
     "progress",
     "geometry",

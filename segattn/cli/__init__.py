@@ -18,6 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from segattn.cli.commands import app
 
+    # As an exception, so that half-written files are removed on the way out.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", InputWarning)
@@ -31,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else error, 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 128 + signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _fail(message: object, code: int) -> int:

@@ -21,6 +21,7 @@ app = App(
 )
 
 _NO_PATTERNS, _NO_CONFIGURATION, _DEFAULT_TRAINING = Patterns(), Configuration(), Training()
+_PAUSED = 75
 
 
 @app.command(sort_key=0)
@@ -82,17 +83,18 @@ def plan(
         out: Not used. It is accepted so that the options of train can be given as they are.
     """
     from segattn.data.survey import survey_dataset
-    from segattn.workflows.run_folder import plan_rows
+    from segattn.workflows.plan_table import plan_rows
 
-    survey = survey_dataset(dataset, options.settings(patterns))
-    from segattn.training.budget import plan_run
+    settings = options.settings(patterns)
+    survey = survey_dataset(dataset, settings)
+    from segattn.training.planner import plan_run
+    from segattn.training.transfer import Parent
 
-    settings, spec = plan_run(survey)
-    spec.build_network()  # Refuses what train would, such as a gate's unknown option.
+    blueprint = plan_run(survey.fingerprint, settings, Parent.load(settings.init) if settings.init else None)
     if json:
-        print_json(spec.plan.model_dump(mode="json"))
+        print_json(blueprint.spec.plan.model_dump(mode="json"))
     else:
-        print_table(["Field", "Value", "Reason"], plan_rows(settings, spec.plan))
+        print_table(["Field", "Value", "Reason"], plan_rows(blueprint.settings, blueprint.spec.plan))
 
 
 @app.command(sort_key=3)
@@ -103,23 +105,36 @@ def train(
     out: Path,
     patterns: Patterns = _NO_PATTERNS,
     options: Training = _DEFAULT_TRAINING,
+    resume: bool = False,
+    stop_after: str | None = None,
     overwrite: bool = False,
-) -> None:
+    tensorboard: bool = False,
+) -> int:
     """Train a model, score it on validation cases, and write a report.
 
     Args:
         dataset: A dataset folder or CSV manifest.
         out: The run folder.
+        resume: Start the run, go on with it, or say that it is finished.
+        stop_after: Save and pause after this much time, such as 4h, with exit code 75.
         overwrite: Replace an earlier run there.
+        tensorboard: Also write the curves for TensorBoard.
     """
     started = time.monotonic()
-    from segattn.progress import Progress
-    from segattn.workflows.train import train_from
+    from segattn.workflows.job import Job
+    from segattn.workflows.train import run_job
 
-    run = train_from(started, options.settings(patterns), dataset, out, options.cache, overwrite, Progress(True))
+    job = Job(started, options.cache, resume, overwrite, stop_after, tensorboard)
+    run, leads = run_job(job, options.settings(patterns), dataset, out)
+    if not leads:
+        return 0
+    if not run.finished:
+        print(f"Paused after {run.steps} steps and {run.seconds:.0f} s. Go on with --resume.")
+        return _PAUSED
     if run.validation:
         print_scores(run.validation)
     print(f"{run.steps} steps, {run.seconds:.0f} s in all. Model: {out / 'model'}. Report: {out / 'report.html'}")
+    return 0
 
 
 @app.command(sort_key=4)

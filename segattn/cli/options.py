@@ -51,10 +51,20 @@ class Training(Configuration):
     """A number of steps instead of a time."""
     seed: int | None = None
     """Seeds the weights and the samples."""
-    fold: Literal["all"] | None = None
-    """Train on every case, without validation."""
+    folds: int | None = None
+    """Cross-validate in this many folds, each with the whole budget. The model is their ensemble."""
+    fold: str | None = None
+    """Train only this fold, counted from 0, so that several jobs can share a run. all trains on every case."""
+    splits: str | None = None
+    """nnU-Net's splits_final.json, to take the folds from."""
+    init: str | None = None
+    """A model or a run to fine-tune."""
     device: Device | None = None
     """Where to train. By default a GPU if there is one."""
+    devices: int | None = None
+    """How many devices to train on, on each node."""
+    nodes: int | None = None
+    """How many nodes, whose processes torchrun or Slurm starts."""
     cache: Path | None = None
     """Where preprocessed cases are kept. By default segattn/ in the user's cache folder."""
 
@@ -64,6 +74,7 @@ class Training(Configuration):
         gate: str | list[str] | None = self.gate
         if self.gate and set(self.gate) & set("[,"):
             gate = [name.strip(" '\"") for name in self.gate.strip("[] ").split(",")]
-        flags = {name: getattr(self, name) for name in ("dim", "time", "steps", "seed", "fold", "device")}
+        names = ("dim", "time", "steps", "seed", "folds", "fold", "splits", "init", "device", "devices", "nodes")
+        flags = {name: getattr(self, name) for name in names}
         flags |= {"gate": gate, "image_patterns": patterns.image, "label_pattern": patterns.label}
         return load_settings(self.config, self.overrides(), **flags)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from functools import partial
 from statistics import mode
 from typing import TYPE_CHECKING, Any, get_args
 
+from segattn.cores import allowed_cores
 from segattn.data.cases import Dataset
 from segattn.data.findings import compare_cases, doubtful_classes
 from segattn.data.inspection import CaseSummary, Measure, inspect_case
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from segattn.config import GridMismatch
 
 # Each thread holds a whole scan, so memory rather than cores sets the bound.
-_MAX_THREADS = 4
+MAX_READERS = 4
 # A waiting task takes as much memory as a case's summary, so they are queued in batches.
 _QUEUED_CASES = 128
 
@@ -94,7 +94,7 @@ def check_dataset(
     wanted = [case for case in dataset.cases if case.split != "test"]
     inspect = partial(inspect_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure)
     results: list[tuple[CaseSummary | None, list[Problem]]] = []
-    with ThreadPoolExecutor(_thread_count()) as pool:
+    with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
         for start in range(0, len(wanted), _QUEUED_CASES):
             results += pool.map(inspect, wanted[start : start + _QUEUED_CASES])
     if any(summary and len(summary.intensities) == 3 for summary, _ in results):
@@ -130,8 +130,3 @@ def by_kind(problems: Iterable[Problem]) -> list[list[Problem]]:
     for problem in problems:
         kinds[problem.severity, problem.remedy or re.sub(r"\S*[\d/\\]\S*", "", problem.cause)].append(problem)
     return list(kinds.values())
-
-
-def _thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MAX_THREADS)

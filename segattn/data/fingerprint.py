@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from segattn.config import TrainingRanges
-from segattn.data.preprocess import AIR_HU, intensity_range
+from segattn.data.preprocess import intensity_range
 from segattn.geometry import Orientation, Volume
 from segattn.labels import LabelMap
 
@@ -27,6 +27,7 @@ class Structure:
         spread_mm: The standard deviation of their positions.
         chord_mm: The mean length of a straight run through the thinner of their connected parts.
         intensities: A sample (channels, n) of the scan there.
+        parts: The number of their connected parts, apart from specks.
     """
 
     voxels: int
@@ -34,6 +35,7 @@ class Structure:
     spread_mm: np.ndarray
     chord_mm: np.ndarray
     intensities: np.ndarray
+    parts: int = 1
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class Fingerprint:
         values = self.labels.classes[name]
         return [_merged([case.structures[v] for v in values if v in case.structures]) for case in self.cases]
 
+    def one_piece_labels(self) -> list[str]:
+        """The labels that are a single connected part in nine tenths of the cases that hold them."""
+        parts = {name: [found.parts for found in self.structures(name) if found] for name in self.labels.names}
+        return [name for name, counts in parts.items() if counts and counts.count(1) >= 0.9 * len(counts)]
+
     def ranges(self) -> TrainingRanges:
         def extremes(values: np.ndarray) -> list[tuple[float, float]]:
             return [(float(column.min()), float(column.max())) for column in values.T]
@@ -98,14 +105,9 @@ def measure(image: Volume, mask: np.ndarray) -> Measurement:
         step = -(-voxels // samples)
         intensities = np.array([channel[box][inside][::step] for channel in canonical.array], dtype=np.float32)
         value = int(present.written_values[code])
-        structures[value] = Structure(int(voxels), centre * mm, spread * mm, _chords(inside) * mm, intensities)
+        chords, parts = _chords(inside)
+        structures[value] = Structure(int(voxels), centre * mm, spread * mm, chords * mm, intensities, parts)
     return Measurement(grid.shape, mm, intensity_range(canonical), structures)
-
-
-def looks_like_ct(fingerprint: Fingerprint, channel: int) -> bool:
-    """Whether the typical scan holds both air and tissue on the Hounsfield scale."""
-    low, high = np.median(fingerprint.intensity_ranges[:, channel], axis=0)
-    return bool(AIR_HU - 100 <= low <= -700 and -100 <= high <= 3100)
 
 
 def _profile(inside: np.ndarray, axis: int) -> tuple[float, float]:
@@ -117,8 +119,8 @@ def _profile(inside: np.ndarray, axis: int) -> tuple[float, float]:
     return centre, np.sqrt(np.average((positions - centre) ** 2, weights=counts) + 1 / 12)
 
 
-def _chords(inside: np.ndarray) -> np.ndarray:
-    """For each axis, the lower quartile of the connected parts' mean chords: a large part hides no small ones."""
+def _chords(inside: np.ndarray) -> tuple[np.ndarray, int]:
+    """For each axis, the lower quartile of the connected parts' mean chords, and the number of those parts."""
     parts, count = ndimage.label(inside, np.ones((3, 3, 3)))
     voxels = np.bincount(parts[inside], minlength=count + 1)
     kept = voxels >= min(_SPECK_VOXELS, voxels.max())
@@ -127,7 +129,7 @@ def _chords(inside: np.ndarray) -> np.ndarray:
         along, numbers = np.moveaxis(inside, axis, 0), np.moveaxis(parts, axis, 0)
         entries = np.concatenate([numbers[0][along[0]], numbers[1:][along[1:] > along[:-1]]])
         chords.append(np.percentile(voxels[kept] / np.bincount(entries)[kept.nonzero()], 25))
-    return np.array(chords)
+    return np.array(chords), int(kept.sum())
 
 
 def _merged(parts: list[Structure]) -> Structure | None:
@@ -142,4 +144,5 @@ def _merged(parts: list[Structure]) -> Structure | None:
         np.sqrt(np.average(variances, axis=0, weights=voxels)),
         np.max([part.chord_mm for part in parts], axis=0),
         np.concatenate([part.intensities for part in parts], axis=1),
+        sum(part.parts for part in parts),
     )

@@ -1,38 +1,63 @@
 """From a fingerprint, the settings and the work that the budget buys, to a plan. A pure function."""
 
 import math
-import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from segattn.config import CTWindow, Normalization, Plan, Settings, ZScore, validated
-from segattn.data.fingerprint import Fingerprint, looks_like_ct
-from segattn.data.preprocess import AIR_HU
+from segattn.config import Plan, Settings, validated
+from segattn.data.fingerprint import Fingerprint
+from segattn.data.intensity import choose_normalization
 from segattn.data.sidedness import AXIS_NAMES, sided_axes
 from segattn.data.topology import fit_patch, level_kernels, pool_strides, round_patch
 from segattn.errors import InputError, warn
 from segattn.limits import require_voxels
 
 _THICK = 3
-# The first width, the work up to which it is chosen, and its cost per voxel relative to width 16.
-_WIDTH_TIERS = ((8, 1e8, 0.6), (16, 2e10, 1.0), (32, math.inf, 3.0))
-_MAX_WIDTH = {2: 512, 3: 320}
-_STEP_VOXELS = (2 * 32**3, 2 * 128**3)
-_BATCH = {2: (8, 32), 3: (2, 8)}
-# Scans are coarsened until they hold this many patches, but no structure gets thinner than this many voxels.
-_PATCHES_PER_SCAN = {2: 16, 3: 4}
-_THINNEST_VOXELS = {2: 8, 3: 5}
+# The work from which they are chosen, the first width, and the greatest in 2D and in 3D.
+_WIDTH_TIERS = ((0, 8, {2: 64, 3: 64}), (1e7, 16, {2: 128, 3: 128}), (5e9, 32, {2: 512, 3: 320}))
+# More work buys both more steps and larger ones. This power leads from what is best for minutes on a CPU,
+# 2 × 32³ voxels a step, to nnU-Net's 250,000 steps of 2 × 128³.
+_STEP_WORK, _STEP_VOXELS, _STEP_POWER = 2**26, 2 * 32**3, 0.39
+_MIN_STEP_VOXELS = 2 * 24**3
+_MIN_BATCH = {2: 6, 3: 2}
+# A batch holds no more than this share of the dataset, or the steps would lose their noise.
+_BATCH_SHARE = 0.05
+# Scans are coarsened until they hold this many patches, but no structure gets thinner than this many voxels. The
+# second pair is for scans so large that most of the budget would otherwise go on their background.
+_COARSENING = {2: ((16, 8.0), (256, 4.0)), 3: ((4, 5.0), (32, 2.5))}
 
 
-def make_plan(fingerprint: Fingerprint, settings: Settings, work: float) -> Plan:
-    """Plan a run.
+@dataclass(frozen=True)
+class Capacity:
+    """What a budget buys on a device.
 
-    Args:
-        fingerprint: The dataset.
-        settings: Whatever they fix is kept, and the rest is chosen to suit it.
-        work: The voxels that the budget lets a network of first width 16 train on.
+    Attributes:
+        work: The voxels that a network of first width 16 could train on.
+        memory: The bytes that a step may take.
     """
+
+    work: float
+    memory: float = math.inf
+
+    @property
+    def rung(self) -> float:
+        """The work to the nearest power of two, so that noise in a measured speed seldom changes a plan."""
+        return 2.0 ** round(math.log2(max(self.work, 1)))
+
+    def below(self, plan: Plan) -> "Capacity":
+        """The capacity of a device on which this plan has proved too large."""
+        voxels = plan.batch_size * math.prod(plan.patch_voxels)
+        return Capacity(self.work, 0.6 * voxels * _voxel_bytes(plan.dim, plan.label_map.outputs))
+
+
+def network_dim(fingerprint: Fingerprint, settings: Settings) -> int:
+    return settings.dim or (2 if (fingerprint.shapes.min(axis=1) == 1).all() else 3)
+
+
+def make_plan(fingerprint: Fingerprint, settings: Settings, capacity: Capacity) -> Plan:
+    """Plan a run. Whatever the settings fix is kept, and the rest is chosen to suit it."""
     fixed = settings.plan
     reasons = {}
 
@@ -41,8 +66,8 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, work: float) -> Plan
         reasons[field] = reason if given is None else "as set"
         return choice if given is None else given
 
-    flat = bool((fingerprint.shapes.min(axis=1) == 1).all())
-    dim = choose("dim", 2 if flat else 3, "the scans are single slices" if flat else "the scans are volumes")
+    dim = network_dim(fingerprint, settings)
+    choose("dim", dim, "the scans are single slices" if dim == 2 else "the scans are volumes")
     spacing, spacing_reason = _typical_spacing(fingerprint)
     slice_axis = choose("slice_axis", *_slice_axis(fingerprint)) if dim == 2 else fixed.slice_axis
     if dim == 3 and slice_axis is not None:
@@ -53,10 +78,13 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, work: float) -> Plan
 
     _warn_of_other_planes(fingerprint, spacing, slice_axis)
 
-    first_width, _, cost = next(tier for tier in _WIDTH_TIERS if work < tier[1])
-    # More work buys both more steps and larger ones, in equal measure.
-    step_voxels = np.clip(7 * math.sqrt(work) / cost, *_STEP_VOXELS)
-    patch_voxels = math.prod(fixed.patch_voxels or [step_voxels / (fixed.batch_size or _BATCH[dim][0])])
+    _, first_width, max_width = [tier for tier in _WIDTH_TIERS if capacity.rung >= tier[0]][-1]
+    affordable = {
+        "budget": max(_MIN_STEP_VOXELS, _STEP_VOXELS * (capacity.rung / _STEP_WORK) ** _STEP_POWER),
+        "memory": capacity.memory / _voxel_bytes(dim, fingerprint.labels.outputs),
+    }
+    limit, step_voxels = min(affordable.items(), key=lambda item: item[1])
+    patch_voxels = math.prod(fixed.patch_voxels or [step_voxels / (fixed.batch_size or _MIN_BATCH[dim])])
 
     extent = np.median(fingerprint.shapes * fingerprint.spacings_mm, axis=0)
     coarse = _coarsened(fingerprint, spacing, extent, axes, patch_voxels)
@@ -78,10 +106,11 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, work: float) -> Plan
         dim,
     )
     kernels = level_kernels(patch, spacing[axes], strides)
-    widths = [min(first_width << level, _MAX_WIDTH[dim]) for level in range(len(strides) + 1)]
+    widths = [min(first_width << level, max_width[dim]) for level in range(len(strides) + 1)]
     typical = " × ".join(f"{size:.0f}" for size in shape[axes])
-    patch = choose("patch_voxels", round_patch(patch, strides), f"what the budget affords of a typical {typical} scan")
-    batch = int(np.clip(step_voxels // math.prod(patch), *_BATCH[dim]))
+    patch = choose("patch_voxels", round_patch(patch, strides), f"what the {limit} affords of a typical {typical} scan")
+    largest_batch = _BATCH_SHARE * len(fingerprint.cases) * shape.prod()
+    batch = max(_MIN_BATCH[dim], int(min(step_voxels, largest_batch) // math.prod(patch)))
     fields = {
         "dim": dim,
         "channels": list(fingerprint.channels),
@@ -92,12 +121,17 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, work: float) -> Plan
         "strides": strides,
         "kernels": _per_axis("kernels", choose("kernels", kernels, "3, but 1 across thick slices"), dim),
         "widths": choose("widths", widths, "as wide as the budget can train, doubling with each level"),
-        "batch_size": choose("batch_size", batch, f"a step of this budget takes about {step_voxels:,.0f} voxels"),
+        "batch_size": choose("batch_size", batch, f"the {limit} affords {step_voxels:,.0f} voxels a step"),
         "mirror_axes": sorted(set(choose("mirror_axes", *_mirror_axes(fingerprint, axes, fixed.mirror_axes)))),
     }
     require_voxels([fields["batch_size"], *patch], None, "A batch of patches would have")
-    fields["normalization"], reasons["normalization"] = _normalization(fingerprint, fixed.normalization)
+    fields["normalization"], reasons["normalization"] = choose_normalization(fingerprint, fixed.normalization)
     return validated(Plan, fields | {"reasons": reasons})
+
+
+def _voxel_bytes(dim: int, outputs: int) -> int:
+    """What a voxel of a step takes in memory, at the greatest widths and in half precision."""
+    return (3300 if dim == 2 else 2200) + 24 * outputs
 
 
 def _typical_spacing(fingerprint: Fingerprint) -> tuple[np.ndarray, str]:
@@ -141,11 +175,13 @@ def _coarsened(
     """Coarsen the finest axes until a patch sees enough of a scan, or a structure would get too thin."""
     classes = ([s.chord_mm for s in fingerprint.structures(name) if s] for name in fingerprint.labels.names)
     thinnest = np.min([np.percentile(chords, 25, axis=0) for chords in classes if chords], axis=0)
-    coarsest = np.where(np.isin(range(3), axes), np.maximum(thinnest / _THINNEST_VOXELS[len(axes)], spacing), spacing)
-    floor, result = spacing.min(), spacing
-    while floor < coarsest.max() and (extent_mm / result)[axes].prod() > _PATCHES_PER_SCAN[len(axes)] * patch_voxels:
-        floor *= 1.05
-        result = np.clip(floor, spacing, coarsest)
+    result = spacing
+    for patches, voxels in _COARSENING[len(axes)]:
+        coarsest = np.where(np.isin(range(3), axes), np.maximum(thinnest / voxels, spacing), spacing)
+        floor = spacing.min()
+        while floor < coarsest.max() and (extent_mm / result)[axes].prod() > patches * patch_voxels:
+            floor *= 1.05
+            result = np.maximum(result, np.minimum(floor, coarsest))
     # Resampling blurs, which a small saving is not worth.
     return result if (result / spacing).prod() > 1.5 else spacing
 
@@ -184,47 +220,3 @@ def _mirror_axes(fingerprint: Fingerprint, axes: list[int], given: list[int] | N
         )
     reason = "; ".join(f"not {AXIS_NAMES[axis]}, since {evidence}" for axis, evidence in sided.items())
     return [axis for axis in axes if axis not in sided], reason or "no label keeps to a side"
-
-
-def _normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[list[Normalization], str]:
-    count = fingerprint.intensity_ranges.shape[1]
-    if given and len(given) not in (1, count):
-        raise InputError(
-            f"plan.normalization has {len(given)} entries for {count} channels.",
-            "Give one, or one for each channel.",
-        )
-    # One name may stand for a file of several channels, such as a colour picture.
-    names = fingerprint.channels if len(fingerprint.channels) == count else ("",) * count
-    choices: list[tuple[Any, str]] = [
-        (given[channel % len(given)], "as set") if given else _intensity_kind(fingerprint, channel, names[channel])
-        for channel in range(count)
-    ]
-    schemes = [
-        _ct_window(fingerprint, channel) if kind == "ct" else ZScore() if kind == "zscore" else kind
-        for channel, (kind, _) in enumerate(choices)
-    ]
-    return schemes, "; ".join(dict.fromkeys(reason for _, reason in choices))
-
-
-def _intensity_kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
-    words = set(re.findall("[a-z]+", name.lower()))
-    if words & {"ct", "cta", "cect", "ncct"} and not words & {"pet", "suv"}:
-        return (
-            "ct",
-            f"the channel is named {name}, so it is clipped to the labels' range and scaled alike in every scan",
-        )
-    if looks_like_ct(fingerprint, channel) and not words & {"mr", "mri"}:
-        return "ct", "the intensities run from air to tissue in HU, so they are clipped to the labels' range"
-    return "zscore", "not CT, so each scan is scaled by its own mean and deviation"
-
-
-def _ct_window(fingerprint: Fingerprint, channel: int) -> CTWindow:
-    structures = (found for name in fingerprint.labels.names for found in fingerprint.structures(name) if found)
-    values = np.concatenate([structure.intensities[channel] for structure in structures]).astype(np.float64)
-    values = np.where(np.isfinite(values), values, AIR_HU).clip(min=AIR_HU)
-    low, high = np.percentile(values, (0.5, 99.5))
-    # Labels of nearly one intensity must not flatten their surroundings into the same value.
-    margin = max(0, 0.1 * np.ptp(np.median(fingerprint.intensity_ranges[:, channel], axis=0)) - (high - low)) / 2
-    low, high = max(low - margin, AIR_HU), high + margin
-    std = max(values.clip(low, high).std(), (high - low) / 10) or 1.0
-    return CTWindow(low=low, high=high, mean=values.clip(low, high).mean(), std=std)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from segattn.config import CTWindow, Normalization, Plan
+from segattn.config import Normalization, Plan, Window
 from segattn.geometry import Grid, Shape, Volume
 from segattn.limits import require_voxels
 from segattn.resampling import resize_image
@@ -31,7 +31,7 @@ def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
     result = np.empty((len(scan.array), *shape), np.float32)
     for channel, scheme, output in zip(canonical.array, plan.normalization, result, strict=True):
         output[...] = resize_image(channel, shape, partial(_clean, scheme=scheme))
-        mean, std = (scheme.mean, scheme.std) if isinstance(scheme, CTWindow) else _statistics(output)
+        mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _statistics(output)
         output -= mean
         output /= std
     return result
@@ -52,8 +52,8 @@ def intensity_range(scan: Volume) -> np.ndarray:
 
 
 def _clean(plane: np.ndarray, scheme: Normalization) -> np.ndarray:
-    """Non-finite voxels become background. CT is clipped before resampling can smear its padding."""
-    if isinstance(scheme, CTWindow):
+    """Non-finite voxels become background. A window clips before resampling can smear CT padding."""
+    if isinstance(scheme, Window):
         return np.where(np.isfinite(plane), plane, scheme.low).clip(scheme.low, scheme.high)
     return np.where(np.isfinite(plane), plane, 0)
 

@@ -1,8 +1,9 @@
-"""A dataset that has passed its check, with its fingerprint and its split."""
+"""A dataset that has passed its check, with its fingerprint."""
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Generator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,13 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from segattn.config import Plan, Settings
+from segattn.cores import allowed_cores
 from segattn.data.cache import CachedCase, cached_case, default_cache
 from segattn.data.cases import Case, Dataset
-from segattn.data.check import CheckReport, check_dataset
+from segattn.data.check import MAX_READERS, CheckReport, check_dataset
 from segattn.data.fingerprint import Fingerprint, measure
+from segattn.data.inspection import CaseSummary
 from segattn.data.layouts import find_dataset
 from segattn.data.reading import read_image, read_reference
-from segattn.data.splits import Candidate, validation_cases
+from segattn.data.splits import Candidate, Fold, split_cases
 from segattn.errors import without_warnings
 from segattn.geometry import Volume
 from segattn.outputs import writable_folder
@@ -30,7 +33,6 @@ class Survey:
     settings: Settings
     report: CheckReport
     fingerprint: Fingerprint
-    validation: frozenset[str]
     seconds: float
 
     @property
@@ -43,28 +45,40 @@ class Survey:
             image = read_image(case.images, self.report.channels)
             return image, read_reference(case, image, self.dataset.labels, self.settings.grid_mismatch)
 
-    def cached(self, plan: Plan, cache: str | os.PathLike[str] | None) -> Iterator[CachedCase]:
+    def cached(self, plan: Plan, cache: str | os.PathLike[str] | None) -> Generator[tuple[str, CachedCase], None, None]:
+        """Each case's name and its entry in the cache, which is built if need be."""
         folder = writable_folder(cache or default_cache(), "--cache")
-        for summary in self.report.cases:
+
+        def entry(summary: CaseSummary) -> tuple[str, CachedCase]:
             content = summary.digest + summary.mask_digest
-            yield cached_case(folder, content, plan, partial(self.read, summary.case))
+            return summary.case.name, cached_case(folder, content, plan, partial(self.read, summary.case))
+
+        with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
+            yield from pool.map(entry, self.report.cases)
+
+    def hashes(self) -> tuple[dict[str, str], dict[str, str]]:
+        """By case, the hashes of the scans and those of the masks."""
+        cases = self.report.cases
+        return {each.case.name: each.digest for each in cases}, {each.case.name: each.mask_digest for each in cases}
+
+    def split(self, settings: Settings, seen: Collection[str] = ()) -> list[Fold]:
+        classes = self.report.labels.classes
+        candidates = [
+            Candidate(
+                summary.case,
+                summary.digest,
+                frozenset(name for name, values in classes.items() if summary.label_voxels.keys() & set(values)),
+            )
+            for summary in self.report.cases
+        ]
+        return split_cases(candidates, settings, seen)
 
 
 def survey_dataset(path: str | os.PathLike[str], settings: Settings) -> Survey:
-    """Find, check, measure and split a dataset. Any error in it is refused, along with all the others."""
+    """Find, check and measure a dataset. Any error in it is refused, along with all the others."""
     started = time.monotonic()
     dataset = find_dataset(Path(path), image=settings.image_patterns, label=settings.label_pattern)
     report = check_dataset(dataset, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
     report.require_ok()
-    classes = report.labels.classes
-    candidates = [
-        Candidate(
-            summary.case,
-            summary.digest,
-            frozenset(name for name, values in classes.items() if summary.label_voxels.keys() & set(values)),
-        )
-        for summary in report.cases
-    ]
     fingerprint = Fingerprint(dataset.channels, report.labels, [summary.measured for summary in report.cases])
-    validation = frozenset(validation_cases(candidates, settings))
-    return Survey(dataset, settings, report, fingerprint, validation, time.monotonic() - started)
+    return Survey(dataset, settings, report, fingerprint, time.monotonic() - started)

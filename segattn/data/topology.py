@@ -3,14 +3,22 @@
 import numpy as np
 
 _SMALLEST_SIDE = 4
-_MAX_LEVELS = 6
+_MAX_LEVELS = {2: 7, 3: 6}
 
 
 def fit_patch(shape: np.ndarray, spacing_mm: np.ndarray, voxels: float) -> np.ndarray:
-    """Shrink a scan's shape to this many voxels, longest side in millimetres first."""
-    patch = shape.astype(float)
-    while patch.prod() > voxels:
-        patch[np.argmax(patch * spacing_mm * (patch > _SMALLEST_SIDE))] *= 0.98
+    """Grow a patch, shortest side in millimetres first, until it has this many voxels or holds the whole scan.
+
+    Sides are 4, 5, 6 or 7 times a power of two, so that pooling always divides them. Growth that would only add
+    padding comes last.
+    """
+    patch = np.minimum(shape, _SMALLEST_SIDE).astype(int)
+    while (short := np.flatnonzero(patch < shape)).size:
+        larger = patch + 2 ** np.maximum(np.log2(patch).astype(int) - 2, 0)
+        axis = min(short, key=lambda axis: (larger[axis] > shape[axis], patch[axis] * spacing_mm[axis]))
+        if patch.prod() / patch[axis] * larger[axis] > voxels:
+            break
+        patch[axis] = larger[axis]
     return patch
 
 
@@ -20,8 +28,8 @@ def pool_strides(patch: np.ndarray, spacing_mm: np.ndarray, levels: int | None) 
     Unless `levels` is given, the network ends where the patch has grown too narrow along more than one axis.
     """
     strides: list[list[int]] = []
-    while len(strides) < (levels or _MAX_LEVELS) - 1:
-        wide = patch >= 2 * _SMALLEST_SIDE - 1
+    while len(strides) < (levels or _MAX_LEVELS[len(patch)]) - 1:
+        wide = patch >= 2 * _SMALLEST_SIDE
         if strides and not levels and wide.sum() < 2:
             break
         stride = np.where(wide & (spacing_mm < 2 * spacing_mm[wide].min(initial=np.inf)), 2, 1)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from segattn.config import Plan
 from segattn.devices import autocast, memory_format
 from segattn.gates._interface import AttentionMap, spatial_map
 from segattn.layers import resize
+from segattn.networks.ensemble import Ensemble
 from segattn.networks.sites import capture_attention
 from segattn.networks.unet import UNet
 
@@ -39,7 +40,7 @@ class ChannelWeights:
 class TorchEngine:
     """A `WindowFunction` that gives class probabilities and then, if asked, the map of each site in `sites`."""
 
-    network: UNet
+    network: UNet | Ensemble
     plan: Plan
     dtype: torch.dtype
     tta: bool = False
@@ -51,7 +52,10 @@ class TorchEngine:
         self._nested = self.plan.label_map.nested
         self._weights: dict[tuple[str, str], list[AttentionMap]] = defaultdict(list)
         axes = [2 + axis for axis in self.plan.patch_mirror_axes] if self.tta else []
-        self._mirrors = [flips for count in range(len(axes) + 1) for flips in combinations(axes, count)]
+        mirrors = [flips for count in range(len(axes) + 1) for flips in combinations(axes, count)]
+        # Channels mean something else in each fold, so their weights are kept apart by a suffix.
+        members = {f".{name}": net for name, net in self.network.items()} if isinstance(self.network, Ensemble) else {}
+        self._passes = list(product((members or {"": self.network}).items(), mirrors))
 
     @property
     def batch_size(self) -> int:
@@ -62,12 +66,12 @@ class TorchEngine:
     def __call__(self, windows: Tensor) -> list[Tensor]:
         slice_axis = self.plan.slice_axis
         x = (windows if slice_axis is None else windows.squeeze(2 + slice_axis)).to(self._device)
-        outputs = self._run(x)
-        for flips in self._mirrors[1:]:
-            for total, part in zip(outputs, self._run(x.flip(flips)), strict=True):
+        outputs = self._run(*self._passes[0][0], x)
+        for member, flips in self._passes[1:]:
+            for total, part in zip(outputs, self._run(*member, x.flip(flips)), strict=True):
                 total += part.flip([axis - 1 for axis in flips])
-        if len(self._mirrors) > 1:
-            outputs = [total / len(self._mirrors) for total in outputs]
+        if len(self._passes) > 1:
+            outputs = [total / len(self._passes) for total in outputs]
         return outputs if slice_axis is None else [output.unsqueeze(1 + slice_axis) for output in outputs]
 
     def channel_weights(self) -> dict[str, dict[str, ChannelWeights]]:
@@ -80,17 +84,18 @@ class TorchEngine:
             )
         return weights
 
-    def _run(self, x: Tensor) -> list[Tensor]:
+    def _run(self, suffix: str, network: torch.nn.Module, x: Tensor) -> list[Tensor]:
         """One pass, with the channels of each output last."""
         x = x.contiguous(memory_format=memory_format(self._device, self.plan.dim))
         with ExitStack() as stack, autocast(self._device, self.dtype):
-            maps = stack.enter_context(capture_attention(self.network)) if self.attention else {}
-            logits = self.network(x).movedim(1, -1).float()
+            maps = stack.enter_context(capture_attention(network)) if self.attention else {}
+            logits = network(x).movedim(1, -1).float()
         spatial = {site: shown for site in sorted(maps) if (shown := spatial_map(maps[site])) is not None}
         for site in sorted(maps):
             for name, map_ in maps[site].items():
                 if map_.kind in ("channel", "branch"):
-                    self._weights[site, name].append(AttentionMap(map_.kind, map_.values.float().cpu(), map_.labels))
+                    kept = AttentionMap(map_.kind, map_.values.float().cpu(), map_.labels)
+                    self._weights[site, name + suffix].append(kept)
         self.sites = list(spatial)
         probabilities = logits.sigmoid() if self._nested else logits.softmax(-1)
         return [

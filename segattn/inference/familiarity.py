@@ -1,6 +1,6 @@
 """Noticing a scan that is far from what a model was trained on."""
 
-from segattn.config import CTWindow, Plan, TrainingRanges
+from segattn.config import Plan, TrainingRanges, Window
 from segattn.data.preprocess import intensity_range
 from segattn.data.sidedness import AXIS_NAMES
 from segattn.errors import warn
@@ -36,7 +36,7 @@ def warn_if_unfamiliar(scan: Volume, plan: Plan, ranges: TrainingRanges) -> None
     names = plan.channels if len(plan.channels) == len(scan.array) else range(len(scan.array))
     for channel, (low, high) in enumerate(intensity_range(canonical)):
         lows, highs, spreads = ranges.low[channel], ranges.high[channel], ranges.spread[channel]
-        slack = spreads[1] * (_CT_SHIFT if isinstance(plan.normalization[channel], CTWindow) else _OTHER_SHIFT)
+        slack = spreads[1] * (_CT_SHIFT if isinstance(plan.normalization[channel], Window) else _OTHER_SHIFT)
         near = lows[0] - slack <= low <= lows[1] + slack and highs[0] - slack <= high <= highs[1] + slack
         if not near or high - low < spreads[0] / _SPREAD_FACTOR:
             warn(

@@ -12,17 +12,19 @@ import torch
 from segattn.config import Plan
 from segattn.data.preprocess import preprocess
 from segattn.data.reading import read_image
-from segattn.devices import choose_device, compute_dtype, set_memory_format
+from segattn.devices import choose_device, compute_dtype, memory_format, set_memory_format
 from segattn.errors import InputError, warn
 from segattn.geometry import Orientation, Volume
 from segattn.inference.engine import TorchEngine
 from segattn.inference.familiarity import warn_if_unfamiliar
+from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.inference.restore import decide, entropy, restored_planes
 from segattn.inference.scratch import ScratchMap
 from segattn.inference.windows import blended_planes
 from segattn.io import case_name
-from segattn.model_folder import MODEL_FILES, ModelSpec, read_model, write_model
+from segattn.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
+from segattn.networks.ensemble import Ensemble
 from segattn.networks.sites import gate_sites
 from segattn.networks.unet import UNet
 from segattn.outputs import OutputFolder
@@ -38,13 +40,15 @@ class Model:
     """A network, with all that is needed to apply it to a scan. `load_model` makes one.
 
     Attributes:
-        network: The `nn.Module`.
+        network: The `nn.Module`. For an ensemble it holds a `UNet` for each fold, as `network["fold0"]` and so on,
+            and returns the logits of their mean probabilities.
     """
 
-    def __init__(self, spec: ModelSpec, network: UNet, device: torch.device) -> None:
-        self._spec = spec
-        self.network = network.to(device)
-        set_memory_format(network, device, spec.plan.dim)
+    def __init__(self, spec: ModelSpec, networks: UNet | Mapping[int, UNet], device: torch.device) -> None:
+        self._spec, self._networks = spec, {0: networks} if isinstance(networks, UNet) else networks
+        whole = Ensemble(self._networks, regions=spec.plan.label_map.nested).eval() if spec.folds else self._networks[0]
+        self.network = whole.to(device)
+        set_memory_format(whole, memory_format(device, spec.plan.dim))
 
     @property
     def plan(self) -> Plan:
@@ -53,8 +57,8 @@ class Model:
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a model folder."""
         folder = OutputFolder(out)
-        folder.claim(*MODEL_FILES, overwrite=overwrite)
-        write_model(folder, "", self._spec, self.network)
+        folder.claim(DESCRIPTION, *map(self._spec.weights_file, self._networks), overwrite=overwrite)
+        write_model(folder, "", self._spec, self._networks)
 
     def predict(
         self,
@@ -86,7 +90,9 @@ class Model:
             warn("This model was trained without mirroring, so mirror TTA changes nothing.", severity="note")
         engine = TorchEngine(self.network, self.plan, dtype, tta, attention)
         with _evaluating(self.network):
-            prediction = _predict(engine, volume, name or _name_of(scan, volume), probabilities)
+            prediction = _predict(
+                engine, volume, name or _name_of(scan, volume), probabilities, self._spec.largest_part
+            )
         if not any(prediction.volumes_ml.values()):
             warn(
                 "The mask is empty: the model found no label.",
@@ -133,7 +139,7 @@ def read_model_input(scan: Any, plan: Plan) -> Volume:
     return volume
 
 
-def _predict(engine: TorchEngine, scan: Volume, name: str, keep_scores: bool) -> Prediction:
+def _predict(engine: TorchEngine, scan: Volume, name: str, keep_scores: bool, largest_part: list[str]) -> Prediction:
     plan, label_map, orientation = engine.plan, engine.plan.label_map, Orientation.of(scan.affine)
     image = torch.from_numpy(preprocess(scan, plan))
     labels = np.empty(scan.grid.shape, label_map.written_values.dtype, order="F")
@@ -156,6 +162,8 @@ def _predict(engine: TorchEngine, scan: Volume, name: str, keep_scores: bool) ->
                 attention[site] = ScratchMap(scan, plane.shape[-1])
             attention[site].write(z, plane)
 
+    for label, removed in keep_largest_parts(canonical_labels, label_map, largest_part).items():
+        counts[1 + label_map.names.index(label)] -= removed
     # By the values as written: a region that its inner ones cover has no value of its own.
     voxels = counts @ label_map.membership[label_map.encode(label_map.written_values[:, None])[:, 0]]
     volumes = dict(zip(label_map.names, (voxels * scan.grid.voxel_ml).tolist(), strict=True))
@@ -165,7 +173,7 @@ def _predict(engine: TorchEngine, scan: Volume, name: str, keep_scores: bool) ->
 
 
 @contextmanager
-def _evaluating(network: UNet) -> Iterator[None]:
+def _evaluating(network: torch.nn.Module) -> Iterator[None]:
     training = network.training
     network.eval()
     try:

@@ -14,6 +14,8 @@ from segattn.errors import InputError
 from segattn.networks.blocks import PlainBlock, ResidualBlock, Size, Style
 from segattn.networks.sites import Chain
 
+_RARE_LOGIT = -3.0
+
 
 class UNet(nn.Module):
     """A U-Net whose skips, and encoder blocks, carry gates. It takes inputs of any size.
@@ -93,6 +95,12 @@ class UNet(nn.Module):
     def forward_deep(self, x: Tensor) -> list[Tensor]:
         """The logits to train on, finest first: one for each decoder level under `head="deep"`, else just one."""
         return self._logits(x, every_scale=self.variant.head == "deep")
+
+    def favour_background(self, *, regions: bool) -> None:
+        """Start every label as rare, which spares the first hundreds of steps the work of learning that."""
+        with torch.no_grad():
+            for head in [self.fusion] if self.variant.head == "fused" else self.heads:
+                head.get_parameter("bias")[0 if regions else 1 :] = _RARE_LOGIT
 
     def _logits(self, x: Tensor, *, every_scale: bool) -> list[Tensor]:
         if x.ndim != self.spatial_dims + 2 or x.shape[1] != self.in_channels:

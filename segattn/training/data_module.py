@@ -1,9 +1,9 @@
 """The Lightning data module: from a dataset on disk to loaders of patches."""
 
-import multiprocessing
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,64 +12,69 @@ from pytorch_lightning import LightningDataModule
 
 from segattn.config import Plan, Settings
 from segattn.config_files import ConfigSource, load_settings
+from segattn.cores import allowed_cores
 from segattn.data.cache import CachedCase
-from segattn.data.survey import Survey, survey_dataset
+from segattn.data.survey import survey_dataset
+from segattn.devices import choose_device
 from segattn.errors import InputError
 from segattn.inference.model import Model
 from segattn.networks.unet import UNet
-from segattn.training.budget import plan_run
+from segattn.training.planner import plan_run
 from segattn.training.samples import PatchDataset, SampleNumbers, pipeline
+from segattn.training.transfer import Parent
+from segattn.training.workers import count_workers, outlast_signals
 
 _EPOCH_STEPS = 250
 _VALIDATION_BATCHES = 3
-_MAX_WORKERS = 12
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The part of the run's samples that one process draws, and the workers that it draws them with."""
+
+    workers: int = 0
+    first_step: int = 0
+    rank: int = 0
+    processes: int = 1
 
 
 class PatchData(LightningDataModule):
     """Loaders over cases that are cached already. An epoch is 250 batches; validation is a few fixed ones."""
 
     def __init__(
-        self, settings: Settings, plan: Plan, training: Sequence[CachedCase], validation: Sequence[CachedCase]
+        self,
+        settings: Settings,
+        plan: Plan,
+        training: Sequence[CachedCase],
+        validation: Sequence[CachedCase],
+        stream: Stream,
     ) -> None:
         super().__init__()
         self.plan = plan
-        self._settings, self._training, self._validation = settings, training, validation
+        self._settings, self._training, self._validation, self._stream = settings, training, validation, stream
 
     def train_dataloader(self) -> DataLoader:
-        length = _EPOCH_STEPS * self.plan.batch_size
-        transform = pipeline(self.plan, self._settings.training, augment=True)
-        workers = self._workers()
+        batch, stream, recipe = self.plan.batch_size, self._stream, self._settings.training
+        transform = pipeline(self.plan, recipe.foreground_fraction, recipe.augmentation or 0)
+        first = stream.first_step * batch * stream.processes + stream.rank
         return DataLoader(
-            PatchDataset(self._training, transform, self._settings.seed, length),
-            batch_size=self.plan.batch_size,
-            sampler=SampleNumbers(length),
+            PatchDataset(self._training, transform, self._settings.seed, _EPOCH_STEPS * batch),
+            batch_size=batch,
+            sampler=SampleNumbers(_EPOCH_STEPS * batch, first, stream.processes),
             collate_fn=torch.utils.data.default_collate,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=self._device_type() == "cuda",
+            num_workers=stream.workers,
+            persistent_workers=stream.workers > 0,
+            worker_init_fn=outlast_signals,
+            multiprocessing_context="fork" if stream.workers and sys.platform == "linux" else None,
+            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
         )
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
         if not self._validation:
             return []
-        transform = pipeline(self.plan, self._settings.training, augment=False)
+        transform = pipeline(self.plan, self._settings.training.foreground_fraction, 0)
         patches = PatchDataset(self._validation, transform, 0, _VALIDATION_BATCHES * self.plan.batch_size)
         return DataLoader(patches, batch_size=self.plan.batch_size, collate_fn=torch.utils.data.default_collate)
-
-    def _device_type(self) -> str:
-        return self.trainer.strategy.root_device.type if self.trainer else "cpu"
-
-    def _workers(self) -> int:
-        """None on a CPU, where they would compete with the network; none either where they need a main guard."""
-        if self._settings.training.workers is not None:
-            return self._settings.training.workers
-        if (
-            self._device_type() == "cpu"
-            or sys.platform != "linux"
-            or multiprocessing.get_all_start_methods()[0] != "fork"
-        ):
-            return 0
-        return min(len(os.sched_getaffinity(0)) - 1, _MAX_WORKERS)
 
 
 class SegmentationDataModule(PatchData):
@@ -100,13 +105,29 @@ class SegmentationDataModule(PatchData):
     ) -> None:
         settings = load_settings(config, overrides, image_patterns=image, label_pattern=label)
         survey = survey_dataset(dataset, settings)
-        _, self._spec = plan_run(survey)
-        entries = list(survey.cached(self._spec.plan, cache))
-        super().__init__(settings, self._spec.plan, *split_entries(survey, entries))
+        self._parent = Parent.load(settings.init) if settings.init else None
+        folds = survey.split(settings, self._parent.seen if self._parent else ())
+        if len(folds) > 1 and settings.fold is None:
+            raise InputError("A data module serves one fold.", "Set `fold` too.")
+        fold = folds[settings.fold if isinstance(settings.fold, int) else 0]
+        blueprint = plan_run(survey.fingerprint, settings, self._parent)
+        self._spec, plan = blueprint.spec, blueprint.spec.plan
+        entries = dict(survey.cached(plan, cache))
+        device = choose_device(blueprint.settings.device)
+        super().__init__(
+            blueprint.settings,
+            plan,
+            [entries[name] for name in fold.training],
+            [entries[name] for name in fold.validation],
+            Stream(count_workers(settings.training.workers, plan, device.type, allowed_cores())),
+        )
 
     def build_network(self) -> UNet:
-        """A new network, as the settings and the plan describe it."""
-        return self._spec.build_network()
+        """A new network, as the settings and the plan describe it. With `init`, it has that model's weights."""
+        network = self._spec.build_network()
+        if self._parent:
+            self._parent.transfer(network, self.plan)
+        return network
 
     def to_model(self, network: UNet) -> Model:
         """A model that predicts whole scans and can be saved, around a network from `build_network`."""
@@ -116,10 +137,3 @@ class SegmentationDataModule(PatchData):
                 "Describe it through `config` or `overrides`, and get it from `build_network`.",
             )
         return Model(self._spec, network, next(network.parameters()).device)
-
-
-def split_entries(survey: Survey, entries: Sequence[CachedCase]) -> tuple[list[CachedCase], list[CachedCase]]:
-    """The training and the validation entries, of those for all the survey's cases."""
-    held_out = [case.name in survey.validation for case in survey.cases]
-    pairs = list(zip(entries, held_out, strict=True))
-    return [entry for entry, held in pairs if not held], [entry for entry, held in pairs if held]

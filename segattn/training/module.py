@@ -9,23 +9,17 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import Timer
 from torch import Tensor, nn
 
-from segattn.config import TrainingSettings
-from segattn.devices import set_memory_format
-from segattn.errors import TrainingError
+from segattn.config import Optimizer
+from segattn.data.recipe import RATES
+from segattn.devices import keep_freed_memory, memory_format, set_memory_format
+from segattn.errors import TrainingError, unknown_name
 from segattn.networks.unet import UNet
 from segattn.training.loss import foreground_masks, is_regions, segmentation_loss, supervised_loss
-
-_DEFAULTS = TrainingSettings()
-_WARM_UP, _DECAY = 0.05, 0.7
-
-
-def rate_factor(progress: float) -> float:
-    """Up over the first 5% of the budget, flat to 30%, then straight down to zero."""
-    return max(0.0, min(0.02 + progress / _WARM_UP, 1.0, (1 - progress) / _DECAY))
+from segattn.training.optimizers import make_optimizer, rate_factor
 
 
 class SegmentationModule(LightningModule):
-    """Trains a network with Dice plus cross-entropy, under AdamW and a schedule that ends with the budget.
+    """Trains a network with Dice plus cross-entropy, under a schedule that ends with the budget.
 
     A batch is a mapping with "image" (N, C, *S) and "label": class indices (N, 1, *S), or one mask for each logit
     (N, K, *S). An optional "valid" (N, 1, *S) says which voxels count. It logs `train_loss`, `learning_rate`,
@@ -33,8 +27,10 @@ class SegmentationModule(LightningModule):
 
     Args:
         network: Any module from images to logits. A `UNet` with `head="deep"` gets deep supervision.
-        learning_rate: The peak rate.
-        weight_decay: AdamW's decay.
+        optimizer: "muon", or "sgd" as nnU-Net has it.
+        learning_rate: The peak rate. By default it follows the optimiser.
+        weight_decay: Likewise.
+        channels_last: The memory format of a `UNet`. By default it follows the device.
         progress: Returns the share of the budget that is spent. By default that is the share of the trainer's
             `max_steps`, `max_epochs` or `max_time`; without any, the rate is constant.
     """
@@ -43,13 +39,19 @@ class SegmentationModule(LightningModule):
         self,
         network: nn.Module,
         *,
-        learning_rate: float = _DEFAULTS.learning_rate,
-        weight_decay: float = _DEFAULTS.weight_decay,
+        optimizer: Optimizer = "muon",
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        channels_last: bool | None = None,
         progress: Callable[[], float] | None = None,
     ) -> None:
         super().__init__()
-        self.network = network
-        self._learning_rate, self._weight_decay, self._progress = learning_rate, weight_decay, progress
+        if optimizer not in RATES:
+            raise unknown_name("optimizer", optimizer, RATES)
+        self.network, self._optimizer = network, optimizer
+        self._learning_rate = learning_rate or RATES[optimizer].learning_rate
+        self._weight_decay = RATES[optimizer].weight_decay if weight_decay is None else weight_decay
+        self._channels_last, self._progress = channels_last, progress
         self._overlaps: list[Tensor] = []
 
     def forward(self, image: Tensor) -> Tensor:
@@ -60,27 +62,29 @@ class SegmentationModule(LightningModule):
         if stage == "fit" and not self.network.training:
             self.network.train()
         if isinstance(self.network, UNet):
-            set_memory_format(self.network, self.trainer.strategy.root_device, self.network.spatial_dims)
+            device = self.trainer.strategy.root_device
+            set_memory_format(self.network, memory_format(device, self.network.spatial_dims, self._channels_last))
+        keep_freed_memory()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
-        fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
-        return torch.optim.AdamW(self.parameters(), self._learning_rate, weight_decay=self._weight_decay, fused=fused)
+        return make_optimizer(self._optimizer, self.network, self._learning_rate, self._weight_decay)
 
     def training_step(self, batch: Mapping[str, Tensor], batch_index: int) -> Tensor:
         progress = self._progress() if self._progress else self._trainer_progress()
-        rate = self._learning_rate * (1.0 if progress is None else rate_factor(progress))
+        rate = self._learning_rate * (1.0 if progress is None else rate_factor(self._optimizer, progress))
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate
         image, label, valid = _unpack(batch)
         scales = self.network.forward_deep(image) if isinstance(self.network, UNet) else [self.network(image)]
         loss = supervised_loss(scales, label, valid)
-        if not torch.isfinite(loss):
+        # The mean over the processes, so that all of them stop together.
+        mean = self.trainer.strategy.reduce(loss.detach().clone())
+        if not torch.isfinite(mean):
             raise TrainingError(
-                f"The loss is {loss.item()} at step {self.global_step + 1}, so training has stopped. "
+                f"The loss is {mean.item()}, so training has stopped. "
                 "Lower training.learning_rate, or set training.precision=fp32."
             )
-        self.log_dict({"train_loss": loss, "learning_rate": rate}, prog_bar=True, batch_size=len(image))
+        self.log_dict({"train_loss": mean, "learning_rate": rate}, prog_bar=True, batch_size=len(image))
         return loss
 
     def validation_step(self, batch: Mapping[str, Tensor], batch_index: int) -> None:

@@ -1,17 +1,20 @@
 """The MONAI pipeline: an endless, seeded stream of augmented patches."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from monai import transforms
 from monai.data import Dataset, get_track_meta, set_track_meta
 from torch.utils.data import Sampler
 
-from segattn.config import Plan, TrainingSettings
+from segattn.config import Plan
 from segattn.data.cache import CachedCase
 from segattn.labels import LabelMap
+from segattn.layers import resize
 from segattn.training.patches import RandPatch
 
 
@@ -36,15 +39,33 @@ class Targets(transforms.Transform):
         return sample
 
 
-def pipeline(plan: Plan, settings: TrainingSettings, *, augment: bool) -> transforms.Compose:
-    strength = settings.augmentation if augment else 0
-    steps: list[Any] = [RandPatch(plan, settings.foreground_fraction, strength)]
+class RandLowResolution(transforms.RandomizableTransform):
+    """Shrinks the image by up to half and enlarges it again. MONAI's own takes no 2D patch and no thin one."""
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        if self.R.random() >= self.prob:
+            return data
+        size, zoom = data["image"].shape[1:], self.R.uniform(0.5, 1)
+        small = F.interpolate(data["image"][None], [math.ceil(side * zoom) for side in size], mode="nearest-exact")
+        return data | {"image": resize(small, size)[0]}
+
+
+def pipeline(plan: Plan, foreground_fraction: float, strength: float) -> transforms.Compose:
+    """Augmentation grows with `strength`: 0 is none, and 2 has the ranges and the kinds of nnU-Net's."""
+    steps: list[Any] = [RandPatch(plan, foreground_fraction, strength)]
     if strength:
         steps += [transforms.RandFlipd(("image", "label"), 0.5, axis) for axis in plan.patch_mirror_axes]
         steps += [
             transforms.RandScaleIntensityd("image", 0.1 * strength, prob=1, channel_wise=True),
             transforms.RandShiftIntensityd("image", 0.1 * strength, prob=1, channel_wise=True),
             transforms.RandGaussianNoised("image", prob=0.1, std=0.1 * strength),
+        ]
+    if share := min(1, max(0, strength - 1)):
+        steps += [
+            transforms.RandGaussianSmoothd("image", (0.5, 1), (0.5, 1), (0.5, 1), prob=0.2 * share),
+            RandLowResolution(0.25 * share),
+            transforms.RandAdjustContrastd("image", 0.3 * share, (0.7, 1.5), retain_stats=True),
+            transforms.RandAdjustContrastd("image", 0.1 * share, (0.7, 1.5), invert_image=True, retain_stats=True),
         ]
     return transforms.Compose([*steps, Targets(plan.label_map)], map_items=False)
 
@@ -78,10 +99,13 @@ class PatchDataset(Dataset):
 
 
 class SampleNumbers(Sampler[int]):
-    """Counts on from epoch to epoch, so that no sample is ever repeated."""
+    """Counts on from epoch to epoch, so that no sample is ever repeated.
 
-    def __init__(self, per_epoch: int) -> None:
-        self._per_epoch, self._epoch = per_epoch, 0
+    A resumed run starts further on. Processes take turns, so that together they draw the batches of a single one.
+    """
+
+    def __init__(self, per_epoch: int, first: int = 0, stride: int = 1) -> None:
+        self._per_epoch, self._first, self._stride, self._epoch = per_epoch, first, stride, 0
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
@@ -90,6 +114,7 @@ class SampleNumbers(Sampler[int]):
         return self._per_epoch
 
     def __iter__(self) -> Iterator[int]:
-        first = self._epoch * self._per_epoch
+        span = self._per_epoch * self._stride
+        first = self._first + self._epoch * span
         self._epoch += 1
-        return iter(range(first, first + self._per_epoch))
+        return iter(range(first, first + span, self._stride))

@@ -12,17 +12,18 @@ from segattn.data.cases import Case
 from segattn.data.check import CheckReport, check_dataset
 from segattn.data.layouts import find_dataset, order_channels
 from segattn.data.reading import read_image, read_reference
+from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.explanation import Explanation
 from segattn.geometry import Volume
 from segattn.inference.model import Model, load_model, require_gates
 from segattn.labels import LabelMap
 from segattn.model_folder import results_folder
+from segattn.networks.ensemble import Ensemble
 from segattn.outputs import json_text
 from segattn.progress import Progress
 from segattn.viz.explanation import explanation_report
 from segattn.workflows.gate_trials import try_gates
-from segattn.workflows.run_folder import trained_on
 
 EXPLAIN_FILES = DATA, REPORT = "explanation.json", "report.html"
 
@@ -61,8 +62,11 @@ def explain(
         if folder.existing("plan.json"):
             raise InputError("This is a run folder, with a report of its own.", "Choose another --out.", folder.root)
         folder.claim(*EXPLAIN_FILES, overwrite=overwrite)
-    seen = None if isinstance(model, Model) else trained_on(Path(model))
+    record = None if isinstance(model, Model) else SplitRecord.read(Path(model))
+    seen = set(record.trained_on(0)) if record else None
     model = model if isinstance(model, Model) else load_model(model, device=settings.device)
+    if isinstance(model.network, Ensemble):
+        raise InputError("Each fold of an ensemble has gates of its own.", "Explain one fold, such as RUN/folds/0.")
     require_gates(model)
     labels = model.plan.label_map
     found = find_dataset(Path(dataset), image=settings.image_patterns, label=settings.label_pattern)

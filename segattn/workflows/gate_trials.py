@@ -27,7 +27,7 @@ def try_gates(
     model: Model, cases: Sequence[Case], selection: str, read: Reader, progress: Progress
 ) -> tuple[Explanation, Snapshot]:
     """The evidence on every gate, and the first case as an example."""
-    labels, means, table = model.plan.label_map, MeanMaps(model.network), _Table()
+    labels, means, table = model.plan.label_map, MeanMaps(model.network, model.plan.dim), _Table()
     for seed, case in enumerate(progress.track(cases, "Mapping")):
         scan, mask = read(case)
         with means.measuring():

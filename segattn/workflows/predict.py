@@ -61,7 +61,7 @@ def predict_batch(
     )
     folder.claim(VOLUMES, overwrite=True)
 
-    recipe = hashlib.sha256(weights_bytes(model.network) + f"{model.plan}{options}".encode()).hexdigest()
+    recipe = hashlib.sha256(weights_bytes(model.network) + f"{model._spec}{options}".encode()).hexdigest()
     try:
         for case in Progress(progress).track(cases, "Predicting"):
             mask = masks[case.name]

@@ -1,88 +1,183 @@
-"""The files that describe a run."""
+"""A run folder: the files that describe the run, the places of its folds, and the locks that let jobs share it."""
 
 import json
-import os
 import platform
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from segattn.config import CTWindow, Plan, Settings
-from segattn.config_files import settings_yaml
-from segattn.data.survey import Survey
+from filelock import FileLock, Timeout
+
+from segattn.config import Plan, Settings, validated
+from segattn.config_files import load_settings, settings_yaml
+from segattn.data.split_record import SPLIT, SplitRecord
 from segattn.errors import InputError
 from segattn.evaluation.summary import SCORE_FILES
 from segattn.limits import MAX_MANIFEST_BYTES, read_text
 from segattn.outputs import OutputFolder, json_text
+from segattn.workflows.job import Job
 
-RUN_FILES = (
-    "config.yaml",
-    "plan.json",
-    "split.json",
-    "environment.json",
-    "metrics.csv",
-    "model/model.json",
-    "model/weights.safetensors",
-    *(f"validation/{name}" for name in SCORE_FILES),
-    "report.html",
-)
 RUN_FORMAT_VERSION = 1
+# Each is written last: the first once a run is planned, and the second once it, or a fold, is finished.
+ENVIRONMENT, RESULT = "environment.json", "result.json"
+_FILES = (
+    *(ENVIRONMENT, RESULT, "config.yaml", "plan.json", SPLIT, "metrics.csv", "report.html"),
+    *("model", "model/model.json", "model/weights.safetensors"),
+    *(f"validation/{name}" for name in SCORE_FILES),
+)
 _PACKAGES = ("segattn", "torch", "monai", "pytorch-lightning", "numpy", "scipy", "nibabel")
+# These say where and how carefully a job works, and not what it trains.
+_FREE_KEYS = ("device", "training.workers", "training.checkpoint_every")
 
 
-def describe_run(folder: OutputFolder, settings: Settings, plan: Plan, survey: Survey, machine: dict[str, Any]) -> None:
-    names = [case.name for case in survey.cases]
-    split = {
-        "training": [name for name in names if name not in survey.validation],
-        "validation": [name for name in names if name in survey.validation],
-        "content_hashes": {summary.case.name: summary.digest for summary in survey.report.cases},
-    }
-    environment = {
-        "format_version": RUN_FORMAT_VERSION,
-        "python": platform.python_version(),
-        "platform": platform.platform(),
-        "cores": os.cpu_count(),
-        **machine,
-        "packages": {package: version(package) for package in _PACKAGES},
-    }
-    folder.write_text("config.yaml", settings_yaml(settings))
-    folder.write_text("plan.json", json_text(plan.model_dump(mode="json")))
-    folder.write_text("split.json", json_text(split))
-    folder.write_text("environment.json", json_text(environment))
+@dataclass(frozen=True)
+class StoredRun:
+    """What a run was asked for, by dotted key, and what was made of that."""
+
+    requested: dict[str, Any]
+    settings: Settings
+    plan: Plan
+    split: SplitRecord
+
+    def differences(self, settings: Settings, *, defaults_count: bool) -> list[str]:
+        """How other settings depart from these. A key that they leave out counts only with `defaults_count`."""
+        given, resolved, defaults = _request(settings), _flat(self.settings), _flat(Settings())
+        if defaults_count:
+            given = {key: defaults[key] for key in self.requested} | given
+        return [
+            f"`{key}` is {value}, and was {self.requested.get(key, resolved[key])}"
+            for key, value in given.items()
+            if key not in _FREE_KEYS and value not in (resolved[key], self.requested.get(key, defaults[key]))
+        ]
+
+    def for_job(self, settings: Settings) -> Settings:
+        """The resolved settings, with what a job is free to choose anew."""
+        return load_settings(self.settings.model_dump(), _job_keys(settings))
 
 
-def trained_on(run: Path) -> set[str] | None:
-    """The content hashes of a run's training cases; None for a folder that does not record them."""
-    file = run / "split.json"
-    if not file.is_file():
-        return None
+class RunFolder:
+    def __init__(self, root: str | PathLike[str]) -> None:
+        self.root = OutputFolder(root).root
+
+    def admit(self, settings: Settings, job: Job) -> Settings:
+        """Refuse now what cannot go here. For a resume, return the settings that the run was begun with."""
+        joins = job.resume or (isinstance(settings.fold, int) and not job.overwrite)
+        if joins and (stored := self.read()):
+            self.require_same(stored.differences(settings, defaults_count=not job.resume))
+            return load_settings(None, stored.requested | _job_keys(settings))
+        # With `joins`, what lies here without a description is from a job that was killed while it wrote one.
+        OutputFolder(self.root).claim(*_FILES, overwrite=job.overwrite or joins, remedy="Pass --resume or --overwrite")
+        return settings
+
+    def require_same(self, differences: list[str]) -> None:
+        if differences:
+            raise InputError(
+                f"The run here is another one: {'; '.join(differences)}.",
+                "Go on with it as it was, or choose another --out. To train a finished run further, use --init.",
+                self.root,
+            )
+
+    def read(self) -> StoredRun | None:
+        if not (self.root / ENVIRONMENT).is_file():
+            return None
+        environment = read_record(self.root / ENVIRONMENT, "format_version", "requested")
+        if environment["format_version"] != RUN_FORMAT_VERSION:
+            cause = f"The run has format {environment['format_version']}, and this segattn reads {RUN_FORMAT_VERSION}."
+            raise InputError(cause, "Upgrade segattn.", self.root)
+        split = SplitRecord.read(self.root)
+        if split is None or not (self.root / "config.yaml").is_file():
+            raise InputError(f"The run has lost its {SPLIT} or its config.yaml.", "Restore it.", self.root)
+        plan = validated(Plan, read_record(self.root / "plan.json"), self.root / "plan.json")
+        return StoredRun(environment["requested"], load_settings(self.root / "config.yaml"), plan, split)
+
+    def write(
+        self, asked: Settings, resolved: Settings, plan: Plan, split: SplitRecord, machine: dict[str, Any]
+    ) -> None:
+        """Begin a run, in place of whatever one was here."""
+        OutputFolder(self.root).clear(ENVIRONMENT)
+        for fold in [None, *self._folds_here()]:
+            self.clear_fold(fold)
+        environment = {
+            "format_version": RUN_FORMAT_VERSION,
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+            **machine,
+            "packages": {package: version(package) for package in _PACKAGES},
+            "requested": _request(asked),
+        }
+        folder = OutputFolder(self.root)
+        folder.write_text("config.yaml", settings_yaml(resolved))
+        folder.write_text("plan.json", json_text(plan.model_dump(mode="json")))
+        folder.write_text(SPLIT, json_text(split.to_json()))
+        folder.write_text(ENVIRONMENT, json_text(environment))
+
+    def fold_root(self, fold: int | None) -> Path:
+        """Where a fold's results go. None stands for the one network of a run without folds."""
+        return self.root if fold is None else self.root / "folds" / str(fold)
+
+    def checkpoints(self, fold: int | None) -> Path:
+        return self.root / "checkpoints" / ("" if fold is None else f"fold-{fold}")
+
+    def clear_fold(self, fold: int | None) -> None:
+        OutputFolder(self.fold_root(fold)).clear(*_FILES)
+        curves = (self.fold_root(fold) / "tensorboard").glob("events.out.tfevents.*")
+        for file in (*self.checkpoints(fold).glob("step-*.ckpt"), *curves):
+            file.unlink()
+
+    def planning(self) -> FileLock:
+        """The lock to hold while the run's own files are read or written. Other jobs wait for it."""
+        return FileLock(self.root / ".locks" / "run")
+
+    @contextmanager
+    def occupying(self, folds: Iterable[int | None]) -> Iterator[None]:
+        """Keep other processes off these folds. A lock ends with its process, however that ends."""
+        with ExitStack() as stack:
+            for fold in folds:
+                try:
+                    stack.enter_context(
+                        FileLock(self.root / ".locks" / f"fold-{fold}".removesuffix("-None"), timeout=0)
+                    )
+                except Timeout:
+                    what = "this run" if fold is None else f"fold {fold} of this run"
+                    raise InputError(f"Another process is training {what}.", "Wait, or stop it.", self.root) from None
+            yield
+
+    def require_idle(self) -> None:
+        with self.occupying([None, *self._folds_here()]):
+            pass
+
+    def _folds_here(self) -> list[int]:
+        names = [
+            path.name.removeprefix("fold-") for pattern in ("folds/*", ".locks/*") for path in self.root.glob(pattern)
+        ]
+        return sorted({int(name) for name in names if name.isdecimal()})
+
+
+def read_record(file: Path, *keys: str) -> dict[str, Any]:
+    """One of a run's JSON files, which must have these keys."""
     try:
-        split = json.loads(read_text(file, MAX_MANIFEST_BYTES))
-        return {split["content_hashes"][name] for name in split["training"]}
+        record = dict(json.loads(read_text(file, MAX_MANIFEST_BYTES)))
+        return record | {key: record[key] for key in keys}
     except (ValueError, KeyError, TypeError):
-        raise InputError("The run's record of its split is damaged.", "Give its model folder instead.", file) from None
+        raise InputError(
+            "This file of the run is damaged.", "Restore it, or start again with --overwrite.", file
+        ) from None
 
 
-def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
-    """The plan for people to read: field, value and reason."""
+def _request(settings: Settings) -> dict[str, Any]:
+    """The keys that were set, but for a fold's number, which only picks this job's part of the run."""
+    given = {key: value for key, value in settings.given().items() if value is not None}
+    return {key: value for key, value in given.items() if key != "fold" or value == "all"}
 
-    def box(sizes: list[Any]) -> str:
-        return "×".join(f"{size:.4g}" for size in sizes)
 
-    values = {
-        "budget": settings.time or f"{settings.steps} steps",
-        "dim": f"{plan.dim}D",
-        "slice_axis": str(plan.slice_axis),
-        "spacing_mm": box(plan.spacing_mm),
-        "normalization": ", ".join(
-            f"CT {scheme.low:.4g} to {scheme.high:.4g}" if isinstance(scheme, CTWindow) else "z-score"
-            for scheme in plan.normalization
-        ),
-        "patch_voxels": box(plan.patch_voxels),
-        "batch_size": str(plan.batch_size),
-        "widths": ", ".join(map(str, plan.widths)),
-        "kernels": ", ".join(map(box, plan.kernels)),
-        "strides": ", ".join(map(box, plan.strides)),
-        "mirror_axes": ", ".join(map(str, plan.mirror_axes)) or "none",
-    }
-    return [(field, value, plan.reasons[field]) for field, value in values.items() if field in plan.reasons]
+def _job_keys(settings: Settings) -> dict[str, Any]:
+    chosen = {key: value for key, value in settings.given().items() if key in _FREE_KEYS}
+    return chosen | ({"fold": settings.fold} if isinstance(settings.fold, int) else {})
+
+
+def _flat(settings: Settings) -> dict[str, Any]:
+    return Settings(**settings.model_dump()).given()

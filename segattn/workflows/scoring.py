@@ -1,57 +1,77 @@
 """Predicting and scoring labelled cases on their own grids, for validation and for the demo."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from segattn.data.cases import Case
 from segattn.errors import warn, without_warnings
-from segattn.evaluation.scores import score_case
+from segattn.evaluation.scores import Scores, score_case
 from segattn.evaluation.summary import summarize
-from segattn.geometry import Volume
+from segattn.geometry import Orientation, Volume
 from segattn.inference.model import Model
+from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.networks.sites import gate_sites
 from segattn.progress import Progress
 from segattn.viz.report import ScoredCases, Snapshot, snapshot
 
 Reader = Callable[[Case], tuple[Volume, np.ndarray]]
+_Scored = tuple[dict[str, Scores], Snapshot | None]
 
+_HEADING = "Validation cases"
+_WORTHWHILE_DICE = 0.001
 # The report picks its examples among this many cases, each of which keeps up to 2 MB.
 _MAX_SNAPSHOTS = 300
 
 
 def score_cases(
-    heading: str,
     model: Model,
     cases: Sequence[Case],
     read: Reader,
     progress: Progress,
-    deadline: float = math.inf,
-) -> ScoredCases:
-    """Score the cases in turn; at least one, and no more than fit before the deadline."""
+    deadline: float,
+    one_piece: list[str],
+) -> tuple[ScoredCases, list[str]]:
+    """Score the cases in turn; at least one, and no more than fit before the deadline.
+
+    The labels `one_piece` are also scored with only their largest part. If that gains, those are the scores that
+    are returned, along with these labels; otherwise with none.
+    """
     labels, started = model.plan.label_map, time.monotonic()
-    scores, snapshots = {}, {}
-    for done, case in enumerate(progress.track(cases, heading)):
+    plain: dict[str, _Scored] = {}
+    pruned: dict[str, _Scored] = {}
+    for done, case in enumerate(progress.track(cases, _HEADING)):
         if done and time.monotonic() + (time.monotonic() - started) / done > deadline:
-            warn(
-                f"The time ran out after {done} of the {len(cases)} validation cases.",
-                "Give the run more --time.",
-            )
+            warn(f"The time ran out after {done} of the {len(cases)} validation cases.", "Give the run more --time.")
             break
         scan, mask = read(case)
         with without_warnings():
             prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
-        scores[case.name] = score_case(prediction.labels.array[0], mask, scan.grid, labels)
-        if done < _MAX_SNAPSHOTS:
-            snapshots[case.name] = snapshot_against(model, prediction, mask)
-    evaluation = summarize(scores, labels.names)
-    never = [name for name in labels.names if not any(case[name]["predicted_ml"] for case in scores.values())]
-    if never := [name for name in never if evaluation.labels[name]["misses"]]:
+        plain[case.name] = pruned[case.name] = _score(model, prediction, mask, done < _MAX_SNAPSHOTS)
+        kept = prediction.labels.array[0].copy(order="K")
+        if keep_largest_parts(Orientation.of(scan.affine).apply(kept), labels, one_piece):
+            prediction = replace(prediction, labels=scan.with_array(kept))
+            pruned[case.name] = _score(model, prediction, mask, done < _MAX_SNAPSHOTS)
+
+    before, after = (_section(results, labels.names) for results in (plain, pruned))
+    gains = (after.evaluation.mean["dice"] or 0) > (before.evaluation.mean["dice"] or 0) + _WORTHWHILE_DICE
+    found = {name for scores, _ in plain.values() for name in labels.names if scores[name]["predicted_ml"]}
+    if never := [name for name in labels.names if name not in found and before.evaluation.labels[name]["misses"]]:
         warn(f"The model never predicted these labels: {', '.join(never)}.", "Train for longer.")
-    return ScoredCases(heading, evaluation, snapshots)
+    return (after, one_piece) if gains else (before, [])
+
+
+def _score(model: Model, prediction: Prediction, mask: np.ndarray, drawn: bool) -> _Scored:
+    scores = score_case(prediction.labels.array[0], mask, prediction.scan.grid, model.plan.label_map)
+    return scores, snapshot_against(model, prediction, mask) if drawn else None
+
+
+def _section(results: dict[str, _Scored], names: Sequence[str]) -> ScoredCases:
+    evaluation = summarize({case: scores for case, (scores, _) in results.items()}, names)
+    return ScoredCases(_HEADING, evaluation, {case: shot for case, (_, shot) in results.items() if shot})
 
 
 def snapshot_against(model: Model, prediction: Prediction, mask: np.ndarray) -> Snapshot:

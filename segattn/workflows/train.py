@@ -3,42 +3,18 @@
 import os
 import time as clock
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from segattn.config import Plan, Settings
+from segattn.config import Settings
 from segattn.config_files import ConfigSource, load_settings
 from segattn.data.survey import survey_dataset
 from segattn.errors import InputError
-from segattn.evaluation.summary import Evaluation
-from segattn.outputs import OutputFolder
 from segattn.progress import Progress
-from segattn.workflows.run_folder import RUN_FILES
+from segattn.workflows.job import Job, Run
+from segattn.workflows.run_folder import RunFolder
 
 PathLike = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run. It serves as a path, so `load_model(run)` works.
-
-    Attributes:
-        path: The run folder.
-        plan: The plan.
-        steps: The steps that were trained.
-        seconds: The time that the whole run took.
-        validation: The scores on the validation cases' own grids; None where no case was kept.
-    """
-
-    path: Path
-    plan: Plan = field(repr=False)
-    steps: int
-    seconds: float
-    validation: Evaluation | None = field(repr=False)
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 def train(
@@ -50,14 +26,23 @@ def train(
     time: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    fold: str | None = None,
+    folds: int | None = None,
+    fold: int | str | None = None,
+    splits: PathLike | None = None,
+    init: PathLike | None = None,
     device: str | None = None,
+    devices: int | None = None,
+    nodes: int | None = None,
     config: ConfigSource = None,
     overrides: Mapping[str, Any] | None = None,
     image: Sequence[str] = (),
     label: str | None = None,
     cache: PathLike | None = None,
+    resume: bool = False,
+    stop_after: str | None = None,
     overwrite: bool = False,
+    tensorboard: bool = False,
+    logger: Any = None,
     progress: bool = True,
 ) -> Run:
     """Check a dataset, plan, train, validate and report. An argument left at None is taken from the config.
@@ -70,51 +55,42 @@ def train(
         time: The wall clock for the whole call, such as "90s", "10m" or "2h".
         steps: A number of steps instead. The run then repeats bit for bit on the same CPU.
         seed: Seeds the weights and the samples.
-        fold: "all" trains on every case, without validation.
+        folds: Cross-validate in this many folds, each of which gets the whole budget.
+        fold: Train only this fold, counted from 0. "all" trains on every case, without validation.
+        splits: nnU-Net's `splits_final.json`, to take the folds from.
+        init: A model or a run to fine-tune.
         device: "auto", "cpu", "cuda" or "mps".
+        devices: How many of them on each node. A script is then started again for each.
+        nodes: How many nodes.
         config: A preset's name, a YAML file or a mapping.
         overrides: Settings by dotted key, such as {"network.norm": "group"}.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
         cache: Where preprocessed cases are kept.
+        resume: Go on with the run in `out`, if there is one.
+        stop_after: Pause after this much time in this call, such as "4h".
         overwrite: Replace an earlier run in `out`.
+        tensorboard: Also write the curves for TensorBoard.
+        logger: A Lightning logger that gets the curves too.
         progress: Show progress on stderr.
     """
-    started = clock.monotonic()
-    flags = {
-        "gate": gate,
-        "dim": dim,
-        "time": time,
-        "steps": steps,
-        "seed": seed,
-        "fold": fold,
-        "device": device,
-    }
-    settings = load_settings(config, overrides, image_patterns=image, label_pattern=label, **flags)
-    return train_from(started, settings, dataset, out, cache, overwrite, Progress(progress))
+    job = Job(clock.monotonic(), cache, resume, overwrite, stop_after, tensorboard, logger, Progress(progress))
+    flags: dict[str, Any] = {"gate": gate, "dim": dim, "time": time, "steps": steps, "seed": seed}
+    flags |= {"folds": folds, "fold": fold, "splits": splits and os.fspath(splits), "init": init and os.fspath(init)}
+    flags |= {"device": device, "devices": devices, "nodes": nodes, "image_patterns": image, "label_pattern": label}
+    return run_job(job, load_settings(config, overrides, **flags), dataset, out)[0]
 
 
-def train_from(
-    started: float,
-    settings: Settings,
-    dataset: PathLike,
-    out: PathLike,
-    cache: PathLike | None,
-    overwrite: bool,
-    progress: Progress,
-) -> Run:
-    """`train`, for a caller whose clock is running already."""
-    folder = OutputFolder(out)
-    if folder.root.resolve() == Path(dataset).resolve():
+def run_job(job: Job, settings: Settings, dataset: PathLike, out: PathLike) -> tuple[Run, bool]:
+    """`train`, for a caller whose clock is running already. Also whether this is the process that speaks for it."""
+    if Path(out).resolve() == Path(dataset).resolve():
         raise InputError("The run folder is the dataset itself.", "Choose another --out.", out)
-    folder.claim(*RUN_FILES, overwrite=overwrite)
-    progress.say(f"Checking {dataset}")
+    folder = RunFolder(out)
+    settings = folder.admit(settings, job)
+    job.progress.say(f"Checking {dataset}")
     survey = survey_dataset(dataset, settings)
     # Only now, so that a mistake is reported before torch and Lightning have taken seconds to load.
     from segattn.workflows.training_run import TrainingRun
 
-    run = TrainingRun(survey, folder, progress, started)
-    model = run.train(cache)
-    scored = run.validate(model)
-    run.report([scored] if scored else [])
-    return Run(folder.root, model.plan, run.steps, clock.monotonic() - started, scored.evaluation if scored else None)
+    run = TrainingRun(survey, folder, job)
+    return run.complete(), run.leads

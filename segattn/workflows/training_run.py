@@ -1,140 +1,183 @@
-"""The stages of a run: prepare, train, validate, report."""
+"""A run from start to end: planned once, prepared, and then trained fold by fold."""
 
 import math
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 
 import numpy as np
 import torch
 
-from segattn.config import parse_duration
+from segattn.config import Settings, parse_duration
 from segattn.data.cache import CachedCase
+from segattn.data.split_record import SplitRecord
 from segattn.data.survey import Survey
-from segattn.devices import choose_device, compute_dtype
-from segattn.errors import InputError, without_warnings
-from segattn.evaluation.summary import write_scores
+from segattn.devices import choose_device, compute_dtype, using_cores
+from segattn.errors import InputError, TrainingError, without_warnings
 from segattn.geometry import Volume
 from segattn.inference.model import Model
-from segattn.inference.windows import count_windows
-from segattn.model_folder import write_model
+from segattn.model_folder import ModelSpec
 from segattn.networks.sites import gate_sites
-from segattn.outputs import OutputFolder, csv_text
-from segattn.progress import Progress
-from segattn.training.budget import CLOSING_SECONDS, StepBudget, TimeBudget, plan_run
-from segattn.training.data_module import PatchData, split_entries
-from segattn.training.fitting import CURVES, Row, fit
-from segattn.viz.report import ScoredCases, run_report
-from segattn.workflows.run_folder import RUN_FILES, describe_run, plan_rows
-from segattn.workflows.scoring import score_cases
-
-# Beside the network, validating a case costs about this many times as much as checking it did.
-_VALIDATION_PER_CHECK = 4
+from segattn.training.checkpoints import Checkpoints
+from segattn.training.loggers import require_tensorboard
+from segattn.training.planner import Blueprint, plan_run
+from segattn.training.stopping import Paused
+from segattn.training.team import Team
+from segattn.training.transfer import Parent
+from segattn.viz.report import ScoredCases
+from segattn.workflows.assembly import assemble, read_validation
+from segattn.workflows.fold_run import FoldRun, Prepared
+from segattn.workflows.job import Job, Run
+from segattn.workflows.plan_table import plan_rows
+from segattn.workflows.run_folder import RESULT, RunFolder, StoredRun
 
 
 class TrainingRun:
-    def __init__(self, survey: Survey, folder: OutputFolder, progress: Progress, started: float) -> None:
-        self._survey, self._folder, self._progress, self._started = survey, folder, progress, started
-        self._settings, self._spec = plan_run(survey)
-        self._seconds = parse_duration(self._settings.time) if self._settings.time else math.inf
-        self._device = choose_device(self._settings.device)
-        self._dtype = compute_dtype(self._device, self._settings.training.precision)
-        self._precision = str(self._dtype).removeprefix("torch.")
-        self._curves: list[Row] = []
-        self._facts: dict[str, str] = {}
+    """`first_section` may score the finished model on other cases, for the top of the report."""
 
-    @property
-    def steps(self) -> int:
-        return int(self._curves[-1]["step"] or 0)
+    def __init__(
+        self,
+        survey: Survey,
+        folder: RunFolder,
+        job: Job,
+        first_section: Callable[[Model], ScoredCases] | None = None,
+    ) -> None:
+        self._survey, self._folder, self._job, self._first_section = survey, folder, job, first_section
+        if job.tensorboard:
+            require_tensorboard()
+        settings = survey.settings
+        self._team = Team(choose_device(settings.device), settings.devices, settings.nodes)
+        self.leads = self._team.leads
+        if not self.leads:
+            job.progress.silence()
 
-    def train(self, cache: str | os.PathLike[str] | None) -> Model:
-        """Train and store the model. An earlier run in the folder stays until all is ready for the first step."""
-        settings, plan = self._settings, self._spec.plan
-        torch.manual_seed(settings.seed)
-        network = self._spec.build_network()
-        self._rehearse(Model(self._spec, network, self._device))
-        for field, value, reason in plan_rows(settings, plan):
-            self._progress.say(f"  {field}: {value} ({reason})")
-        training, validation = split_entries(self._survey, self._prepare(cache))
-        self._facts = {
-            "Gate": settings.gate if isinstance(settings.gate, str) else ", ".join(settings.gate),
-            "Parameters": f"{sum(parameter.numel() for parameter in network.parameters()):,}",
-            "Cases": f"{len(training)} training, {len(validation)} validation",
-            "Device": f"{self._device.type}, {self._precision}",
-        }
-        self._progress.say("; ".join(f"{name}: {value}" for name, value in self._facts.items()))
+    def complete(self) -> Run:
+        """Train what is left of this job's folds, unless a stop comes first."""
+        with self._ending_quietly(), using_cores(self._team.cores), ExitStack() as locks:
+            prepared = self._team.decide(lambda: self._open(locks))
+            if not self.leads:
+                # Other nodes may have caches of their own.
+                prepared.entries.update(self._survey.cached(prepared.spec.plan, self._job.cache))
+            steps, seconds, finished, started = 0, 0.0, True, self._job.started
+            for fold in prepared.folds:
+                run = FoldRun(prepared, fold, self._survey, self._folder, self._job, self._team)
+                try:
+                    run.complete(started, self._first_section)
+                except Paused:
+                    finished = False
+                steps, seconds, started = steps + run.steps, seconds + run.seconds, time.monotonic()
+                if not finished:
+                    break
+                if fold is not None:
+                    self._team.decide(lambda: assemble(self._folder, prepared))
+            validation = self._team.decide(lambda: read_validation(self._folder.root, prepared.spec))
+        return Run(self._folder.root, prepared.spec.plan, steps, seconds, validation, finished)
 
-        self._folder.clear(*RUN_FILES)
-        machine = {
-            "device": self._device.type,
-            "precision": self._precision,
-            "threads": torch.get_num_threads(),
-        }
-        describe_run(self._folder, settings, plan, self._survey, machine)
-        data, budget = PatchData(settings, plan, training, validation), self._budget(validation)
-        with self._progress.bar("Training") as update:
-            self._curves = fit(
-                network,
-                data,
-                settings.training,
-                budget,
-                self._device,
-                self._dtype,
-                update=update,
-                on_curves=self._log,
-            )
-        write_model(self._folder, "model/", self._spec, network)
-        return Model(self._spec, network.eval(), self._device)
+    @contextmanager
+    def _ending_quietly(self) -> Iterator[None]:
+        """The first process says what has stopped the run. Lightning would kill it if a helper failed first."""
+        try:
+            with nullcontext() if self.leads else without_warnings():
+                yield
+        except (InputError, TrainingError, OSError, KeyboardInterrupt, SystemExit):
+            if self._team.is_helper:
+                raise SystemExit(0) from None
+            raise
 
-    def validate(self, model: Model) -> ScoredCases | None:
-        cases = [case for case in self._survey.cases if case.name in self._survey.validation]
-        if not cases:
+    def _open(self, locks: ExitStack) -> Prepared:
+        """Join the run that is here or begin one, and take this job's folds."""
+        folder, job, asked = self._folder, self._job, self._survey.settings
+        with folder.planning():
+            stored = self._run_to_join()
+            prepared = self._join(stored) if stored else self._begin()
+            locks.enter_context(folder.occupying(prepared.folds))
+            for fold in prepared.folds if stored and not job.resume else ():
+                if job.overwrite:
+                    folder.clear_fold(fold)
+                elif (folder.fold_root(fold) / RESULT).exists() or Checkpoints(folder.checkpoints(fold)).files():
+                    raise InputError(f"Fold {asked.fold} has been begun.", "Pass --resume or --overwrite.", folder.root)
+        if stored:
+            prepared.entries.update(self._prepare(prepared.spec, math.inf))
+        return prepared
+
+    def _run_to_join(self) -> StoredRun | None:
+        folder, job, asked = self._folder, self._job, self._survey.settings
+        one_fold = isinstance(asked.fold, int)
+        if not (job.resume or one_fold):
+            # Again, since another process may have begun while this one was checking the data.
+            folder.admit(asked, job)
             return None
-        deadline = self._started + self._seconds - CLOSING_SECONDS
-        scored = score_cases("Validation cases", model, cases, self._survey.read, self._progress, deadline)
-        write_scores(scored.evaluation, self._folder, "validation/")
-        return scored
+        if (stored := folder.read()) is None:
+            return None
+        differences = stored.differences(asked, defaults_count=not job.resume)
+        differences += stored.split.differences(*self._survey.hashes())
+        if (before := (stored.settings.devices or 1) * (stored.settings.nodes or 1)) != self._team.size:
+            differences.append(f"there are {self._team.size} processes, and there were {before}")
+        if one_fold and not stored.settings.folds:
+            differences.append("it has no folds")
+        if differences and job.overwrite:
+            return None
+        folder.require_same(differences)
+        return stored
 
-    def report(self, sections: Sequence[ScoredCases]) -> None:
-        html = run_report(
-            title=self._folder.root.resolve().name,
-            facts=self._facts | {"Training": f"{self.steps:,} steps in {self._curves[-1]['seconds']:.0f} s"},
-            plan=plan_rows(self._settings, self._spec.plan),
-            curves=self._curves,
-            sections=sections,
-        )
-        self._folder.write_text("report.html", html)
+    def _join(self, stored: StoredRun) -> Prepared:
+        settings = stored.for_job(self._survey.settings)
+        ranges = self._survey.fingerprint.ranges()
+        spec = ModelSpec(gate=settings.gate, network=settings.network, plan=stored.plan, ranges=ranges)
+        return Prepared(settings, spec, stored.split, self._folds(settings), {})
 
-    def _rehearse(self, model: Model) -> None:
-        """Predict a few voxels with their maps, so that a faulty gate fails now and not after the training."""
-        scan = Volume(np.ones((len(model.plan.normalization), 1, 1, 1)), np.eye(4))
-        with without_warnings():
-            model.predict(scan, attention=bool(gate_sites(model.network)))
+    def _begin(self) -> Prepared:
+        """An earlier run in the folder stays until all is ready for the first step."""
+        asked, survey, team = self._survey.settings, self._survey, self._team
+        self._folder.require_idle()
+        parent = Parent.load(asked.init) if asked.init else None
+        seen = parent.seen if parent else frozenset()
+        split = SplitRecord(survey.split(asked, seen), *survey.hashes(), seen)
+        blueprint = plan_run(survey.fingerprint, asked, parent)
+        _rehearse(blueprint)
+        has_folds = asked.folds or asked.splits or isinstance(asked.fold, int)
+        shared = {"folds": len(split.folds), "fold": None} if has_folds else {}
+        settings = blueprint.settings.model_copy(update=shared | {"devices": team.devices, "nodes": team.nodes})
+        plan, device = blueprint.spec.plan, choose_device(settings.device)
+        for field, value, reason in plan_rows(settings, plan):
+            self._job.progress.say(f"  {field}: {value} ({reason})")
+        entries = self._prepare(blueprint.spec, parse_duration(settings.time) if settings.time else math.inf)
+        precision = str(compute_dtype(device, settings.training.precision)).removeprefix("torch.")
+        machine = {"device": device.type, "precision": precision, "threads": torch.get_num_threads()}
+        self._folder.write(asked, settings, plan, split, machine)
+        return Prepared(settings, blueprint.spec, split, self._folds(settings), entries)
 
-    def _prepare(self, cache: str | os.PathLike[str] | None) -> list[CachedCase]:
+    def _folds(self, settings: Settings) -> list[int | None]:
+        chosen = self._survey.settings.fold
+        if not isinstance(chosen, int):
+            return [*range(settings.folds)] if settings.folds else [None]
+        if chosen >= (settings.folds or 0):
+            raise InputError(f"There is no fold {chosen}.", f"The {settings.folds} folds are counted from 0.")
+        return [chosen]
+
+    def _prepare(self, spec: ModelSpec, seconds: float) -> dict[str, CachedCase]:
         """Fill the cache, and refuse as soon as it is plain that this alone would use up the time."""
-        entries, total, began = [], len(self._survey.cases), time.monotonic()
-        with self._progress.bar("Preparing") as update:
-            for done, entry in enumerate(self._survey.cached(self._spec.plan, cache), start=1):
-                entries.append(entry)
+        entries: dict[str, CachedCase] = {}
+        total, began = len(self._survey.cases), time.monotonic()
+        cached = self._survey.cached(spec.plan, self._job.cache)
+        with self._job.progress.bar("Preparing") as update, closing(cached):
+            for done, (name, entry) in enumerate(cached, start=1):
+                entries[name] = entry
                 update(done / total, f"{done} of {total}")
                 spent = time.monotonic() - began
-                needed = began - self._started + spent * total / done
-                if needed > self._seconds and (spent > 0.05 * self._seconds or done == total):
+                needed = began - self._job.started + spent * total / done
+                if needed > seconds and (spent > 0.05 * seconds or done == total):
                     raise InputError(
                         f"Starting up and preparing the cases needs about {needed:.0f} s, which leaves nothing of "
-                        f"--time {self._settings.time} for training.",
+                        f"the {seconds:g} s for training.",
                         "Give more time, or use --steps.",
                     )
         return entries
 
-    def _budget(self, validation: Sequence[CachedCase]) -> StepBudget | TimeBudget:
-        if self._settings.steps:
-            return StepBudget(self._settings.steps)
-        plan = self._spec.plan
-        windows = sum(count_windows(entry.load("codes").shape, plan.window_voxels) for entry in validation)
-        per_case = _VALIDATION_PER_CHECK * self._survey.seconds / len(self._survey.cases)
-        return TimeBudget(self._started, self._seconds, windows / plan.batch_size, per_case * len(validation))
 
-    def _log(self, curves: list[Row]) -> None:
-        self._folder.write_text("metrics.csv", csv_text(CURVES, ([row[name] for name in CURVES] for row in curves)))
+def _rehearse(blueprint: Blueprint) -> None:
+    """Predict a few voxels with their maps, so that a faulty gate fails now and not after the training."""
+    model = Model(blueprint.spec, blueprint.spec.build_network(), choose_device(blueprint.settings.device))
+    scan = Volume(np.ones((len(model.plan.normalization), 1, 1, 1)), np.eye(4))
+    with without_warnings():
+        model.predict(scan, attention=bool(gate_sites(model.network)))

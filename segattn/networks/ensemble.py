@@ -1,0 +1,22 @@
+"""The networks of several folds as one."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from segattn.networks.unet import UNet
+
+
+class Ensemble(nn.ModuleDict):
+    """U-Nets by name. Like one of them it returns logits: those of the mean of their probabilities."""
+
+    def __init__(self, members: Mapping[int, UNet], *, regions: bool) -> None:
+        super().__init__({f"fold{fold}": network for fold, network in members.items()})
+        self._regions = regions
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits = torch.stack([member(x).float() for member in self.values()])
+        if self._regions:
+            return logits.sigmoid().mean(0).logit(eps=1e-7)
+        return logits.log_softmax(2).logsumexp(0).log_softmax(1)

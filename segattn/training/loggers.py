@@ -1,0 +1,38 @@
+"""Passing the curves on to a Lightning logger."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from pytorch_lightning.loggers import Logger, TensorBoardLogger
+
+from segattn.errors import InputError
+from segattn.training.checkpoints import Row
+
+
+def require_tensorboard() -> None:
+    if not find_spec("tensorboard"):
+        raise InputError("TensorBoard is not installed.", 'Install it with pip install ".[tensorboard]".')
+
+
+class CurveLoggers:
+    """Sends each value of the curves once. `prefix` keeps folds apart in a logger that they share."""
+
+    def __init__(self, logger: Logger | None, tensorboard: Path | None, prefix: str, sent: list[Row]) -> None:
+        self._loggers = [logger] if logger else []
+        if tensorboard:
+            self._loggers.append(TensorBoardLogger(tensorboard, name="", version="", default_hp_metric=False))
+        self._prefix, self._last = prefix, sent[-1] if sent else {}
+
+    def log(self, row: Row) -> None:
+        """Send a new row, or what validation has added to the last one."""
+        known = self._last if self._last.get("step") == row["step"] else {}
+        fresh = {name: value for name, value in row.items() if value is not None and known.get(name) is None}
+        for logger in self._loggers:
+            values = {self._prefix + name: value for name, value in fresh.items() if name != "step"}
+            logger.log_metrics(values, int(row["step"] or 0))
+            logger.save()
+        self._last = row
+
+    def close(self) -> None:
+        for logger in self._loggers:
+            logger.finalize("success")

@@ -1,0 +1,66 @@
+"""The finished folds of a run as one: their ensemble, their out-of-fold scores, their curves and a report."""
+
+import csv
+from collections import Counter
+from pathlib import Path
+
+from segattn.evaluation.summary import Evaluation, summarize, write_scores
+from segattn.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.model_folder import ModelSpec, read_model, write_model
+from segattn.outputs import OutputFolder, csv_text
+from segattn.training.checkpoints import Row
+from segattn.training.monitor import CURVES
+from segattn.viz.report import ScoredCases, run_report
+from segattn.workflows.fold_run import Prepared
+from segattn.workflows.plan_table import plan_rows
+from segattn.workflows.run_folder import RESULT, RunFolder, read_record
+
+
+def read_validation(root: Path, spec: ModelSpec) -> Evaluation | None:
+    file = root / "validation" / "scores.json"
+    return summarize(read_record(file, "cases")["cases"], spec.plan.label_map.names) if file.exists() else None
+
+
+def assemble(folder: RunFolder, prepared: Prepared) -> None:
+    """Write the run's own results anew, from whichever folds are finished by now."""
+    count = len(prepared.split.folds)
+    with folder.planning():
+        out = OutputFolder(folder.root)
+        roots = {fold: folder.fold_root(fold) for fold in range(count) if (folder.fold_root(fold) / RESULT).exists()}
+        models = {fold: read_model(root) for fold, root in roots.items()}
+        votes = Counter(name for spec, _ in models.values() for name in spec.largest_part)
+        pruned = [name for name, ayes in votes.items() if 2 * ayes > len(models)]
+        spec = prepared.spec.model_copy(update={"folds": count, "largest_part": pruned})
+        write_model(out, "model/", spec, {fold: networks[0] for fold, (_, networks) in models.items()})
+
+        curves = {fold: _read_curves(root) for fold, root in roots.items()}
+        table = ([fold, *(row[name] for name in CURVES)] for fold, rows in curves.items() for row in rows)
+        out.write_text("metrics.csv", csv_text(("fold", *CURVES), table))
+
+        scores = {fold: found for fold, root in roots.items() if (found := read_validation(root, spec))}
+        cases = {name: case for evaluation in scores.values() for name, case in evaluation.cases.items()}
+        sections = [ScoredCases("Out of fold", summarize(dict(sorted(cases.items())), spec.plan.label_map.names), {})]
+        if cases:
+            write_scores(sections[0].evaluation, out, "validation/")
+        facts = {
+            f"Fold {fold}": "not finished" if fold not in roots else _dice(scores.get(fold)) for fold in range(count)
+        }
+        html = run_report(
+            title=out.root.resolve().name,
+            facts=facts | {"Curves": f"of fold {min(roots)}", "Pictures": "in each fold's own report, under folds/"},
+            plan=plan_rows(prepared.settings, spec.plan),
+            curves=curves[min(roots)],
+            sections=sections if cases else [],
+        )
+        out.write_text("report.html", html)
+
+
+def _dice(evaluation: Evaluation | None) -> str:
+    return f"Dice {evaluation.mean['dice']:.3f}" if evaluation and evaluation.mean["dice"] is not None else "no score"
+
+
+def _read_curves(root: Path) -> list[Row]:
+    rows = csv.DictReader(read_text(root / "metrics.csv", MAX_MANIFEST_BYTES).splitlines())
+    return [
+        {name: float(row[name]) if row[name] else None for name in CURVES} | {"step": int(row["step"])} for row in rows
+    ]
