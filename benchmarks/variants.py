@@ -16,7 +16,7 @@ from machine import describe_machine
 import segattn
 from segattn.config_files import presets
 
-SMALL = {"plan.patch_voxels": [32, 32, 16], "plan.batch_size": 2, "training.learning_rate": 0.01}
+SMALL = {"plan.patch_voxels": [32, 32, 16], "plan.batch_size": 2}
 IN_BLOCKS = {"gate": "none", "network.encoder": "residual", "network.block_gate": "se"}
 
 

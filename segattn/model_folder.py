@@ -42,7 +42,7 @@ class ModelSpec(Section):
     plan: Plan
     ranges: TrainingRanges
     folds: Annotated[int, Field(ge=1, le=100)] | None = None
-    largest_part: list[str] = []
+    largest_part: list[str] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _require_known_labels(self) -> Self:

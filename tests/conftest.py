@@ -1,12 +1,10 @@
 import os
-from collections import namedtuple
 from pathlib import Path
 
 import pytest
 
 from segattn.cli import main
-
-Outcome = namedtuple("Outcome", "code out err")
+from tests.processes import Outcome
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> t
         (given[channel % len(given)], "as set") if given else _kind(fingerprint, channel, names[channel])
         for channel in range(count)
     ]
-    builders = {"ct": _ct_window, "suv": _suv_window, "zscore": lambda *_: ZScore()}
+    builders: dict[str, Any] = {"ct": _ct_window, "suv": _suv_window, "zscore": lambda *_: ZScore()}
     schemes = [
         builders[kind](fingerprint, channel) if isinstance(kind, str) else kind
         for channel, (kind, _) in enumerate(choices)

@@ -27,6 +27,8 @@ _BATCH_SHARE = 0.05
 # Scans are coarsened until they hold this many patches, but no structure gets thinner than this many voxels. The
 # second pair is for scans so large that most of the budget would otherwise go on their background.
 _COARSENING = {2: ((16, 8.0), (256, 4.0)), 3: ((4, 5.0), (32, 2.5))}
+# Nor are they coarsened once the budget can go through this many of them.
+_AMPLE_SCANS = 5000
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, capacity: Capacity) 
     patch_voxels = math.prod(fixed.patch_voxels or [step_voxels / (fixed.batch_size or _MIN_BATCH[dim])])
 
     extent = np.median(fingerprint.shapes * fingerprint.spacings_mm, axis=0)
-    coarse = _coarsened(fingerprint, spacing, extent, axes, patch_voxels)
+    coarse = _coarsened(fingerprint, spacing, extent, axes, patch_voxels, capacity.rung)
     if not np.array_equal(coarse, spacing):
         spacing_reason += ", coarsened for this budget as far as the thinnest structure allows or a patch needs"
     spacing = np.array(choose("spacing_mm", [float(f"{step:.6g}") for step in coarse], spacing_reason))
@@ -170,7 +172,12 @@ def _warn_of_other_planes(fingerprint: Fingerprint, spacing: np.ndarray, slice_a
 
 
 def _coarsened(
-    fingerprint: Fingerprint, spacing: np.ndarray, extent_mm: np.ndarray, axes: list[int], patch_voxels: float
+    fingerprint: Fingerprint,
+    spacing: np.ndarray,
+    extent_mm: np.ndarray,
+    axes: list[int],
+    patch_voxels: float,
+    work: float,
 ) -> np.ndarray:
     """Coarsen the finest axes until a patch sees enough of a scan, or a structure would get too thin."""
     classes = ([s.chord_mm for s in fingerprint.structures(name) if s] for name in fingerprint.labels.names)
@@ -179,7 +186,8 @@ def _coarsened(
     for patches, voxels in _COARSENING[len(axes)]:
         coarsest = np.where(np.isin(range(3), axes), np.maximum(thinnest / voxels, spacing), spacing)
         floor = spacing.min()
-        while floor < coarsest.max() and (extent_mm / result)[axes].prod() > patches * patch_voxels:
+        enough = max(patches * patch_voxels, work / _AMPLE_SCANS)
+        while floor < coarsest.max() and (extent_mm / result)[axes].prod() > enough:
             floor *= 1.05
             result = np.maximum(result, np.minimum(floor, coarsest))
     # Resampling blurs, which a small saving is not worth.

@@ -29,6 +29,8 @@ from segattn.networks.sites import gate_sites
 from segattn.networks.unet import UNet
 from segattn.outputs import OutputFolder
 
+_NOTABLE_REMOVAL = 0.2
+
 
 def load_model(path: str | os.PathLike[str], *, device: str = "auto") -> "Model":
     """Open a model folder or a run folder, on "auto", "cpu", "cuda" or "mps"."""
@@ -163,7 +165,11 @@ def _predict(engine: TorchEngine, scan: Volume, name: str, keep_scores: bool, la
             attention[site].write(z, plane)
 
     for label, removed in keep_largest_parts(canonical_labels, label_map, largest_part).items():
-        counts[1 + label_map.names.index(label)] -= removed
+        code = 1 + label_map.names.index(label)
+        if (share := removed / counts[code]) > _NOTABLE_REMOVAL:
+            cause = f"The model keeps only the largest part of {label}, which removed {share:.0%} of it here."
+            warn(cause, "If a scan can hold several, train with training.postprocessing=none.", scan.path)
+        counts[code] -= removed
     # By the values as written: a region that its inner ones cover has no value of its own.
     voxels = counts @ label_map.membership[label_map.encode(label_map.written_values[:, None])[:, 0]]
     volumes = dict(zip(label_map.names, (voxels * scan.grid.voxel_ml).tolist(), strict=True))

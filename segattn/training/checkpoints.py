@@ -45,12 +45,12 @@ class Checkpoints:
         self._folder = folder
         self._newest: Path | None = None
 
-    def files(self) -> list[Path]:
+    def _files(self) -> list[Path]:
         return sorted(self._folder.glob("step-*.ckpt"))
 
     def load(self) -> Checkpoint:
         """The newest that is whole; the start of a run if there is none."""
-        files = self.files()
+        files = self._files()
         for file in reversed(files):
             try:
                 checkpoint = _read(file)
@@ -75,7 +75,7 @@ class Checkpoints:
         with atomic(file) as path:
             path.write_bytes(data.getbuffer())
         if file != self._newest:
-            for older in set(self.files()) - {file, self._newest}:
+            for older in set(self._files()) - {file, self._newest}:
                 older.unlink()
         self._newest = file
 

@@ -108,7 +108,7 @@ class Monitor(Callback):
 
     def _add_row(self, rate: float, now: float) -> None:
         waiting = round(self._waited / (now - self._row_at), 4)
-        values = (self._step, round(now - self._leg.started, 2), rate, fmean(self._losses), None, None, waiting)
+        values = (self._step, round(now - self._leg.started, 3), rate, fmean(self._losses), None, None, waiting)
         self._rows.append(dict(zip(CURVES, values, strict=True)))
         self._losses, self._waited, self._row_at = [], 0.0, now
         self._leg.on_curves(self._rows)

@@ -78,7 +78,11 @@ def orthogonalize(matrix: Tensor) -> Tensor:
         return orthogonalize(matrix.T).T
     a, b, c = _NEWTON_SCHULZ
     x = matrix / (matrix.norm() + 1e-12)
+    # Each iteration multiplies x by a polynomial of its Gram matrix. Kernels are far wider than tall, so it is
+    # cheaper to gather these small factors, and to touch x only once.
+    gram = x @ x.T
+    product = identity = torch.eye(len(x), dtype=x.dtype, device=x.device)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
+        gram, product = factor @ gram @ factor, factor @ product
+    return product @ x

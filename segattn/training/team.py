@@ -90,7 +90,7 @@ class Team:
             return LightningEnvironment()
         if tasks != self.size:
             raise InputError(
-                f"{self.nodes} node(s) of {self.devices} device(s) need {self.size} processes, and {tasks} were started.",
+                f"{self.nodes} node(s) of {self.devices} device(s) need {self.size} processes, not {tasks}.",
                 "Start one for each device of each node, with torchrun or srun.",
             )
         return TorchElasticEnvironment() if torchrun else SLURMEnvironment(auto_requeue=False)

@@ -122,6 +122,14 @@ class RunFolder:
     def checkpoints(self, fold: int | None) -> Path:
         return self.root / "checkpoints" / ("" if fold is None else f"fold-{fold}")
 
+    def begun(self) -> set[int | None]:
+        """The folds that have work to lose."""
+        return {
+            fold
+            for fold in [None, *self._folds_here()]
+            if (self.fold_root(fold) / RESULT).exists() or any(self.checkpoints(fold).glob("step-*.ckpt"))
+        }
+
     def clear_fold(self, fold: int | None) -> None:
         OutputFolder(self.fold_root(fold)).clear(*_FILES)
         curves = (self.fold_root(fold) / "tensorboard").glob("events.out.tfevents.*")

@@ -9,7 +9,7 @@ from typing import Any
 from segattn.config import Settings
 from segattn.config_files import ConfigSource, load_settings
 from segattn.data.survey import survey_dataset
-from segattn.errors import InputError
+from segattn.errors import InputError, without_warnings
 from segattn.progress import Progress
 from segattn.workflows.job import Job, Run
 from segattn.workflows.run_folder import RunFolder
@@ -89,6 +89,10 @@ def run_job(job: Job, settings: Settings, dataset: PathLike, out: PathLike) -> t
     settings = folder.admit(settings, job)
     job.progress.say(f"Checking {dataset}")
     survey = survey_dataset(dataset, settings)
+    if not folder.read():
+        # The split is drawn later, under the run's lock. One that cannot be drawn is refused here already.
+        with without_warnings():
+            survey.split(settings)
     # Only now, so that a mistake is reported before torch and Lightning have taken seconds to load.
     from segattn.workflows.training_run import TrainingRun
 

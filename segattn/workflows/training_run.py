@@ -18,7 +18,6 @@ from segattn.geometry import Volume
 from segattn.inference.model import Model
 from segattn.model_folder import ModelSpec
 from segattn.networks.sites import gate_sites
-from segattn.training.checkpoints import Checkpoints
 from segattn.training.loggers import require_tensorboard
 from segattn.training.planner import Blueprint, plan_run
 from segattn.training.stopping import Paused
@@ -29,7 +28,7 @@ from segattn.workflows.assembly import assemble, read_validation
 from segattn.workflows.fold_run import FoldRun, Prepared
 from segattn.workflows.job import Job, Run
 from segattn.workflows.plan_table import plan_rows
-from segattn.workflows.run_folder import RESULT, RunFolder, StoredRun
+from segattn.workflows.run_folder import RunFolder, StoredRun
 
 
 class TrainingRun:
@@ -94,7 +93,7 @@ class TrainingRun:
             for fold in prepared.folds if stored and not job.resume else ():
                 if job.overwrite:
                     folder.clear_fold(fold)
-                elif (folder.fold_root(fold) / RESULT).exists() or Checkpoints(folder.checkpoints(fold)).files():
+                elif fold in folder.begun():
                     raise InputError(f"Fold {asked.fold} has been begun.", "Pass --resume or --overwrite.", folder.root)
         if stored:
             prepared.entries.update(self._prepare(prepared.spec, math.inf))
@@ -115,7 +114,8 @@ class TrainingRun:
             differences.append(f"there are {self._team.size} processes, and there were {before}")
         if one_fold and not stored.settings.folds:
             differences.append("it has no folds")
-        if differences and job.overwrite:
+        # One fold's job never discards the work of other folds.
+        if differences and job.overwrite and folder.begun() <= {None, asked.fold}:
             return None
         folder.require_same(differences)
         return stored

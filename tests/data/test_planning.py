@@ -6,7 +6,7 @@ import pytest
 from segattn import InputError, InputWarning, Volume
 from segattn.config_files import load_settings
 from segattn.data.fingerprint import Fingerprint, Measurement, Structure, measure
-from segattn.data.planning import make_plan
+from segattn.data.planning import Capacity, make_plan
 from segattn.data.sidedness import sided_axes
 from segattn.labels import LabelMap
 from tests.builders import ORIENTATIONS, blob_case, oblique_affine, stored_as
@@ -22,7 +22,8 @@ def recorded(shape, spacing, *, chord_mm=30, channel="MRI", intensities=(0, 900)
 
 
 def planned(fingerprint, work=TEN_MINUTES, **overrides):
-    return make_plan(fingerprint, load_settings(None, {k.replace("__", "."): v for k, v in overrides.items()}), work)
+    settings = load_settings(None, {key.replace("__", "."): value for key, value in overrides.items()})
+    return make_plan(fingerprint, settings, Capacity(work))
 
 
 def boxes(*cases, labels=None):
@@ -70,7 +71,7 @@ def test_single_slices_are_planned_in_2d():
 def test_large_scans_are_coarsened_but_not_past_their_thinnest_structure():
     organ, lesion = (planned(recorded((512, 512, 200), (0.8, 0.8, 1.5), chord_mm=chord)) for chord in (60, 6))
     assert min(organ.spacing_mm) > 3
-    assert lesion.spacing_mm == pytest.approx([1.2, 1.2, 1.5])
+    assert lesion.spacing_mm == pytest.approx([6 / 2.5] * 3)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -81,7 +82,7 @@ def test_any_plan_is_consistent_and_affordable(seed):
     plan = planned(fingerprint, 10 ** rng.uniform(6, 13), dim=int(rng.integers(2, 4)))
     assert len(plan.widths) == len(plan.kernels) == len(plan.strides) + 1
     assert not np.any(plan.patch_voxels % np.prod(plan.strides, axis=0))
-    assert plan.batch_size * math.prod(plan.patch_voxels) <= 3 * 128**3
+    assert plan.batch_size * math.prod(plan.patch_voxels) <= 4 * 128**3
     assert set(plan.reasons) >= {"spacing_mm", "normalization", "patch_voxels", "kernels", "strides", "mirror_axes"}
 
 
@@ -93,13 +94,27 @@ def test_any_plan_is_consistent_and_affordable(seed):
         ("venous", (-1000, 400), "ct"),
         ("", (0, 900), "zscore"),
         ("SPECT", (0, 900), "zscore"),
+        ("PET", (0, 6), "suv"),
+        ("", (0, 6), "suv"),
+        ("PET", (0, 30_000), "zscore"),
+        ("MRI", (0, 6), "zscore"),
     ],
 )
-def test_ct_is_known_by_its_name_or_its_values(channel, intensities, kind):
+def test_ct_and_suv_are_known_by_their_name_or_their_values(channel, intensities, kind):
     (scheme,) = planned(recorded((40, 40, 40), (1, 1, 1), channel=channel, intensities=intensities)).normalization
     assert scheme.kind == kind
     if kind == "ct":
         assert (scheme.low, scheme.high, scheme.mean) == pytest.approx((-19, 179, 80))
+
+
+@pytest.mark.parametrize(("channel", "scale", "kind"), [("", 1, "suv"), ("PET", 1000, "zscore"), ("", 0.05, "zscore")])
+def test_uptake_keeps_its_scale_unless_a_scan_is_in_other_units(channel, scale, kind):
+    cases = []
+    for seed, factor in enumerate((scale if not channel else 1, scale)):
+        image, mask = blob_case(seed)
+        cases.append(measure(Volume(np.where(mask, 8, image / 200) * factor, np.eye(4)), mask))
+    fingerprint = Fingerprint((channel,) if channel else (), LabelMap.of_values([1]), cases)
+    assert planned(fingerprint).normalization[0].kind == kind
 
 
 def test_ct_padding_changes_no_plan():

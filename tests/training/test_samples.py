@@ -4,7 +4,6 @@ import torch
 from monai.data import DataLoader, get_track_meta
 
 from segattn import Volume
-from segattn.config import TrainingSettings
 from segattn.data.cache import cached_case
 from segattn.training.patches import RandPatch
 from segattn.training.samples import PatchDataset, SampleNumbers, pipeline
@@ -15,11 +14,11 @@ UNSCALED = [{"kind": "ct", "low": -1e3, "high": 1e3, "mean": 0, "std": 1}]
 
 @pytest.fixture
 def stream(tmp_path):
-    def build(image, mask, seed=0, settings=None, **fields):
+    def build(image, mask, seed=0, foreground=0.5, strength=1, **fields):
         plan = make_plan(**{"spacing_mm": [1, 1, 1], "normalization": UNSCALED} | fields)
         scan = Volume(image, np.diag([*plan.spacing_mm, 1]))
         case = cached_case(tmp_path, str(id(mask)), plan, lambda: (scan, mask))
-        return PatchDataset([case], pipeline(plan, settings or TrainingSettings(), augment=True), seed, 100)
+        return PatchDataset([case], pipeline(plan, foreground, strength), seed, 100)
 
     return build
 
@@ -56,8 +55,17 @@ def test_rotation_is_rigid_in_millimetres():
 def test_a_class_of_one_voxel_in_a_corner_is_sampled_as_often_as_a_large_one(stream):
     mask = np.zeros((60, 60, 60), np.uint8)
     mask[30:50, 30:50, 30:50], mask[0, 59, 0] = 1, 2
-    samples = stream(mask * 1.0, mask, settings=TrainingSettings(foreground_fraction=1, augmentation=0))
+    samples = stream(mask * 1.0, mask, foreground=1, strength=0)
     assert 35 < sum((samples[index]["label"] == 2).any() for index in range(100)) < 65
+
+
+@pytest.mark.parametrize("fields", [{}, {"dim": 2}, {"patch_voxels": [8, 12, 1]}])
+def test_the_strongest_augmentation_suits_any_patch_and_follows_the_seed(stream, fields):
+    case = blob_case(0)
+    first, second = (next(iter(DataLoader(stream(*case, strength=2, **fields), batch_size=60))) for _ in range(2))
+    assert first["image"].shape == first["label"].shape
+    assert first["image"].isfinite().all()
+    assert torch.equal(first["image"], second["image"])
 
 
 def test_a_sample_follows_from_its_number_and_the_seed_alone(stream):
@@ -78,11 +86,13 @@ def test_sample_numbers_never_repeat():
     assert [*numbers, *numbers] == [0, 1, 2, 3, 4, 5]
     numbers.set_epoch(5)
     assert list(numbers) == [15, 16, 17]
+    ranks = [SampleNumbers(2, 40 + rank, 2) for rank in range(2)]
+    assert [[*numbers, *numbers] for numbers in ranks] == [[40, 42, 44, 46], [41, 43, 45, 47]]
 
 
 def test_regions_and_ignored_voxels(stream):
     mask = np.arange(4).repeat(2)[:, None, None] * np.ones((8, 12, 8), int)
     labels = {"whole": [1, 2], "core": [2], "ignore": [3]}
-    sample = stream(mask * 1.0, mask, labels=labels, settings=TrainingSettings(augmentation=0))[0]
+    sample = stream(mask * 1.0, mask, labels=labels, strength=0)[0]
     assert sample["label"][:, ::2, 0, 0].tolist() == [[0, 1, 1, 0], [0, 0, 1, 0]]
     assert sample["valid"][0, ::2, 0, 0].tolist() == [1, 1, 1, 0]

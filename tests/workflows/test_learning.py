@@ -27,7 +27,6 @@ def test_the_demo_reaches_dice_08_on_unseen_phantoms(cli, tmp_path):
 @pytest.mark.parametrize("gate", segattn.list_gates())
 def test_every_gate_learns_the_phantoms_in_2d(phantoms, tmp_path, gate):
     overrides = {"plan.widths": [8, 16, 32], "plan.patch_voxels": [32, 32], "plan.batch_size": 12}
-    overrides["training.learning_rate"] = 0.01
     run = segattn.train(phantoms, tmp_path / "run", gate=gate, dim=2, steps=250, fold="all", overrides=overrides)
     model = segattn.load_model(run)
     model.save(tmp_path / "copy")

@@ -11,18 +11,13 @@ import segattn
 from tests.builders import random_model, voxels
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::segattn.InputWarning")]
-RETINA = {
-    "plan.widths": [8, 16, 32],
-    "plan.patch_voxels": [96, 96],
-    "plan.batch_size": 6,
-    "training.learning_rate": 0.02,
-}
+RETINA = {"plan.widths": [8, 16, 32], "plan.patch_voxels": [96, 96], "plan.batch_size": 6}
 SMALL = ["--set", "plan.widths=[8,16,32]"]
 
 
 def test_hippocampus_is_learnt(real_data, tmp_path):
     data = real_data / "hippocampus"
-    run = segattn.train(data, tmp_path / "run", steps=250, overrides={"plan.widths": [8, 16, 32, 64]})
+    run = segattn.train(data, tmp_path / "run", steps=250)
     assert run.validation.mean["dice"] > 0.78
     assert 1 not in run.plan.mirror_axes
 
@@ -57,7 +52,7 @@ def test_pet_and_ct_train_as_two_named_channels(real_data, cli, tmp_path):
     assert (outcome.code, len(rows)) == (0, 10)
     assert "resampled onto the first channel's grid" in outcome.err
     model = segattn.load_model(tmp_path / "run")
-    assert [scheme.kind for scheme in model.plan.normalization] == ["zscore", "ct"]
+    assert [scheme.kind for scheme in model.plan.normalization] == ["suv", "ct"]
 
     pet, ct, _ = rows[0]
     (tmp_path / "swapped.csv").write_text(f"case,CT,PET\nfirst,{ct},{pet}\n")
@@ -74,9 +69,7 @@ def test_many_organs_keep_their_values_and_their_sides(real_data, tmp_path, scan
     scan, mask = (real_data / "abdomen" / f"example_{name}.nii.gz" for name in (scan, mask))
     (tmp_path / "one.csv").write_text(f"image,label\n{scan},{mask}\n")
     overrides = {"plan.widths": [16, 32], "plan.patch_voxels": [32, 32, 16], "plan.batch_size": 2}
-    run = segattn.train(
-        tmp_path / "one.csv", tmp_path / "run", steps=100, overrides=overrides | {"training.learning_rate": 0.02}
-    )
+    run = segattn.train(tmp_path / "one.csv", tmp_path / "run", steps=100, overrides=overrides)
     assert 0 not in run.plan.mirror_axes
     result, reference = segattn.load_model(run).predict(scan, tta=True), voxels(mask)
     assert {0, *result.label_names} == set(np.unique(reference))

@@ -1,0 +1,67 @@
+"""nnU-Net's 3d_fullres on the CPU, with its schedule fitted to a time. Run it with the Python that has nnunetv2.
+
+    python benchmarks/nnunet_baseline.py DATASET SECONDS OUT
+
+DATASET is a single-channel Decathlon folder. It trains on all cases, and writes the masks of imagesTs, without TTA,
+to OUT. The seconds count training steps only. The last line that it prints is their number.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+
+def convert(dataset: Path, raw: Path) -> None:
+    for part, suffix in (("imagesTr", "_0000"), ("imagesTs", "_0000"), ("labelsTr", "")):
+        (raw / part).mkdir(parents=True)
+        for path in (dataset / part).glob("[!.]*.nii.gz"):
+            (raw / part / path.name.replace(".nii.gz", f"{suffix}.nii.gz")).symlink_to(path.resolve())
+    declared = json.loads((dataset / "dataset.json").read_text())
+    description = {
+        "channel_names": declared["modality"],
+        "labels": {name: int(value) for value, name in declared["labels"].items()},
+        "numTraining": len(list((raw / "labelsTr").iterdir())),
+        "file_ending": ".nii.gz",
+    }
+    (raw / "dataset.json").write_text(json.dumps(description))
+
+
+def nnunet(command: str, *arguments: object) -> None:
+    subprocess.run([Path(sys.executable).with_name(f"nnUNetv2_{command}"), *map(str, arguments)], check=True)
+
+
+def train(seconds: float) -> int:
+    import torch
+    from nnunetv2.run.run_training import get_trainer_from_args
+
+    trainer = get_trainer_from_args("1", "3d_fullres", "all", device=torch.device("cpu"))
+    trainer.on_train_start()
+    trainer.on_train_epoch_start()
+    steps, deadline = 0, time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        trainer.optimizer.param_groups[0]["lr"] = trainer.initial_lr * (left / seconds) ** 0.9
+        trainer.train_step(next(trainer.dataloader_train))
+        steps += 1
+    trainer.on_train_end()
+    return steps
+
+
+def main(dataset: str, seconds: str, out: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update({f"nnUNet_{part}": f"{folder}/{part}" for part in ("raw", "preprocessed", "results")})
+        os.environ.update(nnUNet_compile="false", nnUNet_n_proc_DA="0")
+        raw = Path(folder, "raw", "Dataset001_Benchmark")
+        convert(Path(dataset), raw)
+        nnunet("plan_and_preprocess", "-d", 1, "-c", "3d_fullres", "-np", 2, "-npfp", 2)
+        steps = train(float(seconds))
+        options = ["-d", 1, "-c", "3d_fullres", "-f", "all", "-device", "cpu", "--disable_tta", "-npp", 1, "-nps", 1]
+        nnunet("predict", "-i", raw / "imagesTs", "-o", out, *options)
+    print(steps)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,37 @@
+"""The command line, with each process noting its samples and its last weights in $NOTES.
+
+$STORE names a file store to meet at. $FAULT, as in "1 5 15", has a rank send itself a signal in a step.
+"""
+
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import torch.distributed as dist
+
+from segattn.cli import main
+from segattn.training.module import SegmentationModule
+
+original = SegmentationModule.training_step
+
+
+def note(module, kind, tensors):
+    with Path(os.environ["NOTES"], f"{kind}-{module.global_rank}").open("a") as file:
+        file.writelines(hashlib.sha256(tensor.detach().numpy().tobytes()).hexdigest() + "\n" for tensor in tensors)
+
+
+def training_step(module, batch, index):
+    note(module, "samples", batch["image"])
+    rank, step, number = map(int, os.environ.get("FAULT", "-1 0 0").split())
+    if (module.global_rank, module.global_step) == (rank, step):
+        os.kill(os.getpid(), number)
+    return original(module, batch, index)
+
+
+if __name__ == "__main__":
+    SegmentationModule.training_step = training_step
+    SegmentationModule.on_train_end = lambda module: note(module, "weights", module.parameters())
+    if store := os.environ.get("STORE"):
+        dist.init_process_group("gloo", Path(store).as_uri(), rank=int(os.environ["RANK"]), world_size=2)
+    sys.exit(main())
