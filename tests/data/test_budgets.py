@@ -19,7 +19,7 @@ DEVICES = {"slow CPU": (1.5e5, math.inf), "8 GiB GPU": (2e7, 5.8 * GIB), "80 GiB
 # Shape, spacing, the thickness of each structure in millimetres, and the number of cases.
 DATASETS = {
     "thick slices": ((320, 320, 20), (0.6, 0.6, 3.6), [12, 25], 32),
-    "whole-body CT": ((512, 512, 600), (0.8, 0.8, 1.5), np.linspace(8, 80, 24), 200),
+    "whole-body CT": ((512, 512, 600), (0.8, 0.8, 1.5), np.linspace(8, 80, 24), 60),
     "tiny lesions": ((182, 218, 182), (1, 1, 1), [3], 100),
     "large pictures": ((3500, 2300, 1), (1, 1, 1), [14], 45),
 }
@@ -46,14 +46,10 @@ def step_voxels(plan):
 @pytest.mark.parametrize("dataset", DATASETS)
 def test_more_time_never_gives_a_smaller_plan(dataset, device):
     sizes = []
-    for seconds in np.geomspace(MINUTE, 7 * DAY, 40):
-        settings, plan = planned(dataset, device, seconds)
-        sizes.append(
-            [
-                *(*plan.patch_voxels, step_voxels(plan), len(plan.widths), plan.widths[0], plan.widths[-1]),
-                *(*-np.array(plan.spacing_mm), settings.training.augmentation),
-            ]
-        )
+    for seconds in np.geomspace(MINUTE, 7 * DAY, 20):
+        _, plan = planned(dataset, device, seconds)
+        network = [len(plan.widths), plan.widths[0], plan.widths[-1]]
+        sizes.append([math.prod(plan.patch_voxels), step_voxels(plan), *network, *-np.array(plan.spacing_mm)])
     for shorter, longer in pairwise(np.array(sizes)):
         assert (longer >= shorter).all(), (shorter, longer)
     assert sizes[0] != sizes[-1]

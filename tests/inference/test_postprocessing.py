@@ -8,7 +8,7 @@ from segattn.inference.postprocessing import keep_largest_parts
 from segattn.labels import LabelMap
 from segattn.progress import Progress
 from segattn.workflows.scoring import score_cases
-from tests.builders import random_model, smooth_scan
+from tests.builders import random_model
 
 
 def test_only_the_named_label_loses_its_smaller_parts():
@@ -17,28 +17,30 @@ def test_only_the_named_label_loses_its_smaller_parts():
     assert mask.tolist() == [[[0, 0, 5, 5, 0, 9, 0, 9, 9], [0, 0, 0, 0, 5, 0, 0, 0, 0]]]
 
 
-def test_prediction_says_when_much_is_removed_and_reports_the_volume_that_is_left(monkeypatch):
-    model = random_model(spacing_mm=[1, 1, 1])
-    model = Model(model._spec.model_copy(update={"largest_part": ["a"]}), model.network, torch.device("cpu"))
-    monkeypatch.setattr(model.network, "forward", lambda x: torch.cat([-x, x, -9 - x.abs()], 1))
+def threshold_model(largest_part):
+    """It finds label 1 wherever a scan is brighter than its mean."""
+    model = random_model(gate="none", spacing_mm=[1, 1, 1])
+    model.network.forward = lambda x: torch.cat([-x, x, -9 - x.abs()], 1)
+    return Model(model._spec.model_copy(update={"largest_part": largest_part}), model.network, torch.device("cpu"))
+
+
+def two_slabs():
     image = np.ones((20, 12, 8))
     image[2:5], image[10:11] = 9, 9
+    return Volume(image, np.eye(4))
+
+
+def test_prediction_says_when_much_is_removed_and_reports_the_volume_that_is_left():
     with pytest.warns(InputWarning, match="largest part of a, which removed 25%"):
-        result = model.predict(Volume(image, np.eye(4)))
+        result = threshold_model(["a"]).predict(two_slabs())
     assert result.volumes_ml["a"] == pytest.approx(3 * 12 * 8 / 1000)
 
 
-@pytest.mark.filterwarnings("ignore::segattn.InputWarning")
-@pytest.mark.parametrize("in_one_piece", [True, False])
-def test_it_is_adopted_only_where_validation_gains(in_one_piece):
-    model, scan = random_model(), smooth_scan(affine=np.eye(4))
-    pruning = Model(model._spec.model_copy(update={"largest_part": ["a", "b"]}), model.network, torch.device("cpu"))
-    plain = model.predict(scan).labels.array[0]
-    pruned = pruning.predict(scan).labels.array[0]
-    reference = pruned if in_one_piece else plain
-
-    def read(_):
-        return Volume(scan.array, scan.affine), reference
-
-    scored, adopted = score_cases(model, [Case("x", ())], read, Progress(False), np.inf, ["a", "b"])
-    assert (adopted, scored.evaluation.mean["dice"]) == (["a", "b"] if in_one_piece else [], 1)
+@pytest.mark.parametrize(("labelled_up_to", "expected"), [(5, ["a"]), (20, [])])
+def test_it_is_adopted_only_where_validation_gains(labelled_up_to, expected):
+    scan = two_slabs()
+    reference = (scan.array[0] > 1).astype(np.uint8)
+    reference[labelled_up_to:] = 0
+    arguments = ([Case("x", ())], lambda _: (scan, reference), Progress(False), np.inf, ["a"])
+    scored, adopted = score_cases(threshold_model([]), *arguments)
+    assert (adopted, scored.evaluation.mean["dice"]) == (expected, 1)
