@@ -26,6 +26,7 @@ from segattn.training.workers import count_workers, outlast_signals
 
 _EPOCH_STEPS = 250
 _VALIDATION_BATCHES = 3
+_NOMINAL_STEPS = {"cpu": 2_500, "gpu": 25_000}
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,10 @@ class SegmentationDataModule(PatchData):
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
         settings = load_settings(config, overrides, image_patterns=image, label_pattern=label)
+        if not settings.time and not settings.steps:
+            # Not by the clock, by which each process of a Trainer might plan another network.
+            steps = _NOMINAL_STEPS["cpu" if choose_device(settings.device).type == "cpu" else "gpu"]
+            settings = settings.model_copy(update={"steps": steps})
         survey = survey_dataset(dataset, settings)
         self._parent = Parent.load(settings.init) if settings.init else None
         folds = survey.split(settings, self._parent.seen if self._parent else ())

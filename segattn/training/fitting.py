@@ -22,7 +22,7 @@ from segattn.training.module import SegmentationModule
 from segattn.training.monitor import Leg, Monitor
 from segattn.training.planner import MEMORY_ADVICE, is_out_of_memory
 from segattn.training.stopping import Paused, ending_for, signal_flag
-from segattn.training.team import Team
+from segattn.training.team import GONE, Team
 
 _PRECISIONS: dict[torch.dtype, Any] = {torch.float32: 32, torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 _SGD_GRADIENT_NORM = 12
@@ -76,11 +76,11 @@ def _explained() -> Iterator[None]:
     except RuntimeError as error:
         text = str(error).partition("\n")[0].strip()
         if is_out_of_memory(error):
-            cause = f"The device ran out of memory. {MEMORY_ADVICE}"
-        elif "DataLoader worker" in text:
+            raise TrainingError(f"The device ran out of memory. {MEMORY_ADVICE}") from error
+        if "DataLoader worker" in text:
             cause = f"A loader worker died: {text} If memory is short, lower training.workers."
         elif isinstance(error, torch.distributed.DistError) or "gloo" in text:
-            cause = "Another process of this run has gone."
+            cause = GONE
         else:
             raise
         raise TrainingError(f"{cause} --resume goes on from the last checkpoint.") from error

@@ -82,7 +82,7 @@ class SegmentationModule(LightningModule):
         if not torch.isfinite(mean):
             raise TrainingError(
                 f"The loss is {mean.item()}, so training has stopped. "
-                "Lower training.learning_rate, or set training.precision=fp32."
+                "Go on with training.precision=fp32, or start again with a lower training.learning_rate."
             )
         self.log_dict({"train_loss": mean, "learning_rate": rate}, prog_bar=True, batch_size=len(image))
         return loss

@@ -60,8 +60,9 @@ class Monitor(Callback):
         # Only now, since Lightning has just installed handlers of its own.
         self._flag.listen()
         for name, part in _stateful(trainer).items():
-            if name in self._leg.start.states:
-                part.load_state_dict(self._leg.start.states[name])
+            # The scaler's is empty unless the last leg ran in fp16.
+            if state := self._leg.start.states.get(name):
+                part.load_state_dict(state)
         self._leg.budget.progress(self._step)
         self._saved_at = self._row_at = self._idle_since = time.monotonic()
 
@@ -118,7 +119,7 @@ class Monitor(Callback):
         if self._team.leads:
             states = {name: part.state_dict() for name, part in _stateful(trainer).items()}
             if not all(value.isfinite().all() for value in states["network"].values()):
-                raise TrainingError("The weights are no longer finite. Lower training.learning_rate.")
+                raise TrainingError("The weights are not finite. Start again with a lower training.learning_rate.")
             self.reached = Checkpoint(self._step, self._share, self._saved_at - self._leg.started, self._rows, states)
             self._leg.save(self.reached)
 

@@ -22,7 +22,7 @@ _DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
 # A number of steps stands for the work at which a time would have bought about as many.
 _WORK_PER_SQUARED_STEP = 40
 _MEMORY_RETRIES = 4
-MEMORY_ADVICE = "Free the device, or lower plan.patch_voxels, plan.batch_size or plan.widths."
+MEMORY_ADVICE = "Free the device, or start again with a lower plan.patch_voxels, plan.batch_size or plan.widths."
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _plan_on(device: torch.device, fingerprint: Fingerprint, given: Settings, pa
         settings = settings.model_copy(update={"time": budget, "training": speed.training})
 
     capacity = Capacity(work, usable_memory(device))
-    retries = 0 if given.plan.patch_voxels or given.plan.batch_size or parent else _MEMORY_RETRIES
+    retries = 0 if given.plan.patch_voxels or given.plan.batch_size else _MEMORY_RETRIES
     while True:
         plan = make_plan(fingerprint, settings, capacity)
         plan = parent.adjust(plan, given) if parent else plan

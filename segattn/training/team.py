@@ -27,6 +27,7 @@ T = TypeVar("T")
 _STORE = "SEGATTN_STORE"
 # The others wait this long while the first process prepares or validates.
 _PATIENCE = timedelta(days=2)
+GONE = "Another process of this run has gone."
 
 
 class Team:
@@ -36,6 +37,7 @@ class Team:
         devices: The processes on each node.
         rank: This one's number. The first, 0, plans, validates and writes.
         cores: The cores that this one may use.
+        shared_error: What `decide` has last raised in all of them.
     """
 
     def __init__(self, device: torch.device, devices: int | None = None, nodes: int | None = None) -> None:
@@ -46,6 +48,7 @@ class Team:
             nodes = nodes or world // devices
         self.devices, self.nodes, self.rank = devices or 1, nodes or 1, 0
         self.size, self.cores = self.devices * self.nodes, allowed_cores()
+        self.shared_error: Exception | None = None
         self.environment: ClusterEnvironment = LightningEnvironment()
         if torchrun or self.size > 1:
             self.environment = self._find_environment(torchrun)
@@ -71,8 +74,9 @@ class Team:
                 outcome[0] = function()
             except (InputError, TrainingError, OSError) as error:
                 outcome[1] = error
-        dist.broadcast_object_list(outcome, 0, self._group)
+        self._exchange(dist.broadcast_object_list, outcome, 0)
         if outcome[1]:
+            self.shared_error = outcome[1]
             raise outcome[1]
         return outcome[0]
 
@@ -81,11 +85,18 @@ class Team:
         if self.size == 1:
             return list(values)
         tensor = torch.tensor(values, dtype=torch.float64)
-        dist.all_reduce(tensor, dist.ReduceOp.MAX, self._group)
+        self._exchange(dist.all_reduce, tensor, dist.ReduceOp.MAX)
         return tensor.tolist()
 
+    def _exchange(self, collective: Callable[..., Any], *arguments: Any) -> None:
+        try:
+            collective(*arguments, self._group)
+        except RuntimeError as error:
+            raise TrainingError(f"{GONE} --resume goes on from the last checkpoint.") from error
+
     def _find_environment(self, torchrun: bool) -> ClusterEnvironment:
-        tasks = int(os.environ.get("WORLD_SIZE" if torchrun else "SLURM_NTASKS", 1))
+        # Only srun sets this one. SLURM_NTASKS is also there in a batch script that has started nothing.
+        tasks = int(os.environ.get("WORLD_SIZE" if torchrun else "SLURM_STEP_NUM_TASKS", 1))
         if tasks == 1 and self.nodes == 1 and not torchrun:
             return LightningEnvironment()
         if tasks != self.size:
@@ -93,7 +104,15 @@ class Team:
                 f"{self.nodes} node(s) of {self.devices} device(s) need {self.size} processes, not {tasks}.",
                 "Start one for each device of each node, with torchrun or srun.",
             )
-        return TorchElasticEnvironment() if torchrun else SLURMEnvironment(auto_requeue=False)
+        try:
+            environment = TorchElasticEnvironment() if torchrun else SLURMEnvironment(auto_requeue=False)
+            environment.validate_settings(self.devices, self.nodes)
+        except (RuntimeError, ValueError):
+            raise InputError(
+                f"The job is not laid out as {self.nodes} node(s) of {self.devices} process(es).",
+                "Give Slurm --nodes and --ntasks-per-node, and segattn the same numbers as --nodes and --devices.",
+            ) from None
+        return environment
 
     def _connect(self, device: torch.device) -> None:
         present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device.type, self.devices)

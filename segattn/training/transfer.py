@@ -9,8 +9,9 @@ from torch import Tensor
 from segattn.config import Plan, Settings
 from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError
-from segattn.model_folder import DESCRIPTION, ModelSpec, read_model
+from segattn.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
 from segattn.networks.unet import UNet
+from segattn.outputs import OutputFolder
 
 _ARCHITECTURE = ("widths", "kernels", "strides")
 _PREPARATION = ("spacing_mm", "slice_axis", "patch_voxels")
@@ -30,12 +31,15 @@ class Parent:
     seen: frozenset[str]
 
     @classmethod
-    def load(cls, path: str) -> "Parent":
+    def load(cls, path: str | Path) -> "Parent":
         spec, networks = read_model(Path(path))
         fold, network = next(iter(networks.items()))
         run = Path(path).resolve().parent if (Path(path) / DESCRIPTION).exists() else Path(path)
         record = SplitRecord.read(run) if (run / "model" / DESCRIPTION).exists() else None
         return cls(Path(path), spec, network, record.trained_on(fold) if record else frozenset())
+
+    def save(self, folder: Path) -> None:
+        write_model(OutputFolder(folder), "", self.spec.model_copy(update={"folds": None}), {0: self.network})
 
     def bequeath(self, settings: Settings) -> Settings:
         """The settings with the model's architecture, and with its spacing and patch unless they set others."""

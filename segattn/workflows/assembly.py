@@ -43,7 +43,8 @@ def assemble(folder: RunFolder, prepared: Prepared) -> None:
         if cases:
             write_scores(sections[0].evaluation, out, "validation/")
         facts = {
-            f"Fold {fold}": "not finished" if fold not in roots else _dice(scores.get(fold)) for fold in range(count)
+            f"Fold {fold}": _dice(scores.get(fold), len(sides.validation)) if fold in roots else "not finished"
+            for fold, sides in enumerate(prepared.split.folds)
         }
         html = run_report(
             title=out.root.resolve().name,
@@ -55,8 +56,10 @@ def assemble(folder: RunFolder, prepared: Prepared) -> None:
         out.write_text("report.html", html)
 
 
-def _dice(evaluation: Evaluation | None) -> str:
-    return f"Dice {evaluation.mean['dice']:.3f}" if evaluation and evaluation.mean["dice"] is not None else "no score"
+def _dice(evaluation: Evaluation | None, cases: int) -> str:
+    if not evaluation or evaluation.mean["dice"] is None:
+        return "no score"
+    return f"Dice {evaluation.mean['dice']:.3f}, on {len(evaluation.cases)} of its {cases} validation cases"
 
 
 def _read_curves(root: Path) -> list[Row]:

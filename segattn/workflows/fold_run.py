@@ -58,7 +58,7 @@ class FoldRun:
         self._prepared, self._fold, self._survey, self._job, self._team = prepared, fold, survey, job, team
         self._settings, self._spec, self._cases = prepared.settings, prepared.spec, prepared.split.folds[fold or 0]
         self._out, self._checkpoints = OutputFolder(folder.fold_root(fold)), Checkpoints(folder.checkpoints(fold))
-        self._device = choose_device(self._settings.device)
+        self._device, self._parent_model = choose_device(self._settings.device), folder.parent_model
         self._budget_seconds = parse_duration(self._settings.time) if self._settings.time else math.inf
         self._name = "The run" if fold is None else f"Fold {fold}"
         self.steps, self.seconds = 0, 0.0
@@ -89,7 +89,7 @@ class FoldRun:
             network.load_state_dict(reached.states["network"])
             self._job.progress.say(f"{self._name} goes on from step {reached.step}, at {reached.progress:.0%}.")
         elif self._settings.init:
-            reused = Parent.load(self._settings.init).transfer(network, self._spec.plan)
+            reused = Parent.load(self._parent_model).transfer(network, self._spec.plan)
             self._job.progress.say(f"Reused from {self._settings.init}: {reused}.")
         return network
 

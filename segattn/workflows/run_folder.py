@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from segattn.config import Plan, Settings, validated
 from segattn.config_files import load_settings, settings_yaml
 from segattn.data.split_record import SPLIT, SplitRecord
+from segattn.data.survey import Survey
 from segattn.errors import InputError
 from segattn.evaluation.summary import SCORE_FILES
 from segattn.limits import MAX_MANIFEST_BYTES, read_text
@@ -31,7 +32,7 @@ _FILES = (
 )
 _PACKAGES = ("segattn", "torch", "monai", "pytorch-lightning", "numpy", "scipy", "nibabel")
 # These say where and how carefully a job works, and not what it trains.
-_FREE_KEYS = ("device", "training.workers", "training.checkpoint_every")
+_FREE_KEYS = ("device", "training.precision", "training.workers", "training.checkpoint_every")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,19 @@ class StoredRun:
             if key not in _FREE_KEYS and value not in (resolved[key], self.requested.get(key, defaults[key]))
         ]
 
+    def data_differences(self, survey: Survey) -> list[str]:
+        """How a dataset, or what it says of its cases, departs from the one that the run was begun on."""
+        differences = self.split.differences(*survey.hashes())
+        names = {"labels": survey.fingerprint.labels.declaration(), "channels": list(survey.fingerprint.channels)}
+        for kind, now in names.items():
+            if now != (before := getattr(self.plan, kind)):
+                differences.append(f"the {kind} are {now}, and were {before}")
+        patients = {case.name: case.group for case in survey.cases}
+        for fold in self.split.folds:
+            if both := {*map(patients.get, fold.training)} & {*map(patients.get, fold.validation)} - {None}:
+                return [*differences, f"patient {both.pop()} is now on both sides of its split"]
+        return differences
+
     def for_job(self, settings: Settings) -> Settings:
         """The resolved settings, with what a job is free to choose anew."""
         return load_settings(self.settings.model_dump(), _job_keys(settings))
@@ -62,9 +76,13 @@ class StoredRun:
 class RunFolder:
     def __init__(self, root: str | PathLike[str]) -> None:
         self.root = OutputFolder(root).root
+        # The run's own copy of the model of --init, which may change or move before the last fold starts.
+        self.parent_model = self.root / "checkpoints" / "init"
 
     def admit(self, settings: Settings, job: Job) -> Settings:
         """Refuse now what cannot go here. For a resume, return the settings that the run was begun with."""
+        if settings.init and Path(settings.init).resolve().is_relative_to(self.root.resolve()):
+            raise InputError("The model to start from lies in this run's folder.", "Choose another --out.", self.root)
         joins = job.resume or (isinstance(settings.fold, int) and not job.overwrite)
         if joins and (stored := self.read()):
             self.require_same(stored.differences(settings, defaults_count=not job.resume))
@@ -94,13 +112,16 @@ class RunFolder:
         plan = validated(Plan, read_record(self.root / "plan.json"), self.root / "plan.json")
         return StoredRun(environment["requested"], load_settings(self.root / "config.yaml"), plan, split)
 
+    def clear(self) -> None:
+        """Remove whatever run was here."""
+        OutputFolder(self.root).clear(ENVIRONMENT)
+        OutputFolder(self.parent_model).clear("model.json", "weights.safetensors")
+        for fold in [None, *self._folds_here()]:
+            self.clear_fold(fold)
+
     def write(
         self, asked: Settings, resolved: Settings, plan: Plan, split: SplitRecord, machine: dict[str, Any]
     ) -> None:
-        """Begin a run, in place of whatever one was here."""
-        OutputFolder(self.root).clear(ENVIRONMENT)
-        for fold in [None, *self._folds_here()]:
-            self.clear_fold(fold)
         environment = {
             "format_version": RUN_FORMAT_VERSION,
             "python": platform.python_version(),

@@ -37,8 +37,8 @@ def score_cases(
 ) -> tuple[ScoredCases, list[str]]:
     """Score the cases in turn; at least one, and no more than fit before the deadline.
 
-    The labels `one_piece` are also scored with only their largest part. If that gains, those are the scores that
-    are returned, along with these labels; otherwise with none.
+    The labels `one_piece` are also scored with only their largest part. Those that gain from it keep these scores,
+    and are returned too.
     """
     labels, started = model.plan.label_map, time.monotonic()
     plain: dict[str, _Scored] = {}
@@ -56,12 +56,22 @@ def score_cases(
             prediction = replace(prediction, labels=scan.with_array(kept))
             pruned[case.name] = _score(model, prediction, mask, done < _MAX_SNAPSHOTS)
 
-    before, after = (_section(results, labels.names) for results in (plain, pruned))
-    gains = (after.evaluation.mean["dice"] or 0) > (before.evaluation.mean["dice"] or 0) + _WORTHWHILE_DICE
+    before, after = (_section(results, labels.names).evaluation.labels for results in (plain, pruned))
     found = {name for scores, _ in plain.values() for name in labels.names if scores[name]["predicted_ml"]}
-    if never := [name for name in labels.names if name not in found and before.evaluation.labels[name]["misses"]]:
+    if never := [name for name in labels.names if name not in found and before[name]["misses"]]:
         warn(f"The model never predicted these labels: {', '.join(never)}.", "Train for longer.")
-    return (after, one_piece) if gains else (before, [])
+    if len(plain) < len(cases):
+        heading = f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out"
+        return _section(plain, labels.names, heading), []
+    gaining = [
+        name for name in one_piece if (after[name]["dice"] or 0) > (before[name]["dice"] or 0) + _WORTHWHILE_DICE
+    ]
+    drawn = pruned if gaining == one_piece else plain
+    results = {
+        case: (scores | {name: pruned[case][0][name] for name in gaining}, drawn[case][1])
+        for case, (scores, _) in plain.items()
+    }
+    return _section(results, labels.names), gaining
 
 
 def _score(model: Model, prediction: Prediction, mask: np.ndarray, drawn: bool) -> _Scored:
@@ -69,9 +79,9 @@ def _score(model: Model, prediction: Prediction, mask: np.ndarray, drawn: bool) 
     return scores, snapshot_against(model, prediction, mask) if drawn else None
 
 
-def _section(results: dict[str, _Scored], names: Sequence[str]) -> ScoredCases:
+def _section(results: dict[str, _Scored], names: Sequence[str], heading: str = _HEADING) -> ScoredCases:
     evaluation = summarize({case: scores for case, (scores, _) in results.items()}, names)
-    return ScoredCases(_HEADING, evaluation, {case: shot for case, (_, shot) in results.items() if shot})
+    return ScoredCases(heading, evaluation, {case: shot for case, (_, shot) in results.items() if shot})
 
 
 def snapshot_against(model: Model, prediction: Prediction, mask: np.ndarray) -> Snapshot:

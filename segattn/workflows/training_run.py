@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from segattn.data.cache import CachedCase
 from segattn.data.split_record import SplitRecord
 from segattn.data.survey import Survey
 from segattn.devices import choose_device, compute_dtype, using_cores
-from segattn.errors import InputError, TrainingError, without_warnings
+from segattn.errors import InputError, without_warnings
 from segattn.geometry import Volume
 from segattn.inference.model import Model
 from segattn.model_folder import ModelSpec
@@ -74,12 +75,13 @@ class TrainingRun:
 
     @contextmanager
     def _ending_quietly(self) -> Iterator[None]:
-        """The first process says what has stopped the run. Lightning would kill it if a helper failed first."""
+        """The first process says what has stopped them all. Lightning would kill it if a helper failed first."""
         try:
             with nullcontext() if self.leads else without_warnings():
                 yield
-        except (InputError, TrainingError, OSError, KeyboardInterrupt, SystemExit):
-            if self._team.is_helper:
+        except BaseException as error:
+            shared = isinstance(error, KeyboardInterrupt | SystemExit) or error is self._team.shared_error
+            if self._team.is_helper and shared:
                 raise SystemExit(0) from None
             raise
 
@@ -109,7 +111,7 @@ class TrainingRun:
         if (stored := folder.read()) is None:
             return None
         differences = stored.differences(asked, defaults_count=not job.resume)
-        differences += stored.split.differences(*self._survey.hashes())
+        differences += stored.data_differences(self._survey)
         if (before := (stored.settings.devices or 1) * (stored.settings.nodes or 1)) != self._team.size:
             differences.append(f"there are {self._team.size} processes, and there were {before}")
         if one_fold and not stored.settings.folds:
@@ -137,13 +139,17 @@ class TrainingRun:
         _rehearse(blueprint)
         has_folds = asked.folds or asked.splits or isinstance(asked.fold, int)
         shared = {"folds": len(split.folds), "fold": None} if has_folds else {}
-        settings = blueprint.settings.model_copy(update=shared | {"devices": team.devices, "nodes": team.nodes})
+        paths = {key: str(Path(path).resolve()) for key in ("init", "splits") if (path := getattr(asked, key))}
+        settings = blueprint.settings.model_copy(update=shared | paths | {"devices": team.devices, "nodes": team.nodes})
         plan, device = blueprint.spec.plan, choose_device(settings.device)
         for field, value, reason in plan_rows(settings, plan):
             self._job.progress.say(f"  {field}: {value} ({reason})")
         entries = self._prepare(blueprint.spec, parse_duration(settings.time) if settings.time else math.inf)
         precision = str(compute_dtype(device, settings.training.precision)).removeprefix("torch.")
         machine = {"device": device.type, "precision": precision, "threads": torch.get_num_threads()}
+        self._folder.clear()
+        if parent:
+            parent.save(self._folder.parent_model)
         self._folder.write(asked, settings, plan, split, machine)
         return Prepared(settings, blueprint.spec, split, self._folds(settings), entries)
 

@@ -41,6 +41,16 @@ def test_it_is_adopted_only_where_validation_gains(labelled_up_to, expected):
     scan = two_slabs()
     reference = (scan.array[0] > 1).astype(np.uint8)
     reference[labelled_up_to:] = 0
-    arguments = ([Case("x", ())], lambda _: (scan, reference), Progress(False), np.inf, ["a"])
+    arguments = ([Case("x", ())], lambda _: (scan, reference), Progress(False), np.inf, ["a", "b"])
     scored, adopted = score_cases(threshold_model([]), *arguments)
     assert (adopted, scored.evaluation.mean["dice"]) == (expected, 1)
+
+
+def test_a_validation_that_the_clock_cuts_short_says_so_and_decides_nothing():
+    scan = two_slabs()
+    reference = np.zeros(scan.grid.shape, np.uint8)
+    reference[2:5] = 1
+    arguments = ([Case("x", ()), Case("y", ())], lambda _: (scan, reference), Progress(False), 0, ["a"])
+    with pytest.warns(InputWarning, match="after 1 of the 2"):
+        scored, adopted = score_cases(threshold_model([]), *arguments)
+    assert (adopted, "only 1 of 2" in scored.heading) == ([], True)

@@ -1,6 +1,7 @@
 """The command line, with each process noting its samples and its last weights in $NOTES.
 
-$STORE names a file store to meet at. $FAULT, as in "1 5 15", has a rank send itself a signal in a step.
+$STORE names a file store to meet at. $FAULT, as in "1 5 15", has a rank send itself a signal in a step;
+signal 0 stands for running out of memory.
 """
 
 import hashlib
@@ -25,6 +26,8 @@ def training_step(module, batch, index):
     note(module, "samples", batch["image"])
     rank, step, number = map(int, os.environ.get("FAULT", "-1 0 0").split())
     if (module.global_rank, module.global_step) == (rank, step):
+        if not number:
+            raise RuntimeError("CUDA out of memory.")
         os.kill(os.getpid(), number)
     return original(module, batch, index)
 

@@ -97,6 +97,21 @@ def test_when_one_process_is_killed_the_other_exits(tmp_path, how, rank):
         assert "Another process of this run has gone" in outcomes[0].err
 
 
-def test_nodes_that_nobody_has_started_are_refused_and_not_waited_for(tmp_path):
+@pytest.mark.slow
+def test_what_has_stopped_a_later_process_is_said(tmp_path):
+    arguments = command(blob_dataset(tmp_path / "data"), tmp_path / "run")
+    (outcome,) = launch("devices", arguments, tmp_path / "notes", fault="1 2 0")
+    assert (outcome.code != 0, "ran out of memory" in outcome.err, "Traceback" in outcome.err) == (True, True, False)
+
+
+def test_a_slurm_job_of_another_shape_is_refused(tmp_path, monkeypatch):
+    for name in ("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"):
+        monkeypatch.setenv(name, "2")
+    with pytest.raises(InputError, match="--ntasks-per-node"):
+        train(blob_dataset(tmp_path / "data", 2), tmp_path / "run", devices=2)
+
+
+def test_nodes_that_nobody_has_started_are_refused_and_not_waited_for(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "2")
     with pytest.raises(InputError, match="need 2 processes, not 1"):
         train(blob_dataset(tmp_path / "data", 2), tmp_path / "run", nodes=2)

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ import segattn
 from segattn import InputError, InputWarning
 from segattn.data.phantoms import make_phantom
 from tests.builders import blob_case, blob_dataset, save, write_dataset
-from tests.workflows.runs import record, train
+from tests.workflows.runs import record, train, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
 
@@ -69,6 +71,25 @@ def test_cases_that_any_ancestor_was_trained_on_are_recognised_under_other_names
     with pytest.warns(InputWarning, match="has seen 7 of the cases"):
         third = train(mixed, tmp_path / "third", steps=1, init=second.path / "model")
     assert list(third.validation.cases) == ["case02"]
+
+
+def test_a_run_never_replaces_the_model_that_it_starts_from(parent):
+    for init in (parent.path, parent.path / "model"):
+        with pytest.raises(InputError, match="lies in this run's folder"):
+            segattn.train(parent.path.parent / "cases.csv", parent.path, init=init, overwrite=True)
+
+
+def test_later_folds_start_from_the_same_weights_whatever_becomes_of_the_model(parent, tmp_path, monkeypatch):
+    dataset, options = named(tmp_path, ["t1", "t2"], seeds=range(9, 13)), {"folds": 2, "steps": 2}
+    shutil.copytree(parent.path, tmp_path / "parent")
+    monkeypatch.chdir(tmp_path)
+    whole = train(dataset, tmp_path / "whole", init="parent", **options)
+    train(dataset, tmp_path / "run", init="parent", fold=0, **options)
+    shutil.rmtree(tmp_path / "parent")
+    monkeypatch.chdir(tmp_path / "whole")
+    assert weights(train(dataset, tmp_path / "run", init=tmp_path / "parent", resume=True, **options).path) == weights(
+        whole.path
+    )
 
 
 def core_and_rim(seed):

@@ -54,7 +54,9 @@ def test_the_ensemble_averages_probabilities_and_maps_and_keeps_channel_weights_
         np.testing.assert_allclose(get(whole), np.mean([get(member) for member in members], axis=0), atol=5e-3)
     for index, member in enumerate(members):
         for name, values in member.channel_weights["skip0.1"].items():
-            np.testing.assert_allclose(whole.channel_weights["skip0.1"][f"{name}.fold{index}"], values, atol=1e-5)
+            np.testing.assert_allclose(
+                whole.channel_weights["skip0.1"][f"{name}.fold{index}"].mean, values.mean, atol=1e-5
+            )
 
 
 def test_three_folds_that_start_at_once_on_a_cold_cache_make_one_run(manifest, tmp_path):

@@ -196,6 +196,22 @@ def test_a_resume_with_other_settings_or_data_is_refused_with_the_difference(tmp
     assert train(moved, run, resume=True).steps == 6
 
 
+def test_a_resume_notices_new_names_and_patients_but_may_change_its_precision(tmp_path):
+    dataset, run = blob_dataset(tmp_path / "data") / "cases.csv", tmp_path / "run"
+
+    def describe(channel, patients):
+        rows = (f"images/case0{n}.nii.gz,labels/case0{n}.nii.gz,{patient}\n" for n, patient in enumerate(patients))
+        dataset.write_text(f"{channel},label,group\n" + "".join(rows))
+
+    describe("t1", "abcdef")
+    train(dataset, run, stop_after=ONE_STEP)
+    describe("t2", "aaaaaa")
+    with pytest.raises(InputError, match=r"channels are \['t2'\].*patient a is now on both sides"):
+        train(dataset, run, resume=True)
+    describe("t1", "abcdef")
+    assert train(dataset, run, resume=True, overrides={"training.precision": "fp32"}).finished
+
+
 @pytest.mark.parametrize("option", ["--resume", "--overwrite"])
 def test_a_second_process_on_a_run_is_refused(dataset, tmp_path, option):
     train(dataset, tmp_path, stop_after=ONE_STEP)
