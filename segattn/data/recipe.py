@@ -18,6 +18,7 @@ class Rates(NamedTuple):
 
 RATES = {"muon": Rates(0.02, 0.05), "sgd": Rates(0.01, 3e-5)}
 
+_SHORT_RUN = {"network": {"head": "deep"}}
 # About a tenth of nnU-Net's own run. From here on its recipe, which is proven at that scale, takes over.
 _LARGE_WORK = 2.6e11
 # Augmentation has strength 1 where each voxel is seen this often, and half more for each tenfold.
@@ -30,7 +31,7 @@ def choose_recipe(
 ) -> tuple[Settings, Plan]:
     """The settings with the recipe filled in around what the user set, and the plan with the reasons for it."""
     given, large = settings.given(), capacity.rung >= _LARGE_WORK
-    settings = load_settings(presets()["large_budget"] if large else None, given)
+    settings = load_settings(presets()["large_budget"] if large else _SHORT_RUN, given)
     voxels = (fingerprint.shapes * fingerprint.spacings_mm / plan.spacing_mm).clip(min=1).prod(axis=1).sum()
     passes = capacity.rung / voxels
     strength = round(float(np.clip(1 + math.log10(passes / _USUAL_PASSES) / 2, *_STRENGTHS)), 1)

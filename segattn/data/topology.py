@@ -3,6 +3,8 @@
 import numpy as np
 
 _SMALLEST_SIDE = 4
+# With fewer a network sees too little context, so the last of these may be a voxel narrower.
+_USUAL_LEVELS = 4
 _MAX_LEVELS = {2: 7, 3: 6}
 
 
@@ -29,7 +31,7 @@ def pool_strides(patch: np.ndarray, spacing_mm: np.ndarray, levels: int | None) 
     """
     strides: list[list[int]] = []
     while len(strides) < (levels or _MAX_LEVELS[len(patch)]) - 1:
-        wide = patch >= 2 * _SMALLEST_SIDE
+        wide = patch >= 2 * (_SMALLEST_SIDE if len(strides) != _USUAL_LEVELS - 2 else _SMALLEST_SIDE - 1)
         if strides and not levels and wide.sum() < 2:
             break
         stride = np.where(wide & (spacing_mm < 2 * spacing_mm[wide].min(initial=np.inf)), 2, 1)

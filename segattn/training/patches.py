@@ -11,7 +11,8 @@ from monai.transforms import RandomizableTransform
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
 
-_WARP_PROBABILITY = 0.5
+# At strength 1, and at most. Resampling blurs the image and frays the labels, which a short run cannot afford.
+_WARP_PROBABILITY, _MAX_WARP_PROBABILITY = 0.25, 0.4
 _MAX_ROTATION = 0.25
 _MAX_LOG_SCALE = 0.12
 # Rotating between two axes whose spacings differ by more than this would only smear thick slices.
@@ -26,7 +27,7 @@ class RandPatch(RandomizableTransform):
     Args:
         plan: The plan.
         foreground_fraction: The share of patches placed around a voxel of a randomly drawn class.
-        strength: Scales the ranges of rotation and scaling; 0 turns them off.
+        strength: Scales how far and how often patches are rotated and scaled; 0 turns that off.
     """
 
     def __init__(self, plan: Plan, foreground_fraction: float, strength: float) -> None:
@@ -46,7 +47,7 @@ class RandPatch(RandomizableTransform):
         if (axis := self._plan.slice_axis) is not None:
             image, codes = (np.moveaxis(array, 1 + axis, 0)[start[axis]] for array in (image, codes))
         start = start[self._plan.axes]
-        if not self._strength or self.R.random() >= _WARP_PROBABILITY:
+        if self.R.random() >= min(_WARP_PROBABILITY * self._strength, _MAX_WARP_PROBABILITY):
             return {"image": _box(image, start, self._patch), "label": _box(codes, start, self._patch)}
 
         matrix = self._draw_matrix()

@@ -27,7 +27,8 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
         "kernels": ", ".join(map(box, plan.kernels)),
         "strides": ", ".join(map(box, plan.strides)),
         "mirror_axes": ", ".join(map(str, plan.mirror_axes)) or "none",
-        "recipe": f"{recipe.optimizer} at {recipe.learning_rate:g}, {network.norm} norm, {network.encoder} encoder",
+        "recipe": f"{recipe.optimizer} at {recipe.learning_rate:g}, {network.norm} norm, {network.encoder} encoder, "
+        f"{network.head} head",
         "augmentation": f"{recipe.augmentation:g}",
     }
     return [(field, value, plan.reasons[field]) for field, value in values.items() if field in plan.reasons]
