@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -16,6 +18,30 @@ PerAxis = int | Sequence[int]
 
 def per_axis(value: PerAxis, spatial_dims: int) -> tuple[int, ...]:
     return (value,) * spatial_dims if isinstance(value, int) else tuple(value)
+
+
+def convolve(x: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
+    """`F.conv2d` or `F.conv3d`, with the same arguments.
+
+    In bf16 on the CPU, torch 2.13 returns garbage as the weight gradient, and can corrupt memory, where features
+    are smaller than the kernel along an axis. Those are convolved in fp32.
+    """
+    function = F.conv2d if weight.ndim == 4 else F.conv3d
+    training_in_bf16 = x.is_cpu and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
+    if training_in_bf16 and any(size < taps for size, taps in zip(x.shape[2:], weight.shape[2:], strict=False)):
+        with torch.autocast("cpu", enabled=False):
+            return function(x.to(weight.dtype), weight, *arguments).to(torch.get_autocast_dtype("cpu"))
+    return function(x, weight, *arguments)
+
+
+class Conv2d(nn.Conv2d):
+    def forward(self, x: Tensor) -> Tensor:
+        return convolve(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+
+
+class Conv3d(nn.Conv3d):
+    def forward(self, x: Tensor) -> Tensor:
+        return convolve(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
 def conv(
@@ -32,7 +58,7 @@ def conv(
     """A convolution that pads odd kernels to keep the size, and leaves even ones unpadded."""
     kernels, dilations = per_axis(kernel, spatial_dims), per_axis(dilation, spatial_dims)
     padding = tuple(step * (size // 2) if size % 2 else 0 for size, step in zip(kernels, dilations, strict=True))
-    layer = getattr(nn, f"Conv{spatial_dims}d")
+    layer = Conv2d if spatial_dims == 2 else Conv3d
     return layer(in_channels, out_channels, kernels, stride, padding, dilations, groups, bias)
 
 

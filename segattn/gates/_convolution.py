@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from segattn.layers import convolve
+
 Conv = nn.Conv2d | nn.Conv3d
 
 # The float32 values in an AVX-512 register. Convolutions fill it with channels.
@@ -28,7 +30,7 @@ def convolve_to_map(layer: Conv, x: Tensor) -> Tensor:
     padded = _pad_depth(x, taps // 2, taps // 2 + -depth % slices)
     slabs = torch.stack([padded[:, :, i : i + slices + taps - 1] for i in range(0, depth, slices)], 1)
     weight = torch.cat([_pad_depth(layer.weight, i, slices - 1 - i) for i in range(slices)])
-    y = F.conv2d(slabs.flatten(2, 3).flatten(0, 1), weight.flatten(1, 2), padding=layer.padding[1:])
+    y = convolve(slabs.flatten(2, 3).flatten(0, 1), weight.flatten(1, 2), None, 1, layer.padding[1:])
     return y.reshape(x.shape[0], 1, -1, *x.shape[3:])[:, :, :depth]
 
 
@@ -48,7 +50,7 @@ def convolve_sparse(layer: Conv, x: Tensor) -> Tensor:
     padded = _pad_depth(x, 0, -depth % step) if depth % step else x
     sets = padded.movedim(1, -1).unflatten(1, (-1, step)).transpose(1, 2).flatten(0, 1).movedim(-1, 1)
     padding = (layer.kernel_size[0] // 2, *layer.padding[1:])
-    y = F.conv3d(sets, weight, layer.bias, 1, padding, (1, *layer.dilation[1:]), groups)
+    y = convolve(sets, weight, layer.bias, 1, padding, (1, *layer.dilation[1:]), groups)
     return y.movedim(1, -1).unflatten(0, (-1, step)).transpose(1, 2).flatten(1, 2)[:, :depth].movedim(-1, 1)
 
 

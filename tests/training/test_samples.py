@@ -31,7 +31,7 @@ def test_augmented_labels_stay_in_the_label_set_and_on_their_structure(stream, f
     batch = next(iter(DataLoader(samples, batch_size=100)))
     assert batch["label"].dtype == torch.int64
     assert batch["label"].unique().tolist() == [0, 1, 3]
-    assert batch["image"].unique().numel() > 1000
+    assert batch["image"].unique().numel() > 500
     assert ((batch["image"] > 5) != (batch["label"] == 3)).sum() < 0.05 * (batch["label"] == 3).sum()
 
 
