@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The tests' small networks gain more from a second process than from a second thread.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install demo test test-slow lint
 
@@ -15,11 +17,11 @@ demo: install
 	$(BIN)/segattn demo --out runs/demo --overwrite
 
 test: install
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 # Tests on real scans look in $$SEGATTN_TEST_DATA, and are skipped with a note without it.
 test-slow: install
-	$(BIN)/pytest -m slow -rs
+	$(PYTEST) -m slow -rfEs
 
 lint: install
 	$(BIN)/ruff check .

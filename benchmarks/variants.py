@@ -33,7 +33,7 @@ def arms() -> dict[str, tuple[str | None, dict[str, object]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, default=120)
+    parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--only", nargs="*", default=[""])
     options = parser.parse_args()
     warnings.simplefilter("ignore", segattn.InputWarning)
