@@ -58,7 +58,7 @@ def conv(
     """A convolution that pads odd kernels to keep the size, and leaves even ones unpadded."""
     kernels, dilations = per_axis(kernel, spatial_dims), per_axis(dilation, spatial_dims)
     padding = tuple(step * (size // 2) if size % 2 else 0 for size, step in zip(kernels, dilations, strict=True))
-    layer = Conv2d if spatial_dims == 2 else Conv3d
+    layer: Any = Conv2d if spatial_dims == 2 else Conv3d
     return layer(in_channels, out_channels, kernels, stride, padding, dilations, groups, bias)
 
 
