@@ -48,6 +48,22 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     return torch.autocast(device.type, dtype if half else None, enabled=half)
 
 
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """Left to itself, cuDNN convolves float32 with the ten bits of TF32."""
+    cudnn: Any = torch.backends.cudnn
+    before, cudnn.conv.fp32_precision = cudnn.conv.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision = before
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception of its own for it."""
+    return "out of memory" in str(error)
+
+
 def memory_format(device: torch.device, spatial_dims: int, channels_last: bool | None = None) -> torch.memory_format:
     """By default channels-last, which oneDNN and cuDNN convolve without reordering. Apple GPUs gain nothing from it."""
     if not (device.type != "mps" if channels_last is None else channels_last):

@@ -85,6 +85,10 @@ def weights_bytes(network: nn.Module) -> bytes:
     )
 
 
+def weights_digest(network: nn.Module) -> str:
+    return hashlib.sha256(weights_bytes(network)).hexdigest()
+
+
 def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Mapping[int, UNet]) -> None:
     """Write the networks, by fold, and then the description that lists them."""
     checksums = {}

@@ -97,6 +97,31 @@ def random_model(gate="attention", network=None, **plan_fields):
     return Model(spec, net.eval(), torch.device("cpu"))
 
 
+def with_random_norms(model):
+    """The model with statistics in its batch norms, which as they start do nothing."""
+    for name, buffer in model.network.named_buffers():
+        if name.endswith(("running_mean", "running_var")):
+            buffer += torch.rand_like(buffer) / 2 - 0.25
+    return model
+
+
+def ensemble_of(*models):
+    spec = models[0]._spec.model_copy(update={"folds": len(models)})
+    return Model(spec, {fold: model.network for fold, model in enumerate(models)}, torch.device("cpu"))
+
+
+def assert_same_prediction(actual, expected, atol=1e-4):
+    np.testing.assert_allclose(actual.probabilities.array, expected.probabilities.array, atol=atol)
+    assert np.mean(actual.labels.array == expected.labels.array) > 0.999
+    assert actual.attention.keys() == expected.attention.keys()
+    assert actual.channel_weights.keys() == expected.channel_weights.keys()
+    for site, volume in expected.attention.items():
+        np.testing.assert_allclose(actual.attention[site].array, volume.array, atol=atol)
+    for site, maps in expected.channel_weights.items():
+        for name, weights in maps.items():
+            np.testing.assert_allclose(actual.channel_weights[site][name].mean, weights.mean, atol=atol)
+
+
 def smooth_scan(shape=(23, 19, 11), affine=None, seed=0):
     from scipy.ndimage import gaussian_filter
 

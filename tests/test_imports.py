@@ -12,6 +12,7 @@ PACKAGE = Path(segattn.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     "errors",
+    "extras",
     "limits",
     "cores",
     "outputs",

@@ -10,6 +10,7 @@ from cyclopts import App, Parameter
 from segattn import __version__
 from segattn.cli.options import Configuration, Device, Patterns, Repeatable, Training
 from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
+from segattn.errors import InputError
 
 app = App(
     name="segattn",
@@ -149,6 +150,7 @@ def predict(
     probabilities: bool = False,
     tta: bool = False,
     device: Device = "auto",
+    engine: Literal["torch", "openvino"] = "torch",
     precision: Literal["auto", "fp32"] = "auto",
     format: str | None = None,
     resume: bool = False,
@@ -165,16 +167,20 @@ def predict(
         probabilities: Also write the class probabilities and their entropy.
         tta: Average over the mirrorings that training allowed.
         device: Where to predict.
+        engine: openvino is faster on a CPU, and needs the extra [fast].
         precision: auto takes half precision where the device has it.
         format: The masks' format: nifti, nrrd, mha, png or tiff. By default it follows each scan's.
         resume: Skip the cases that are complete for this model, scan and options.
         overwrite: Replace earlier outputs.
     """
+    if engine == "openvino" and device not in ("auto", "cpu"):
+        raise InputError(f"--engine openvino runs on the CPU, and --device is {device}.", "Leave one of them out.")
     from segattn.inference.model import load_model
-    from segattn.workflows.predict import PredictOptions, predict_batch
+    from segattn.inference.predictor import PredictOptions
+    from segattn.workflows.predict import predict_batch
 
-    options = PredictOptions(attention, probabilities, tta, precision)
-    loaded = load_model(model, device=device)
+    options = PredictOptions(attention, probabilities, tta, precision, engine)
+    loaded = load_model(model, device=device if engine == "torch" else "cpu")
     result = predict_batch(loaded, scans, out, options, image=image, format=format, resume=resume, overwrite=overwrite)
     for problem in result.refused:
         print(f"error: {problem}", file=sys.stderr)
@@ -251,6 +257,21 @@ def explain(
 
 
 @app.command(sort_key=7)
+def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
+    """Write a model's network as ONNX, with the facts of its preprocessing beside it.
+
+    Args:
+        model: A model folder or a run folder.
+        out: The file, which ends in .onnx.
+        overwrite: Replace an earlier export there.
+    """
+    from segattn.inference.model import load_model
+
+    difference = load_model(model, device="cpu").export(out, overwrite=overwrite)
+    print(f"Wrote {out} and {out}.json. Its probabilities are within {difference:.1g} of torch's.")
+
+
+@app.command(sort_key=8)
 def gates(*, json: bool = False) -> None:
     """List the gates, with their papers and options.
 

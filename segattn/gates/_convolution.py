@@ -56,7 +56,7 @@ def convolve_sparse(layer: Conv, x: Tensor) -> Tensor:
 
 def _rewrites(x: Tensor) -> bool:
     # An exported graph keeps the plain layer, since the engine that runs it has kernels of its own.
-    return x.is_cpu and x.ndim == 5 and not torch.compiler.is_exporting()
+    return x.is_cpu and x.ndim == 5 and not (torch.compiler.is_exporting() or torch.jit.is_tracing())
 
 
 def _join_groups(weight: Tensor, groups: int) -> tuple[Tensor, int]:

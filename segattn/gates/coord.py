@@ -47,7 +47,8 @@ class CoordinateAttention(Gate):
 
     def modulate(self, x: Tensor, context: Tensor | None, expose: Expose) -> Tensor:
         # The profiles are joined end to end so that one set of statistics normalises them all.
-        hidden = F.hardswish(self.norm(self.reduce(torch.cat(axis_profiles(x), 1)).mT)).mT
+        reduced = self.reduce(torch.cat(axis_profiles(x), 1))
+        hidden = F.hardswish(self.norm(reduced.transpose(1, 2))).transpose(1, 2)
         parts = hidden.split(list(x.shape[2:]), 1)
         first, second, *others = (
             expose(f"axis{axis}", "axis", along_axis(expand(parts[axis]).sigmoid(), axis, x))

@@ -8,7 +8,7 @@ from typing import Any
 
 from segattn.errors import InputError
 from segattn.geometry import Volume
-from segattn.inference.engine import ChannelWeights
+from segattn.inference.averaging import ChannelWeights
 from segattn.inference.scratch import ScratchMap
 from segattn.io import FORMATS, output_suffix, write_channels, write_volume
 from segattn.labels import LabelMap

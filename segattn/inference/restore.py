@@ -1,4 +1,4 @@
-"""From planes of scores on the working grid back to the scan's grid, one slice at a time."""
+"""From planes of scores (y, x, channels) on the working grid back to the scan's grid, one slice at a time."""
 
 from collections.abc import Iterator
 
@@ -11,36 +11,43 @@ from segattn.labels import LabelMap
 from segattn.layers import resize
 
 
-def restored_planes(planes: Iterator[list[Tensor]], depth: int, shape: Shape) -> Iterator[list[np.ndarray]]:
-    """Interpolate `depth` working planes (y, x, channels) trilinearly to the slices of a canonical shape."""
-    positions = ((np.arange(shape[2]) + 0.5) * depth / shape[2] - 0.5).clip(0, depth - 1)
+def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) -> Iterator[list[Tensor]]:
+    """Interpolate `depth` working planes linearly to the positions of the scan's slices."""
+    positions = ((np.arange(slices) + 0.5) * depth / slices - 0.5).clip(0, depth - 1)
     below = above = next(planes)
     top = 0
     for position in positions:
         while top < position:
             below, above, top = above, next(planes), top + 1
         share = float(top - position)
-        mixed = [torch.lerp(high, low, share) if share else high for low, high in zip(below, above, strict=True)]
-        yield [_resized(plane, shape).cpu().numpy() for plane in mixed]
+        yield [torch.lerp(high, low, share) if share else high for low, high in zip(below, above, strict=True)]
 
 
-def decide(probabilities: np.ndarray, labels: LabelMap) -> np.ndarray:
-    """The code of each voxel: the likeliest class or, with regions, the smallest one that is more likely than not."""
-    if not labels.nested:
-        return probabilities.argmax(axis=-1)
-    codes = np.zeros(probabilities.shape[:-1], np.intp)
-    for index in labels.painting_order:
-        codes[probabilities[..., index] > 0.5] = index + 1
-    return codes
-
-
-def entropy(probabilities: np.ndarray, labels: LabelMap) -> np.ndarray:
-    """The entropy in nats, (..., 1). With regions, that of the least certain one."""
-    p = torch.from_numpy(probabilities).clamp(0, 1)
-    if labels.nested:
-        return (torch.special.entr(p) + torch.special.entr(1 - p)).amax(-1, keepdim=True).numpy()
-    return torch.special.entr(p).sum(-1, keepdim=True).numpy()
-
-
-def _resized(plane: Tensor, shape: Shape) -> Tensor:
+def resized(plane: Tensor, shape: Shape) -> Tensor:
+    """Interpolate a plane linearly to a slice of a canonical shape (x, y, z)."""
     return resize(plane[None].permute(0, 3, 1, 2), (shape[1], shape[0]))[0].permute(1, 2, 0)
+
+
+def decide(probabilities: Tensor, shape: Shape, labels: LabelMap) -> np.ndarray:
+    """The codes of a slice: the likeliest class or, with regions, the smallest one that is more likely than not."""
+    if labels.nested:
+        inside = (resized(probabilities, shape) > 0.5).cpu().numpy()
+        codes = np.zeros(inside.shape[:-1], np.intp)
+        for index in labels.painting_order:
+            codes[inside[..., index]] = index + 1
+        return codes
+    # A winner has at least an even share, and interpolation makes no new peak. Few classes reach one in any slice.
+    peaks = probabilities.amax(0).amax(0)
+    candidates = (~(peaks < 0.99 / len(peaks))).nonzero()[:, 0]
+    scores = resized(probabilities if len(candidates) == len(peaks) else probabilities[..., candidates], shape)
+    # On the CPU, NumPy finds a maximum several times as fast.
+    winners = scores.numpy().argmax(-1) if scores.is_cpu else scores.argmax(-1).cpu().numpy()
+    return candidates.cpu().numpy()[winners]
+
+
+def entropy(probabilities: Tensor, labels: LabelMap) -> Tensor:
+    """The entropy in nats, (..., 1). With regions, that of the least certain one."""
+    p = probabilities.clamp(0, 1)
+    if labels.nested:
+        return (torch.special.entr(p) + torch.special.entr(1 - p)).amax(-1, keepdim=True)
+    return torch.special.entr(p).sum(-1, keepdim=True)

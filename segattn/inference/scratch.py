@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from segattn.geometry import Orientation, Volume
 
@@ -25,9 +26,9 @@ class ScratchMap(Sequence[np.ndarray]):
         self._file = tempfile.TemporaryFile(prefix="segattn-")  # noqa: SIM115 - it lives as long as this map
         weakref.finalize(self, self._file.close)
 
-    def write(self, z: int, plane: np.ndarray) -> None:
+    def write(self, z: int, plane: Tensor) -> None:
         """Store a canonical slice (y, x, channels)."""
-        for index, channel in enumerate(np.ascontiguousarray(np.moveaxis(plane, -1, 0))):
+        for index, channel in enumerate(plane.movedim(-1, 0).contiguous().cpu().numpy()):
             self._file.seek(index * self._channel_bytes + z * channel.nbytes)
             self._file.write(channel.data)
         self._file.flush()

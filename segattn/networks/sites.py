@@ -47,6 +47,14 @@ def gate_sites(network: nn.Module) -> list[Site]:
     return [module for module in network.modules() if isinstance(module, Site)]
 
 
+def require_gates(network: nn.Module) -> None:
+    if not gate_sites(network):
+        raise InputError(
+            "This model has no gates, so it has no attention maps.",
+            "Train one with a gate, such as --gate attention.",
+        )
+
+
 @contextmanager
 def watch_attention(network: nn.Module, watcher: Watcher) -> Iterator[None]:
     """Call `watcher(site, name, map)` for every map; the gate goes on with the weights that it returns."""

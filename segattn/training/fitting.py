@@ -13,14 +13,14 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from segattn.config import Settings
-from segattn.devices import compute_dtype
+from segattn.devices import compute_dtype, is_out_of_memory
 from segattn.errors import TrainingError
 from segattn.networks.unet import UNet
 from segattn.training.checkpoints import Checkpoint
 from segattn.training.data_module import PatchData
 from segattn.training.module import SegmentationModule
 from segattn.training.monitor import Leg, Monitor
-from segattn.training.planner import MEMORY_ADVICE, is_out_of_memory
+from segattn.training.planner import MEMORY_ADVICE
 from segattn.training.stopping import Paused, ending_for, signal_flag
 from segattn.training.team import GONE, Team
 

@@ -1,17 +1,10 @@
 """Passing the curves on to a Lightning logger."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
-from segattn.errors import InputError
 from segattn.training.checkpoints import Row
-
-
-def require_tensorboard() -> None:
-    if not find_spec("tensorboard"):
-        raise InputError("TensorBoard is not installed.", 'Install it with pip install ".[tensorboard]".')
 
 
 class CurveLoggers:

@@ -11,7 +11,7 @@ from segattn.config import Plan, Settings, gate_names, parse_duration
 from segattn.data.fingerprint import Fingerprint
 from segattn.data.planning import Capacity, make_plan, network_dim
 from segattn.data.recipe import choose_recipe
-from segattn.devices import choose_device
+from segattn.devices import choose_device, is_out_of_memory
 from segattn.errors import InputError, warn
 from segattn.gates import check_gate_options, gate_options
 from segattn.model_folder import ModelSpec
@@ -50,11 +50,6 @@ def plan_run(fingerprint: Fingerprint, settings: Settings, parent: Parent | None
             raise InputError(cause, "Use --device cpu.") from None
         warn(cause, "The CPU is used instead.", severity="note")
         return plan_run(fingerprint, settings.model_copy(update={"device": "cpu"}), parent)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an exception of its own for it."""
-    return "out of memory" in str(error)
 
 
 def _plan_on(device: torch.device, fingerprint: Fingerprint, given: Settings, parent: Parent | None) -> Blueprint:

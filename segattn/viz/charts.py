@@ -11,7 +11,7 @@ from segattn.viz.ranges import map_range
 from segattn.viz.sheet import FAINT_INK, INK, PLAIN, RULE, Sheet, shortened
 
 if TYPE_CHECKING:
-    from segattn.inference.engine import ChannelWeights
+    from segattn.inference.averaging import ChannelWeights
 
 Curves = Sequence[Mapping[str, float | None]]
 

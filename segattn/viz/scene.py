@@ -17,7 +17,7 @@ from segattn.viz.planes import Plane, planes_of
 from segattn.viz.ranges import Range, intensity_ranges, to_bytes
 
 if TYPE_CHECKING:
-    from segattn.inference.engine import ChannelWeights
+    from segattn.inference.averaging import ChannelWeights
     from segattn.inference.prediction import Prediction
 
 _OBLIQUE_DEGREES = 10

@@ -17,7 +17,7 @@ from segattn.viz.scene import Cut, Scene
 from segattn.viz.sheet import Sheet, shortened
 
 if TYPE_CHECKING:
-    from segattn.inference.engine import ChannelWeights
+    from segattn.inference.averaging import ChannelWeights
     from segattn.inference.prediction import Prediction
 
 _MAX_MAPS, _MAX_CHARTS = 5, 4

@@ -16,10 +16,11 @@ from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.explanation import Explanation
 from segattn.geometry import Volume
-from segattn.inference.model import Model, load_model, require_gates
+from segattn.inference.model import Model, load_model
 from segattn.labels import LabelMap
 from segattn.model_folder import results_folder
 from segattn.networks.ensemble import Ensemble
+from segattn.networks.sites import require_gates
 from segattn.outputs import json_text
 from segattn.progress import Progress
 from segattn.viz.explanation import explanation_report
@@ -67,7 +68,7 @@ def explain(
     model = model if isinstance(model, Model) else load_model(model, device=settings.device)
     if isinstance(model.network, Ensemble):
         raise InputError("Each fold of an ensemble has gates of its own.", "Explain one fold, such as RUN/folds/0.")
-    require_gates(model)
+    require_gates(model.network)
     labels = model.plan.label_map
     found = find_dataset(Path(dataset), image=settings.image_patterns, label=settings.label_pattern)
     found = order_channels(found, model.plan.channels)

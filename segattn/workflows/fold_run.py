@@ -15,7 +15,7 @@ from segattn.data.survey import Survey
 from segattn.devices import choose_device, compute_dtype, using_cores
 from segattn.evaluation.summary import write_scores
 from segattn.inference.model import Model
-from segattn.inference.windows import count_windows
+from segattn.inference.windows import window_work
 from segattn.model_folder import ModelSpec, write_model
 from segattn.networks.unet import UNet
 from segattn.outputs import OutputFolder, csv_text, json_text
@@ -134,9 +134,10 @@ class FoldRun:
         if self._settings.steps:
             return StepBudget(self._settings.steps)
         plan, seconds = self._spec.plan, self._budget_seconds
-        windows = sum(count_windows(entry.load("codes").shape, plan.window_voxels) for entry in validation)
+        voxels = sum(window_work(entry.load("codes").shape, plan) for entry in validation)
+        steps = voxels / (plan.batch_size * math.prod(plan.patch_voxels))
         rest = _VALIDATION_PER_CHECK * self._survey.seconds * len(validation) / len(self._survey.cases)
-        return TimeBudget(self._started + seconds, seconds, windows / plan.batch_size, rest, start.progress)
+        return TimeBudget(self._started + seconds, seconds, steps, rest, start.progress)
 
     def _finish(
         self,

@@ -1,27 +1,25 @@
 """`segattn predict`: a batch of scans, in which one bad scan does not stop the others."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 from segattn.data.cases import Case
 from segattn.data.layouts import find_scans
 from segattn.errors import InputError, Problem
-from segattn.inference.model import Model, require_gates
-from segattn.inference.prediction import VOLUMES, case_outputs, write_prediction, write_volumes
+from segattn.inference.model import Model
+from segattn.inference.prediction import VOLUMES, Prediction, case_outputs, write_prediction, write_volumes
+from segattn.inference.predictor import PredictOptions, Predictor, Prepared
 from segattn.io import output_suffix, scan_files
-from segattn.model_folder import results_folder, weights_bytes
+from segattn.model_folder import results_folder, weights_digest
 from segattn.outputs import OutputFolder
 from segattn.progress import Progress
 
-
-@dataclass(frozen=True)
-class PredictOptions:
-    attention: bool = False
-    probabilities: bool = False
-    tta: bool = False
-    precision: str = "auto"
+T = TypeVar("T")
 
 
 @dataclass
@@ -46,8 +44,7 @@ def predict_batch(
     """Predict every scan into `out`. What concerns the whole batch is refused before anything is written."""
     if resume and overwrite:
         raise InputError("--resume keeps earlier outputs, and --overwrite replaces them.", "Pass only one.")
-    if options.attention:
-        require_gates(model)
+    predictor = Predictor(model._spec, model.network, options)
     cases, problems = find_scans(scans, channels=model.plan.channels, image=image)
     folder, result = results_folder(out), BatchResult(refused=list(problems))
     if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
@@ -61,24 +58,62 @@ def predict_batch(
     )
     folder.claim(VOLUMES, overwrite=True)
 
-    recipe = hashlib.sha256(weights_bytes(model.network) + f"{model._spec}{options}".encode()).hexdigest()
+    recipe = f"{weights_digest(model.network)}{model._spec}{options}"
     try:
-        for case in Progress(progress).track(cases, "Predicting"):
-            mask = masks[case.name]
-            try:
-                key = _key(recipe, case)
-                if resume and _is_complete(folder, mask, key):
-                    result.skipped.append(out / mask)
-                    continue
-                prediction = model.predict(case.images, name=case.name, **asdict(options))
-                write_prediction(prediction, folder, mask, key)
-                del prediction  # Or its scan would stay in memory beside the next one.
-                result.written.append(out / mask)
-            except InputError as error:
-                result.refused.append(error.problem)
+        _Pipeline(predictor, folder, masks, recipe, resume, result).run(cases, Progress(progress))
     finally:
         write_volumes(folder)
     return result
+
+
+@dataclass
+class _Pipeline:
+    """While the network works on one case, a thread reads the next and another writes the last."""
+
+    predictor: Predictor
+    folder: OutputFolder
+    masks: dict[str, str]
+    recipe: str
+    resume: bool
+    result: BatchResult
+
+    def run(self, cases: Sequence[Case], progress: Progress) -> None:
+        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+            reads = (_submit(reader, self._read, case) for case in cases)
+            upcoming, writing = next(reads, None), None
+            for _ in progress.track(cases, "Predicting"):
+                read, upcoming = self._wait(upcoming), next(reads, None)
+                if read and (prediction := self._attempt(self.predictor.segment, read[0])):
+                    self._wait(writing)
+                    writing = _submit(writer, self._write, prediction, read[1])
+                    del prediction  # Or its scan would stay in memory beside the next ones.
+            self._wait(writing)
+
+    def _read(self, case: Case) -> tuple[Prepared, str] | None:
+        key, mask = _key(self.recipe, case), self.masks[case.name]
+        if self.resume and _is_complete(self.folder, mask, key):
+            self.result.skipped.append(self.folder.root / mask)
+            return None
+        return self.predictor.prepare(case.images, case.name), key
+
+    def _write(self, prediction: Prediction, key: str) -> None:
+        write_prediction(prediction, self.folder, self.masks[prediction.name], key)
+        self.result.written.append(self.folder.root / self.masks[prediction.name])
+
+    def _wait(self, future: Future[T] | None) -> T | None:
+        return self._attempt(future.result) if future else None
+
+    def _attempt(self, function: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            return function(*arguments)
+        except InputError as error:
+            self.result.refused.append(error.problem)
+            return None
+
+
+def _submit(pool: ThreadPoolExecutor, function: Callable[..., T], *arguments: Any) -> Future[T]:
+    """The thread's warnings go where the caller's do."""
+    return pool.submit(copy_context().run, function, *arguments)
 
 
 def _key(recipe: str, case: Case) -> str:

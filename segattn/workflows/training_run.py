@@ -15,11 +15,11 @@ from segattn.data.split_record import SplitRecord
 from segattn.data.survey import Survey
 from segattn.devices import choose_device, compute_dtype, using_cores
 from segattn.errors import InputError, without_warnings
+from segattn.extras import import_extra
 from segattn.geometry import Volume
 from segattn.inference.model import Model
 from segattn.model_folder import ModelSpec
 from segattn.networks.sites import gate_sites
-from segattn.training.loggers import require_tensorboard
 from segattn.training.planner import Blueprint, plan_run
 from segattn.training.stopping import Paused
 from segattn.training.team import Team
@@ -44,7 +44,7 @@ class TrainingRun:
     ) -> None:
         self._survey, self._folder, self._job, self._first_section = survey, folder, job, first_section
         if job.tensorboard:
-            require_tensorboard()
+            import_extra("tensorboard", "tensorboard", "--tensorboard")
         settings = survey.settings
         self._team = Team(choose_device(settings.device), settings.devices, settings.nodes)
         self.leads = self._team.leads

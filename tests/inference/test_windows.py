@@ -8,8 +8,9 @@ from scipy import ndimage
 
 from segattn import Volume
 from segattn.data.preprocess import preprocess
-from segattn.inference.restore import restored_planes
-from segattn.inference.windows import blended_planes, window_starts
+from segattn.inference.restore import decide, planes_at_slices, resized
+from segattn.inference.windows import blended_planes, choose_window, window_starts
+from segattn.labels import LabelMap
 from tests.builders import make_plan, random_model, smooth_scan
 
 
@@ -31,6 +32,10 @@ def whole_volume(image, window, function, shape):
     return F.interpolate((scores / weights)[kept][None], shape, mode="trilinear")[0].numpy()
 
 
+def restored(planes, depth, shape):
+    return np.stack([resized(plane, shape) for (plane,) in planes_at_slices(planes, depth, shape[2])]).T
+
+
 @pytest.mark.parametrize("size", range(1, 40))
 def test_windows_cover_an_axis_at_most_half_a_window_apart(size):
     starts = window_starts(size, 9)
@@ -49,7 +54,7 @@ def test_the_rolling_slab_equals_the_whole_volume(seed):
         return torch.cat([windows.cumsum(2).cumsum(4).sin(), windows[:, :1] - windows.mean((1, 2, 3, 4), True)], 1)
 
     planes = blended_planes(image, window, lambda x: [function(x).movedim(1, -1)], int(rng.integers(1, 6)))
-    streamed = np.stack([plane for (plane,) in restored_planes(planes, size[2], shape)]).T
+    streamed = restored(planes, size[2], shape)
     np.testing.assert_allclose(streamed, whole_volume(image, window, function, shape), atol=1e-4)
 
 
@@ -65,7 +70,7 @@ def test_a_prediction_equals_the_whole_volume(slice_axis):
             return model.network(windows.squeeze(2 + slice_axis)).softmax(1).unsqueeze(2 + slice_axis)
 
     image = torch.from_numpy(preprocess(scan, model.plan))
-    expected = whole_volume(image, model.plan.window_voxels, function, scan.grid.shape)
+    expected = whole_volume(image, choose_window(image.shape[1:], model.plan), function, scan.grid.shape)
     result = model.predict(scan, probabilities=True, precision="fp32")
     np.testing.assert_allclose(result.probabilities, expected, atol=1e-4)
     np.testing.assert_array_equal(result.labels.array[0], result.probabilities.array.argmax(0))
@@ -80,6 +85,45 @@ def test_the_way_there_and_back_moves_nothing():
     image = torch.from_numpy(preprocess(Volume(blob, np.eye(4)), plan))
     assert image.shape == (1, 83, 100, 119)
     planes = ([image[:, :, :, z].permute(2, 1, 0)] for z in range(119))
-    back = np.stack([plane for (plane,) in restored_planes(planes, 119, shape)]).T[0]
+    back = restored(planes, 119, shape)[0]
     assert back.shape == shape
     np.testing.assert_allclose(ndimage.center_of_mass(back), ndimage.center_of_mass(blob), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("shape", "patch", "window"),
+    [
+        ((35, 50, 20), [32, 40, 32], (36, 50, 32)),
+        ((35, 200, 36), [32, 40, 32], (32, 40, 32)),
+        ((130, 130, 130), [128, 128, 128], (128, 128, 128)),
+        ((41, 30, 500), [32, 32], (42, 32, 1)),
+    ],
+)
+def test_only_a_small_scan_gets_a_window_of_its_own(shape, patch, window):
+    assert choose_window(shape, make_plan(len(patch), patch_voxels=patch)) == window
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_blank_windows_are_run_once_and_change_nothing(batch_size):
+    image, seen = torch.full((2, 40, 4, 4), -2.0), []
+    image[0, 17, 1, 1], image[1, 32:] = 5, 3
+
+    def function(windows):
+        return windows.cumsum(2).sin()
+
+    def run(windows):
+        seen.extend(windows)
+        return [function(windows).movedim(1, -1)]
+
+    streamed = restored(blended_planes(image, (8, 4, 4), run, batch_size), 4, (40, 4, 4))
+    np.testing.assert_allclose(streamed, whole_volume(image, (8, 4, 4), function, (40, 4, 4)), atol=1e-5)
+    # Of nine: the first blank one, two with the speck, one across the step, and one of another level.
+    assert len(seen) == 5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_leaving_out_classes_that_cannot_win_changes_no_label(seed):
+    torch.manual_seed(seed)
+    probabilities = (torch.randn(5, 6, 12) * seed / 3 + torch.randn(12) * seed / 2).softmax(-1)
+    expected = F.interpolate(probabilities.permute(2, 0, 1)[None], (13, 17), mode="bilinear")[0].argmax(0)
+    np.testing.assert_array_equal(decide(probabilities, (17, 13, 1), LabelMap.of_values(range(12))), expected)

@@ -12,7 +12,7 @@ from segattn.evaluation.scores import score_case
 from segattn.evaluation.statistics import Interval
 from segattn.evaluation.summary import summarize
 from segattn.geometry import Orientation, Volume
-from segattn.inference.engine import ChannelWeights
+from segattn.inference.averaging import ChannelWeights
 from segattn.inference.prediction import Prediction
 from segattn.inference.scratch import ScratchMap
 from segattn.labels import LabelMap

@@ -1,10 +1,13 @@
 import csv
+import errno
+import threading
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
-import segattn
+from segattn.inference.predictor import Predictor
+from segattn.workflows import predict as workflow
 from tests.builders import blob_case, oblique_affine, random_model, save, voxels
 
 
@@ -103,15 +106,15 @@ def test_two_scans_with_one_name_are_refused(predict, scans, tmp_path, out):
 
 
 def test_resume_continues_an_interrupted_batch(predict, out, monkeypatch):
-    real, calls = segattn.Model.predict, []
+    real, calls = Predictor.segment, []
 
-    def interrupted(self, *arguments, **options):
-        calls.append(options["name"])
+    def interrupted(self, prepared):
+        calls.append(prepared.name)
         if len(calls) == 3:
             raise KeyboardInterrupt
-        return real(self, *arguments, **options)
+        return real(self, prepared)
 
-    monkeypatch.setattr(segattn.Model, "predict", interrupted)
+    monkeypatch.setattr(Predictor, "segment", interrupted)
     assert predict("--resume", "--probabilities").code == 130
     done = inodes(out)
     (out / "probabilities" / "a.nii.gz").unlink()
@@ -172,3 +175,37 @@ def test_a_case_has_one_mask_whatever_its_format(predict, scans, out):
 def test_no_case_is_written_into_a_model_folder(predict, tmp_path):
     assert "for sharing" in predict(to=tmp_path / "model").err
     assert listing(tmp_path / "model") == ["model.json", "weights.safetensors"]
+
+
+def test_reading_the_network_and_writing_overlap(predict, monkeypatch):
+    """Of three cases, the last is read and the first is written while the network holds the second."""
+    meeting = threading.Barrier(3, timeout=60)
+
+    def meet(owner, name, case, case_of):
+        real = getattr(owner, name)
+
+        def waiting(*arguments):
+            if case_of(*arguments) == case:
+                meeting.wait()
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, waiting)
+
+    meet(Predictor, "prepare", "b", lambda _, scan, name: name)
+    meet(Predictor, "segment", "a", lambda _, prepared: prepared.name)
+    meet(workflow, "write_prediction", "=1+1 é.v2", lambda prediction, *_: prediction.name)
+    assert predict().code == 0
+
+
+def test_a_full_disk_ends_the_batch(predict, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(workflow, "write_prediction", full)
+    outcome = predict()
+    assert (outcome.code, "No space left" in outcome.err) == (1, True)
+
+
+def test_openvino_on_a_gpu_is_refused(predict):
+    outcome = predict("--engine", "openvino", "--device", "cuda")
+    assert (outcome.code, "runs on the CPU" in outcome.err) == (2, True)

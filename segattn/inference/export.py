@@ -1,0 +1,105 @@
+"""A network as an ONNX file, checked against torch, with the facts that are needed to apply it."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from segattn import __version__
+from segattn.config import gate_names
+from segattn.errors import InputError
+from segattn.extras import import_extra
+from segattn.inference.folding import folded
+from segattn.model_folder import ModelSpec
+from segattn.outputs import OutputFolder, json_text
+
+_OPSET = 18
+_TOLERANCE = 1e-3
+_FACTS_VERSION = 1
+
+
+def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwrite: bool) -> float:
+    """Write `out` and its facts, and return by how much a probability differed from torch's at most."""
+    if out.suffix != ".onnx" or out.is_dir():
+        raise InputError("This is not the name of an ONNX file.", "Give one that ends in .onnx.", out)
+    folder, facts = OutputFolder(out.parent), f"{out.name}.json"
+    folder.claim(out.name, facts, overwrite=overwrite)
+    import_extra("onnxscript", "onnx", "Export")
+    runtime = import_extra("onnxruntime", "onnx", "Export")
+
+    plan, network = spec.plan, folded(network).cpu()
+    # The graph is made for two windows and checked on one, which shows that the batch is free too.
+    noise = torch.randn(3, len(plan.normalization), *plan.patch_voxels, generator=torch.Generator().manual_seed(0))
+    graph = _graph(network, noise[:2], spec)
+    (logits,) = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"]).run(
+        None, {"image": noise[2:].numpy()}
+    )
+    exported, expected = (
+        scores.sigmoid() if plan.label_map.nested else scores.softmax(1)
+        for scores in (torch.from_numpy(logits), network(noise[2:]))
+    )
+    difference = float((exported - expected).abs().max())
+    if not difference <= _TOLERANCE:
+        raise InputError(
+            f"The exported network's probabilities differ from torch's by {difference:.2g}, so nothing was written.",
+            "A gate that is random, or that leaves torch for Python or NumPy, cannot be exported.",
+        )
+    with folder.write(out.name) as path:
+        path.write_bytes(graph)
+        folder.write_text(facts, json_text(_facts(spec)))
+    return difference
+
+
+def _graph(network: torch.nn.Module, example: torch.Tensor, spec: ModelSpec) -> bytes:
+    quiet = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program: Any = torch.onnx.export(
+                network,
+                (example,),
+                input_names=["image"],
+                output_names=["logits"],
+                opset_version=_OPSET,
+                dynamic_shapes=[{0: "batch"}],
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        gates = ", ".join(gate_names(spec.gate, spec.network.block_gate))
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(
+            f"torch cannot export this network: {cause}", f"Check the code of its gates ({gates})."
+        ) from error
+    finally:
+        logging.disable(quiet)
+    model = program.model_proto
+    # These notes hold stack traces, with the paths of this machine.
+    for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
+        part.ClearField("metadata_props")
+    return model.SerializeToString()
+
+
+def _facts(spec: ModelSpec) -> dict[str, Any]:
+    """docs/export.md explains each."""
+    plan, labels = spec.plan, spec.plan.label_map
+    values = np.asarray(labels.written_values).tolist()
+    outputs = [
+        {"name": name, "value": value} for name, value in zip(["background", *labels.names], values, strict=True)
+    ]
+    return {
+        "format_version": _FACTS_VERSION,
+        "segattn_version": __version__,
+        "orientation": "RAS",
+        **plan.model_dump(
+            mode="json", include={"channels", "normalization", "spacing_mm", "slice_axis", "patch_voxels"}
+        ),
+        "mirror_axes": plan.mirror_axes,
+        "activation": "sigmoid" if labels.nested else "softmax",
+        "outputs": outputs[-labels.outputs :],
+        "background": values[0],
+        "painting_order": labels.painting_order if labels.nested else None,
+        "largest_part": spec.largest_part,
+    }

@@ -1,0 +1,71 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import segattn
+from segattn.inference.engines import OpenVinoEngine
+from segattn.inference.folding import folded
+from tests.builders import assert_same_prediction, ensemble_of, random_model, smooth_scan, with_random_norms
+
+EVERYTHING = {"probabilities": True, "attention": True, "precision": "fp32"}
+VARIANTS = [{}, {"encoder": "residual", "block_gate": "se"}, {"norm": "instance", "activation": "leaky_relu"}]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("gate", segattn.list_gates())
+def test_a_folded_network_computes_the_same_and_leaves_the_original_alone(gate, variant):
+    network = with_random_norms(random_model(gate, variant)).network
+    x = torch.randn(2, 1, 8, 12, 8)
+    with torch.no_grad():
+        expected, copy = network(x), folded(network)
+        torch.testing.assert_close(copy(x), expected, atol=1e-4, rtol=1e-4)
+        assert torch.equal(network(x), expected)
+    assert not any(isinstance(module, torch.nn.BatchNorm3d) for module in copy.encoder.modules())
+
+
+@pytest.mark.parametrize(
+    ("gate", "dim"),
+    [
+        pytest.param(gate, dim, marks=() if gate == "attention" else pytest.mark.slow)
+        for gate in segattn.list_gates()
+        for dim in (2, 3)
+    ],
+)
+def test_openvino_gives_what_torch_gives(gate, dim):
+    model, options = with_random_norms(random_model(gate, dim=dim)), EVERYTHING | {"attention": gate != "none"}
+    scan = smooth_scan()
+    assert_same_prediction(model.predict(scan, engine="openvino", **options), model.predict(scan, **options))
+
+
+def test_openvino_serves_an_ensemble_of_regions_with_mirrors_and_instance_norm():
+    fields = {"labels": {"whole": [1, 2], "core": [2]}, "mirror_axes": [0]}
+    folds = [random_model("attention+se", {"norm": "instance"}, **fields) for _ in range(2)]
+    folds[1].network.heads[0].weight.data.sub_(0.3)
+    model, scan, options = ensemble_of(*folds), smooth_scan(), EVERYTHING | {"tta": True}
+    assert_same_prediction(model.predict(scan, engine="openvino", **options), model.predict(scan, **options))
+
+
+def test_openvino_compiles_again_only_for_another_window_or_other_weights(monkeypatch):
+    model, compiled, real = random_model("none"), [], OpenVinoEngine._compile
+    monkeypatch.setattr(OpenVinoEngine, "_compile", lambda self, x: compiled.append(x.shape[2:]) or real(self, x))
+    for shape in [(23, 19, 11), (30, 19, 11), (17, 12, 8), (23, 19, 11)]:
+        model.predict(smooth_scan(shape), engine="openvino")
+    assert compiled == [(8, 12, 8), (10, 12, 8)]
+    model.network.heads[0].bias.data[2] = 1e3
+    assert np.all(model.predict(smooth_scan(), engine="openvino").labels.array == 2)
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(segattn.InputError, match=r'pip install "\.\[fast\]"'):
+        random_model().predict(smooth_scan(), engine="openvino")
+    with pytest.raises(segattn.InputError, match=r'pip install "\.\[onnx\]"'):
+        random_model().export(tmp_path / "a.onnx")
+
+
+def test_an_unknown_engine_lists_the_known_ones():
+    with pytest.raises(segattn.InputError, match="torch, openvino"):
+        random_model().predict(smooth_scan(), engine="onnx")
