@@ -2,9 +2,8 @@
 
     python benchmarks/attention_maps.py [--rounds N]
 
-The scan is a generated 512×512×300 CT at 0.8×0.8×1.5 mm. The model works at 1.5 mm, with widths 16 to 128, an
-attention gate on each of its three skips and 96³ windows; its weights are random, which costs the same. Each run
-is a process of its own, timed from reading the scan to holding the result, and then through writing the files.
+It predicts the case of large_case.py, with three classes. Each run is a process of its own, timed from reading the scan
+to holding the result, and then through writing the files.
 """
 
 import argparse
@@ -18,40 +17,16 @@ import time
 import warnings
 from pathlib import Path
 
-import numpy as np
-import torch
+from large_case import large_model, large_scan
 from machine import describe_machine
 
 import segattn
-from segattn.config import NetworkSettings, Plan, TrainingRanges
 from segattn.io import write_volume
-from segattn.model_folder import ModelSpec
-
-SHAPE = (512, 512, 300)
 
 
 def prepare(folder: Path) -> None:
-    x, y = np.ogrid[-1 : 1 : SHAPE[0] * 1j, -1 : 1 : SHAPE[1] * 1j]
-    scan = np.random.default_rng(0).integers(-30, 30, SHAPE[::-1], np.int16).T
-    scan += np.where(x**2 + 1.6 * y**2 < 0.7, 40, -1000).astype(np.int16)[..., None]
-    write_volume(folder / "scan.nii.gz", segattn.Volume(scan, np.diag([-0.8, -0.8, 1.5, 1])))
-    plan = Plan(
-        dim=3,
-        channels=["CT"],
-        labels={"organ": [1], "lesion": [2]},
-        normalization=[{"kind": "ct", "low": -200, "high": 300, "mean": 40, "std": 80}],
-        spacing_mm=[1.5] * 3,
-        slice_axis=None,
-        patch_voxels=[96] * 3,
-        batch_size=2,
-        widths=[16, 32, 64, 128],
-        kernels=[[3] * 3] * 4,
-        strides=[[2] * 3] * 3,
-        mirror_axes=[],
-    )
-    ranges = TrainingRanges(spacing_mm=[(0.8, 1.5)] * 3, low=[(-1030, -990)], high=[(60, 80)], spread=[(1000, 1100)])
-    spec = ModelSpec(gate="attention", network=NetworkSettings(), plan=plan, ranges=ranges)
-    segattn.Model(spec, spec.build_network(), torch.device("cpu")).save(folder / "model")
+    write_volume(folder / "scan.nii.gz", large_scan())
+    large_model(classes=3).save(folder / "model")
 
 
 def measure(folder: Path, attention: bool) -> None:

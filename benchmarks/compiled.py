@@ -11,7 +11,8 @@ import torch
 from machine import describe_machine
 
 import segattn
-from segattn.devices import autocast, compute_dtype, keep_freed_memory, memory_format, set_memory_format
+from segattn.allocator import keep_freed_memory
+from segattn.devices import autocast, compute_dtype, memory_format, set_memory_format
 from segattn.training.loss import segmentation_loss
 
 

@@ -51,7 +51,7 @@ def run_nnunet(options: argparse.Namespace, seed: int, out: Path) -> Iterator[Tr
     for budget in options.seconds:
         script = [options.nnunet, Path(__file__).with_name("nnunet_baseline.py"), options.dataset, str(budget)]
         printed = subprocess.check_output([*script, out / str(budget)], text=True)
-        yield budget, int(printed.split()[-1]), out / str(budget)
+        yield budget, int(printed.split()[-1]), out / str(budget) / "masks"
 
 
 SYSTEMS = {"segattn": run_segattn, "MONAI": run_monai, "nnU-Net": run_nnunet}

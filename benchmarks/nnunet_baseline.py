@@ -3,16 +3,17 @@
     python benchmarks/nnunet_baseline.py DATASET SECONDS OUT
 
 DATASET is a single-channel Decathlon folder. It trains on all cases, and writes the masks of imagesTs, without TTA,
-to OUT. The seconds count training steps only. The last line that it prints is their number.
+to OUT/masks. The seconds count training steps only. The last line that it prints is their number.
 """
 
 import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
+
+RAW = "raw/Dataset001_Benchmark"
 
 
 def convert(dataset: Path, raw: Path) -> None:
@@ -30,8 +31,18 @@ def convert(dataset: Path, raw: Path) -> None:
     (raw / "dataset.json").write_text(json.dumps(description))
 
 
-def nnunet(command: str, *arguments: object) -> None:
-    subprocess.run([Path(sys.executable).with_name(f"nnUNetv2_{command}"), *map(str, arguments)], check=True)
+def environment(out: Path) -> dict[str, str]:
+    folders = {f"nnUNet_{part}": str(out.resolve() / part) for part in ("raw", "preprocessed", "results")}
+    return folders | {"nnUNet_compile": "false"}
+
+
+def command(python: str, name: str, *arguments: object) -> list[str]:
+    return list(map(str, [Path(python).with_name(f"nnUNetv2_{name}"), "-d", 1, "-c", "3d_fullres", *arguments]))
+
+
+def predict_command(python: str, out: Path, masks: Path) -> list[str]:
+    options = ["-f", "all", "-device", "cpu", "--disable_tta"]
+    return command(python, "predict", "-i", out / RAW / "imagesTs", "-o", masks, *options)
 
 
 def train(seconds: float) -> int:
@@ -50,18 +61,14 @@ def train(seconds: float) -> int:
     return steps
 
 
-def main(dataset: str, seconds: str, out: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update({f"nnUNet_{part}": f"{folder}/{part}" for part in ("raw", "preprocessed", "results")})
-        os.environ.update(nnUNet_compile="false", nnUNet_n_proc_DA="0")
-        raw = Path(folder, "raw", "Dataset001_Benchmark")
-        convert(Path(dataset), raw)
-        nnunet("plan_and_preprocess", "-d", 1, "-c", "3d_fullres", "-np", 2, "-npfp", 2)
-        steps = train(float(seconds))
-        options = ["-d", 1, "-c", "3d_fullres", "-f", "all", "-device", "cpu", "--disable_tta", "-npp", 1, "-nps", 1]
-        nnunet("predict", "-i", raw / "imagesTs", "-o", out, *options)
+def main(dataset: Path, seconds: float, out: Path) -> None:
+    os.environ.update(environment(out), nnUNet_n_proc_DA="0")
+    convert(dataset, out / RAW)
+    subprocess.run(command(sys.executable, "plan_and_preprocess", "-np", 2, "-npfp", 2), check=True)
+    steps = train(seconds)
+    subprocess.run(predict_command(sys.executable, out, out / "masks"), check=True)
     print(steps)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3]))

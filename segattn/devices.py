@@ -1,7 +1,5 @@
 """Which device to use, and the precision and memory format that it gains from."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, get_args
@@ -10,8 +8,6 @@ import torch
 
 from segattn.config import DeviceName, Precision
 from segattn.errors import InputError, unknown_name
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str) -> torch.device:
@@ -88,10 +84,3 @@ def using_cores(cores: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-def keep_freed_memory() -> None:
-    """glibc returns each step's activations to the system, and faulting them in again takes a fifth of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 1 << 30)):
-            ctypes.CDLL(None).mallopt(option, size)

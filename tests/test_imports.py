@@ -15,6 +15,7 @@ LAYERS = [
     "extras",
     "limits",
     "cores",
+    "allocator",
     "outputs",
     "progress",
     "geometry",

@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from segattn.devices import autocast, exact_float32, memory_format
 from segattn.errors import InputError
@@ -60,8 +61,19 @@ class TorchEngine:
         self._module, self._dtype = module, dtype
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
-        with autocast(x.device, self._dtype), exact_float32():
+        one_dnn = x.is_cpu and self._dtype == torch.float32 and torch.backends.mkldnn.is_available()
+        with autocast(x.device, self._dtype), exact_float32(), _AlwaysOneDnn() if one_dnn else nullcontext():
             return self._module(x.contiguous(memory_format=memory_format(x.device, x.ndim - 2)))
+
+
+class _AlwaysOneDnn(TorchFunctionMode):
+    """torch overlooks the last axis when it judges a lone 3D window too small for oneDNN, and takes thrice as long."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.conv3d and len(args) == 7 and all(isinstance(sizes, tuple) for sizes in args[3:6]):
+            x, weight, bias, stride, padding, dilation, groups = args
+            return torch.mkldnn_convolution(x, weight, bias, padding, stride, dilation, groups)
+        return function(*args, **kwargs or {})
 
 
 class OpenVinoEngine:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from segattn.allocator import keeping_large_blocks
 from segattn.config import Plan
 from segattn.cores import allowed_cores
 from segattn.data.preprocess import preprocess
 from segattn.data.reading import read_image
-from segattn.devices import compute_dtype, is_out_of_memory, keep_freed_memory, using_cores
+from segattn.devices import compute_dtype, is_out_of_memory, using_cores
 from segattn.errors import InputError, unknown_name, warn
 from segattn.geometry import Orientation, Volume
 from segattn.inference.averaging import MeanOfPasses, Member
@@ -71,7 +72,6 @@ class Predictor:
         networks = {f".{name}": fold for name, fold in copy.items()} if isinstance(copy, Ensemble) else {"": copy}
         passes = {suffix: Pass(fold, attention=options.attention).eval() for suffix, fold in networks.items()}
         self._members = [Member(suffix, one, ENGINES[options.engine](one, dtype)) for suffix, one in passes.items()]
-        keep_freed_memory()
 
     def prepare(self, scan: Any, name: str | None = None) -> Prepared:
         plan = self._spec.plan
@@ -81,7 +81,7 @@ class Predictor:
 
     def segment(self, prepared: Prepared) -> Prediction:
         try:
-            with torch.no_grad(), using_cores(allowed_cores()):
+            with torch.no_grad(), using_cores(allowed_cores()), keeping_large_blocks():
                 prediction = self._stream(prepared)
         except RuntimeError as error:
             if self._device.type == "cpu" or not is_out_of_memory(error):

@@ -9,9 +9,10 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import Timer
 from torch import Tensor, nn
 
+from segattn.allocator import keep_freed_memory
 from segattn.config import Optimizer
 from segattn.data.recipe import RATES
-from segattn.devices import keep_freed_memory, memory_format, set_memory_format
+from segattn.devices import memory_format, set_memory_format
 from segattn.errors import TrainingError, unknown_name
 from segattn.networks.unet import UNet
 from segattn.training.loss import foreground_masks, is_regions, segmentation_loss, supervised_loss

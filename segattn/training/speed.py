@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
+from segattn.allocator import keep_freed_memory
 from segattn.config import TrainingSettings
-from segattn.devices import autocast, compute_dtype, keep_freed_memory, memory_format, set_memory_format
+from segattn.devices import autocast, compute_dtype, memory_format, set_memory_format
 from segattn.networks.unet import UNet
 from segattn.training.loss import supervised_loss
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import segattn
-from segattn.inference.engines import OpenVinoEngine
+from segattn.inference.engines import OpenVinoEngine, Pass, TorchEngine
 from segattn.inference.folding import folded
 from tests.builders import assert_same_prediction, ensemble_of, random_model, smooth_scan, with_random_norms
 
@@ -69,3 +69,18 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):
 def test_an_unknown_engine_lists_the_known_ones():
     with pytest.raises(segattn.InputError, match="torch, openvino"):
         random_model().predict(smooth_scan(), engine="onnx")
+
+
+@pytest.mark.parametrize("gate", segattn.list_gates())
+def test_the_torch_engine_gives_the_networks_own_logits_for_a_lone_window(gate):
+    network, x = with_random_norms(random_model(gate)).network, torch.randn(1, 1, 8, 12, 8)
+    with torch.no_grad():
+        (logits,) = TorchEngine(Pass(folded(network), attention=False), torch.float32)(x)
+        torch.testing.assert_close(logits.movedim(-1, 1), network(x), atol=1e-4, rtol=1e-4)
+
+
+def test_a_network_that_openvino_cannot_run_is_refused_with_advice():
+    model = random_model("none")
+    model.network.heads[0].register_forward_hook(lambda module, x, logits: logits.digamma())
+    with pytest.raises(segattn.InputError, match=r"(?s)digamma.*--engine torch"):
+        model.predict(smooth_scan(), engine="openvino")

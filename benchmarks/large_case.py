@@ -1,0 +1,61 @@
+"""The large case that several benchmarks share.
+
+    python benchmarks/large_case.py OUT [--classes 25] [--norm batch] [--shape 512 512 300]
+
+OUT/scan.nii.gz is a generated CT at 0.8×0.8×1.5 mm. OUT/model works at 1.5 mm, with widths 16 to 128, an attention gate
+on each skip and 96³ windows. Its weights are random, which costs the network the same. No window is blank.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import segattn
+from segattn.config import NetworkSettings, Plan, TrainingRanges
+from segattn.io import write_volume
+from segattn.model_folder import ModelSpec
+
+
+def large_scan(shape: tuple[int, ...] = (512, 512, 300)) -> segattn.Volume:
+    x, y = np.ogrid[-1 : 1 : shape[0] * 1j, -1 : 1 : shape[1] * 1j]
+    scan = np.random.default_rng(0).integers(-30, 30, shape[::-1], np.int16).T
+    scan += np.where(x**2 + 1.6 * y**2 < 0.7, 40, -1000).astype(np.int16)[..., None]
+    return segattn.Volume(scan, np.diag([-0.8, -0.8, 1.5, 1]))
+
+
+def large_model(classes: int = 25, norm: str = "batch") -> segattn.Model:
+    plan = Plan(
+        dim=3,
+        channels=["CT"],
+        labels={f"organ{value}": [value] for value in range(1, classes)},
+        normalization=[{"kind": "ct", "low": -200, "high": 300, "mean": 40, "std": 80}],
+        spacing_mm=[1.5] * 3,
+        slice_axis=None,
+        patch_voxels=[96] * 3,
+        batch_size=2,
+        widths=[16, 32, 64, 128],
+        kernels=[[3] * 3] * 4,
+        strides=[[2] * 3] * 3,
+        mirror_axes=[],
+    )
+    ranges = TrainingRanges(spacing_mm=[(0.8, 1.5)] * 3, low=[(-1030, -990)], high=[(60, 80)], spread=[(1000, 1100)])
+    spec = ModelSpec(gate="attention", network=NetworkSettings(norm=norm), plan=plan, ranges=ranges)
+    torch.manual_seed(0)
+    return segattn.Model(spec, spec.build_network().eval(), torch.device("cpu"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--classes", type=int, default=25)
+    parser.add_argument("--norm", default="batch")
+    parser.add_argument("--shape", type=int, nargs=3, default=[512, 512, 300])
+    options = parser.parse_args()
+    large_model(options.classes, options.norm).save(options.out / "model")
+    write_volume(options.out / "scan.nii.gz", large_scan(tuple(options.shape)))
+
+
+if __name__ == "__main__":
+    main()
