@@ -21,7 +21,10 @@ LESION_RADIUS_MM = 4
 
 def paint(array: np.ndarray, centre: np.ndarray, radii: np.ndarray, value: int) -> None:
     """An ellipsoid, in millimetres from the scan's middle."""
-    axes = [((np.arange(n) - n / 2) * mm - c) / r for n, mm, c, r in zip(SHAPE, SPACING_MM, centre, radii, strict=True)]
+    axes = [
+        ((np.arange(n) - n / 2) * mm - c) / r
+        for n, mm, c, r in zip(array.shape, SPACING_MM, centre, radii, strict=True)
+    ]
     box = tuple(slice(*np.searchsorted(axis, (-1, 1))) for axis in axes)
     x, y, z = np.ix_(*(axis[span].astype(np.float32) ** 2 for axis, span in zip(axes, box, strict=True)))
     array[box][x + y + z < 1] = value

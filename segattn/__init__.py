@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from segattn.errors import InputError as InputError
     from segattn.errors import InputWarning as InputWarning
     from segattn.errors import TrainingError as TrainingError
+    from segattn.evaluation.comparison import Comparison as Comparison
     from segattn.evaluation.explanation import Explanation as Explanation
+    from segattn.evaluation.selection import Selection as Selection
     from segattn.evaluation.summary import Evaluation as Evaluation
     from segattn.gates import create_gate as create_gate
     from segattn.gates import list_gates as list_gates
@@ -37,14 +39,17 @@ if TYPE_CHECKING:
     from segattn.viz.figure import figure as figure
     from segattn.viz.viewer import view as view
     from segattn.workflows.check import check as check
+    from segattn.workflows.compare import compare as compare
     from segattn.workflows.evaluate import evaluate as evaluate
     from segattn.workflows.explain import explain as explain
     from segattn.workflows.job import Run as Run
+    from segattn.workflows.select_frequencies import select_frequencies as select_frequencies
     from segattn.workflows.train import train as train
 
 _HOMES = {
     "AttentionMap": "gates._interface",
     "CheckReport": "data.check",
+    "Comparison": "evaluation.comparison",
     "Evaluation": "evaluation.summary",
     "Explanation": "evaluation.explanation",
     "Expose": "gates._interface",
@@ -57,11 +62,13 @@ _HOMES = {
     "Run": "workflows.job",
     "SegmentationDataModule": "training.data_module",
     "SegmentationModule": "training.module",
+    "Selection": "evaluation.selection",
     "TrainingError": "errors",
     "UNet": "networks.unet",
     "Volume": "geometry",
     "capture_attention": "networks.sites",
     "check": "workflows.check",
+    "compare": "workflows.compare",
     "create_gate": "gates",
     "evaluate": "workflows.evaluate",
     "explain": "workflows.explain",
@@ -71,6 +78,7 @@ _HOMES = {
     "make_phantoms": "data.phantoms",
     "read_volume": "io",
     "register_gate": "gates",
+    "select_frequencies": "workflows.select_frequencies",
     "spatial_map": "gates._interface",
     "train": "workflows.train",
     "view": "viz.viewer",

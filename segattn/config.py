@@ -191,6 +191,7 @@ class Settings(Section):
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
     grid_mismatch: GridMismatch = "refuse"
+    tolerance_mm: Annotated[float, Field(ge=0)] = 2.0
     image_patterns: Listed[str] = []
     label_pattern: str | None = None
     plan: PlanSettings = PlanSettings()

@@ -16,14 +16,20 @@ _FIRST_LINE_SECONDS = 10
 
 
 class Progress:
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool, *, notes: bool = True) -> None:
+        self._notes = notes
         self._console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False, force_jupyter=False)
 
     def silence(self) -> None:
         self._console.quiet = True
 
+    def bars_only(self) -> "Progress":
+        """For one of many runs, whose notes would drown the study's. Off a terminal it shows nothing."""
+        return Progress(not self._console.quiet and self._console.is_interactive, notes=False)
+
     def say(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True, emoji=False)
+        if self._notes:
+            self._console.print(text, soft_wrap=True, emoji=False)
 
     @contextmanager
     def bar(self, label: str, first: float = 0.0) -> Iterator[Update]:

@@ -8,7 +8,18 @@ from typing import Literal
 from cyclopts import App, Parameter
 
 from segattn import __version__
-from segattn.cli.options import Configuration, Device, Patterns, Repeatable, Training
+from segattn.cli import studies
+from segattn.cli.options import (
+    DEFAULT_TRAINING,
+    NO_CONFIGURATION,
+    NO_PATTERNS,
+    PAUSED,
+    Configuration,
+    Device,
+    Patterns,
+    Repeatable,
+    Training,
+)
 from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
 from segattn.errors import InputError
 
@@ -21,8 +32,8 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
-_NO_PATTERNS, _NO_CONFIGURATION, _DEFAULT_TRAINING = Patterns(), Configuration(), Training()
-_PAUSED = 75
+app.command(studies.compare, sort_key=7)
+app.command(studies.select_frequencies, sort_key=8)
 
 
 @app.command(sort_key=0)
@@ -44,8 +55,8 @@ def check(
     dataset: Path,
     /,
     *,
-    patterns: Patterns = _NO_PATTERNS,
-    options: Configuration = _NO_CONFIGURATION,
+    patterns: Patterns = NO_PATTERNS,
+    options: Configuration = NO_CONFIGURATION,
     json: bool = False,
 ) -> int:
     """Read every file of a dataset, and list all its problems with their remedies.
@@ -71,8 +82,8 @@ def plan(
     dataset: Path,
     /,
     *,
-    patterns: Patterns = _NO_PATTERNS,
-    options: Training = _DEFAULT_TRAINING,
+    patterns: Patterns = NO_PATTERNS,
+    options: Training = DEFAULT_TRAINING,
     json: bool = False,
     out: Path | None = None,
 ) -> None:
@@ -104,8 +115,8 @@ def train(
     /,
     *,
     out: Path,
-    patterns: Patterns = _NO_PATTERNS,
-    options: Training = _DEFAULT_TRAINING,
+    patterns: Patterns = NO_PATTERNS,
+    options: Training = DEFAULT_TRAINING,
     resume: bool = False,
     stop_after: str | None = None,
     overwrite: bool = False,
@@ -131,7 +142,7 @@ def train(
         return 0
     if not run.finished:
         print(f"Paused after {run.steps} steps and {run.seconds:.0f} s. Go on with --resume.")
-        return _PAUSED
+        return PAUSED
     if run.validation:
         print_scores(run.validation)
     print(f"{run.steps} steps, {run.seconds:.0f} s in all. Model: {out / 'model'}. Report: {out / 'report.html'}")
@@ -195,18 +206,20 @@ def evaluate(
     references: Path,
     /,
     *,
-    options: Configuration = _NO_CONFIGURATION,
+    options: Configuration = NO_CONFIGURATION,
     out: Path | None = None,
+    tolerance_mm: float | None = None,
     allow_missing: bool = False,
     overwrite: bool = False,
     json: bool = False,
 ) -> None:
-    """Score masks against references by Dice, IoU, precision, recall and HD95.
+    """Score masks against references by overlap, surface distances, volume and lesions.
 
     Args:
         predictions: A folder of masks, or one mask.
         references: Likewise. Masks are paired by case name.
-        out: A folder for the scores of each case, as CSV and JSON.
+        out: A folder for the scores of each case, as CSV and JSON, and a report.
+        tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
         allow_missing: Score a reference without a prediction as a miss.
         overwrite: Replace earlier scores there.
         json: Print JSON.
@@ -219,6 +232,7 @@ def evaluate(
         config=options.config,
         overrides=options.overrides(),
         out=out,
+        tolerance_mm=tolerance_mm,
         allow_missing=allow_missing,
         overwrite=overwrite,
     )
@@ -235,8 +249,8 @@ def explain(
     /,
     *,
     out: Path,
-    patterns: Patterns = _NO_PATTERNS,
-    options: Configuration = _NO_CONFIGURATION,
+    patterns: Patterns = NO_PATTERNS,
+    options: Configuration = NO_CONFIGURATION,
     device: Device | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -256,7 +270,7 @@ def explain(
     print(f"Report: {out / REPORT}")
 
 
-@app.command(sort_key=7)
+@app.command(sort_key=9)
 def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
     """Write a model's network as ONNX, with the facts of its preprocessing beside it.
 
@@ -271,7 +285,7 @@ def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
     print(f"Wrote {out} and {out}.json. Its probabilities are within {difference:.1g} of torch's.")
 
 
-@app.command(sort_key=8)
+@app.command(sort_key=10)
 def gates(*, json: bool = False) -> None:
     """List the gates, with their papers and options.
 

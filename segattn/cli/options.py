@@ -9,6 +9,8 @@ from cyclopts import Parameter
 if TYPE_CHECKING:
     from segattn.config import Settings
 
+PAUSED = 75
+
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Repeatable = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
 
@@ -78,3 +80,6 @@ class Training(Configuration):
         flags = {name: getattr(self, name) for name in names}
         flags |= {"gate": gate, "image_patterns": patterns.image, "label_pattern": patterns.label}
         return load_settings(self.config, self.overrides(), **flags)
+
+
+NO_PATTERNS, NO_CONFIGURATION, DEFAULT_TRAINING = Patterns(), Configuration(), Training()

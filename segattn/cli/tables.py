@@ -34,6 +34,8 @@ def print_scores(evaluation: "Evaluation") -> None:
         "Precision": "precision",
         "Recall": "recall",
         "HD95 mm": "hd95_mm",
+        "Surface Dice": "surface_dice",
+        "Lesion F1": "lesion_f1",
     }
     counts = {"Misses": "misses", "False alarms": "false_alarms", "Both empty": "both_empty"}
     rows = [

@@ -73,6 +73,11 @@ def split_cases(candidates: Sequence[Candidate], settings: Settings, seen: Colle
     return folds
 
 
+def patient_numbers(candidates: Sequence[Candidate]) -> dict[str, int]:
+    """By case, a number that it shares with its patient's other scans and with its copies."""
+    return {member.case.name: number for number, group in enumerate(_groups(candidates)) for member in group}
+
+
 def _among(names: list[str], chosen: Collection[str]) -> list[str]:
     return [name for name in names if name in chosen]
 

@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +17,9 @@ from segattn.data.cases import Case, Dataset
 from segattn.data.check import MAX_READERS, CheckReport, check_dataset
 from segattn.data.fingerprint import Fingerprint, measure
 from segattn.data.inspection import CaseSummary
-from segattn.data.layouts import find_dataset
+from segattn.data.layouts import find_dataset, order_channels
 from segattn.data.reading import read_image, read_reference
-from segattn.data.splits import Candidate, Fold, split_cases
+from segattn.data.splits import Candidate, Fold, patient_numbers, split_cases
 from segattn.errors import without_warnings
 from segattn.geometry import Volume
 from segattn.outputs import writable_folder
@@ -62,8 +62,21 @@ class Survey:
         return {each.case.name: each.digest for each in cases}, {each.case.name: each.mask_digest for each in cases}
 
     def split(self, settings: Settings, seen: Collection[str] = ()) -> list[Fold]:
+        return split_cases(self._candidates(), settings, seen)
+
+    def patients(self) -> dict[str, int]:
+        return patient_numbers(self._candidates())
+
+    def only(self, names: Collection[str]) -> "Survey":
+        """As though the dataset held no other cases."""
+        cases = tuple(summary for summary in self.report.cases if summary.case.name in names)
+        fingerprint = replace(self.fingerprint, cases=[summary.measured for summary in cases])
+        seconds = self.seconds * len(cases) / len(self.cases)
+        return Survey(self.dataset, self.settings, replace(self.report, cases=cases), fingerprint, seconds)
+
+    def _candidates(self) -> list[Candidate]:
         classes = self.report.labels.classes
-        candidates = [
+        return [
             Candidate(
                 summary.case,
                 summary.digest,
@@ -71,13 +84,16 @@ class Survey:
             )
             for summary in self.report.cases
         ]
-        return split_cases(candidates, settings, seen)
 
 
-def survey_dataset(path: str | os.PathLike[str], settings: Settings) -> Survey:
-    """Find, check and measure a dataset. Any error in it is refused, along with all the others."""
+def survey_dataset(path: str | os.PathLike[str], settings: Settings, channels: Sequence[str] = ()) -> Survey:
+    """Find, check and measure a dataset. Any error in it is refused, along with all the others.
+
+    Named channels are put in the order of `channels`.
+    """
     started = time.monotonic()
     dataset = find_dataset(Path(path), image=settings.image_patterns, label=settings.label_pattern)
+    dataset = order_channels(dataset, channels)
     report = check_dataset(dataset, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
     report.require_ok()
     fingerprint = Fingerprint(dataset.channels, report.labels, [summary.measured for summary in report.cases])

@@ -15,6 +15,11 @@ class Interval:
     low: float | None
     high: float | None
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The bounds, or the mean twice where there are none."""
+        return (self.mean, self.mean) if self.low is None or self.high is None else (self.low, self.high)
+
 
 def mean_interval(values: Sequence[float], *, bounds: tuple[float, float]) -> Interval:
     """Student's t interval of the mean, cut to the range that the quantity can take."""

@@ -18,7 +18,7 @@ class Evaluation:
     Attributes:
         mean: The means of the labels' means.
         labels: By label, the means over cases, and how many cases were `misses`, `false_alarms` or `both_empty`.
-        cases: By case and then by label, the scores and the two volumes.
+        cases: By case and then by label, the scores, the two volumes and the counts of lesions.
     """
 
     mean: Scores
@@ -46,6 +46,12 @@ def mean_scores(rows: Iterable[Scores]) -> Scores:
     rows = list(rows)
     defined = {metric: [value for row in rows if (value := row[metric]) is not None] for metric in METRICS}
     return {metric: fmean(values) if values else None for metric, values in defined.items()}
+
+
+def case_dice(evaluation: Evaluation) -> dict[str, float]:
+    """Each case's mean Dice over its labels. A case in which both masks are empty has none."""
+    means = {case: mean_scores(scores.values())["dice"] for case, scores in evaluation.cases.items()}
+    return {case: dice for case, dice in means.items() if dice is not None}
 
 
 def write_scores(evaluation: Evaluation, folder: OutputFolder, prefix: str = "") -> None:

@@ -15,10 +15,10 @@ from segattn.devices import choose_device, is_out_of_memory
 from segattn.errors import InputError, warn
 from segattn.gates import check_gate_options, gate_options
 from segattn.model_folder import ModelSpec
-from segattn.training.speed import measure_speed, step_seconds, usable_memory
+from segattn.training.speed import Speed, measure_speed, step_seconds, usable_memory
 from segattn.training.transfer import Parent
 
-_DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
+DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
 # A number of steps stands for the work at which a time would have bought about as many.
 _WORK_PER_SQUARED_STEP = 40
 _MEMORY_RETRIES = 4
@@ -33,12 +33,17 @@ class Blueprint:
     spec: ModelSpec
 
 
-def plan_run(fingerprint: Fingerprint, settings: Settings, parent: Parent | None = None) -> Blueprint:
-    """Plan for the device of the settings. If "auto" finds one that lacks an operator, the CPU takes over."""
+def plan_run(
+    fingerprint: Fingerprint, settings: Settings, parent: Parent | None = None, voxels_per_second: float | None = None
+) -> Blueprint:
+    """Plan for the device of the settings, which is timed unless its speed is given.
+
+    If "auto" finds one that lacks an operator, the CPU takes over.
+    """
     device = choose_device(settings.device)
     try:
         with torch.random.fork_rng(devices=[]):
-            return _plan_on(device, fingerprint, settings, parent)
+            return _plan_on(device, fingerprint, settings, parent, voxels_per_second)
     except (NotImplementedError, RuntimeError) as error:
         lacking = isinstance(error, NotImplementedError) or "not supported" in str(error)
         if device.type == "cpu" or not (lacking or is_out_of_memory(error)):
@@ -52,13 +57,16 @@ def plan_run(fingerprint: Fingerprint, settings: Settings, parent: Parent | None
         return plan_run(fingerprint, settings.model_copy(update={"device": "cpu"}), parent)
 
 
-def _plan_on(device: torch.device, fingerprint: Fingerprint, given: Settings, parent: Parent | None) -> Blueprint:
+def _plan_on(
+    device: torch.device, fingerprint: Fingerprint, given: Settings, parent: Parent | None, known_speed: float | None
+) -> Blueprint:
     settings = parent.bequeath(given) if parent else given
     if settings.steps:
         work, reason = float(_WORK_PER_SQUARED_STEP * settings.steps**2), "as set"
     else:
-        budget = settings.time or _DEFAULT_TIME[device.type]
-        speed = measure_speed(device, network_dim(fingerprint, settings), settings.training)
+        budget = settings.time or DEFAULT_TIME[device.type]
+        dim, recipe = network_dim(fingerprint, settings), settings.training
+        speed = Speed(known_speed, recipe) if known_speed else measure_speed(device, dim, recipe)
         work = speed.voxels_per_second * parse_duration(budget)
         reason = "as set" if settings.time else f"the default on {device.type}, since neither --time nor --steps is set"
         reason += f"; a trial network trained on {speed.voxels_per_second:,.0f} voxels a second"

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from segattn.evaluation.statistics import Interval
 from segattn.viz.ranges import map_range
 from segattn.viz.sheet import FAINT_INK, INK, PLAIN, RULE, Sheet, shortened
 
@@ -37,6 +38,21 @@ def place_chart(sheet: Sheet, left: float, top: float, width: float, height: flo
     axes.xaxis.label.set(size=8, color=FAINT_INK)
     axes.xaxis.set_label_coords(0.5, -0.22 / (height - 0.7))
     return axes
+
+
+def name_rows(axes: Axes, names: Sequence[str], *, written: bool = True) -> None:
+    """Give a chart a row for each name, the first at the top."""
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.set_yticks(range(len(names)), [shortened(name, 20) * written for name in names], size=9, color=INK, **PLAIN)
+    axes.tick_params(axis="y", length=0, pad=8)
+    axes.spines["left"].set_visible(False)
+    for row in range(1, len(names)):
+        axes.axhline(row - 0.5, color=RULE, linewidth=0.5)
+
+
+def draw_interval(axes: Axes, interval: Interval, height: float, colour: str, marker: str = "o") -> None:
+    axes.hlines(height, *interval.ends, color=colour, linewidth=1.5)
+    axes.plot(interval.mean, height, marker, color=colour, markersize=5)
 
 
 def curves_sheet(curves: Curves, width: float) -> Sheet:

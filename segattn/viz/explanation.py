@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from segattn.evaluation.explanation import NEGLIGIBLE_DICE, Explanation
 from segattn.evaluation.statistics import Interval
-from segattn.viz.charts import BLUE, GREY, ORANGE, place_chart
+from segattn.viz.charts import BLUE, GREY, ORANGE, draw_interval, name_rows, place_chart
 from segattn.viz.pages import WIDTH_INCHES, case_view, render
-from segattn.viz.sheet import INK, PLAIN, RULE, Sheet
+from segattn.viz.sheet import INK, RULE, Sheet
 from segattn.viz.snapshot import Snapshot
 
 _NAMES, _ROW, _MARGINS, _LEGEND = 1.0, 0.36, 0.75, 0.4
@@ -41,12 +41,7 @@ def evidence_sheet(explanation: Explanation) -> Sheet:
     axes = place_chart(sheet, left + each * mapped, 0, each, height, "Does the network need it?")
     handles += _draw_loss(axes, explanation)
     for axes in sheet.axes:
-        axes.set(ylim=(len(sites) - 0.5, -0.5), yticks=[])
-        axes.spines["left"].set_visible(False)
-        for row in range(1, len(sites)):
-            axes.axhline(row - 0.5, color=RULE, linewidth=0.5)
-    sheet.axes[0].set_yticks(range(len(sites)), [site.site for site in sites], size=9, color=INK, **PLAIN)
-    sheet.axes[0].tick_params(axis="y", length=0, pad=8)
+        name_rows(axes, [site.site for site in sites], written=axes is sheet.axes[0])
     sheet.legend(
         handles=handles, loc="lower center", ncols=5, frameon=False, fontsize=8, labelcolor=INK, handletextpad=0.4
     )
@@ -57,13 +52,13 @@ def _draw_separation(axes: Axes, explanation: Explanation) -> list[Line2D | Patc
     intensity = _folded(explanation.intensity_auroc)
     axes.axvline(0.5, color=GREY, linewidth=0.8, linestyle=":")
     axes.axvline(intensity.mean, color=ORANGE, linewidth=1.2)
-    axes.axvspan(*_ends(intensity), color=ORANGE, alpha=0.15, linewidth=0)
+    axes.axvspan(*intensity.ends, color=ORANGE, alpha=0.15, linewidth=0)
     for row, site in enumerate(explanation.sites):
         for head, (trained, untrained) in enumerate(zip(site.auroc, site.untrained_auroc, strict=True)):
             step = 1 / len(site.auroc)
             middle = row - 0.5 + (head + 0.5) * step
-            _draw_interval(axes, _folded(trained), middle - 0.16 * step, BLUE, "^" if trained.mean >= 0.5 else "v")
-            _draw_interval(axes, untrained, middle + 0.16 * step, GREY, "o")
+            draw_interval(axes, _folded(trained), middle - 0.16 * step, BLUE, "^" if trained.mean >= 0.5 else "v")
+            draw_interval(axes, untrained, middle + 0.16 * step, GREY, "o")
     axes.set(xlim=(min(0.48, axes.get_xlim()[0]), 1.02), xlabel="AUROC in the better direction; 0.5 is chance")
     return [
         Line2D([], [], color=BLUE, marker="^", markersize=5, label="map, higher on them"),
@@ -78,7 +73,7 @@ def _draw_loss(axes: Axes, explanation: Explanation) -> list[Line2D | Patch]:
     band = axes.axvspan(-NEGLIGIBLE_DICE, NEGLIGIBLE_DICE, color=RULE, alpha=0.6, linewidth=0, label=label)
     axes.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
     for row, site in enumerate(explanation.sites):
-        _draw_interval(axes, site.dice_lost, row, BLUE, "o")
+        draw_interval(axes, site.dice_lost, row, BLUE, "o")
     low, high = axes.get_xlim()
     margin = max(NEGLIGIBLE_DICE, 0.03 * (high - low))
     axes.set(xlim=(low - margin, high + margin), xlabel="Dice lost when the gate's maps are replaced by their means")
@@ -86,21 +81,9 @@ def _draw_loss(axes: Axes, explanation: Explanation) -> list[Line2D | Patch]:
     return [band]
 
 
-def _draw_interval(axes: Axes, interval: Interval, height: float, colour: str, marker: str) -> None:
-    axes.hlines(height, *_ends(interval), color=colour, linewidth=1.5)
-    axes.plot(interval.mean, height, marker, color=colour, markersize=5)
-
-
-def _ends(interval: Interval) -> tuple[float, float]:
-    """One case gives no interval, and is drawn as a point."""
-    if interval.low is None or interval.high is None:
-        return interval.mean, interval.mean
-    return interval.low, interval.high
-
-
 def _folded(auroc: Interval) -> Interval:
     """An AUROC below chance, mirrored so that it can be compared with the others."""
     if auroc.mean >= 0.5:
         return auroc
-    low, high = _ends(auroc)
+    low, high = auroc.ends
     return replace(auroc, mean=1 - auroc.mean, low=1 - high, high=1 - low)

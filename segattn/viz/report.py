@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from segattn.evaluation.summary import Evaluation, mean_scores
+from segattn.evaluation.summary import Evaluation, case_dice
 from segattn.viz.charts import Curves, curves_sheet
 from segattn.viz.pages import WIDTH_INCHES, case_view, render
 from segattn.viz.snapshot import Snapshot, snapshot
@@ -56,8 +56,8 @@ def run_report(
 
 
 def _section(section: ScoredCases) -> dict[str, Any]:
-    dice = {case: mean_scores(scores.values())["dice"] for case, scores in section.evaluation.cases.items()}
-    ranked = sorted((case for case in section.snapshots if dice[case] is not None), key=lambda c: -(dice[c] or 0))
+    dice = case_dice(section.evaluation)
+    ranked = sorted((case for case in section.snapshots if case in dice), key=lambda case: -dice[case])
     shots = {case: section.snapshots[case] for case in ranked}
     return {
         "heading": section.heading,

@@ -13,20 +13,24 @@ from segattn.config_files import ConfigSource, load_settings
 from segattn.data.layouts import pair_masks
 from segattn.data.layouts.declarations import declared_labels, read_description
 from segattn.data.reading import aligned_mask
-from segattn.errors import InputError, warn
+from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.scores import score_case
 from segattn.evaluation.summary import SCORE_FILES, Evaluation, summarize, write_scores
-from segattn.geometry import Grid
+from segattn.geometry import Volume
 from segattn.io import read_mask
 from segattn.labels import LabelMap
 from segattn.outputs import OutputFolder
 from segattn.progress import Progress
+from segattn.workflows.run_folder import REPORT, require_no_run
+
+_DRAWN = 3
 
 
 def evaluate(
     predictions: str | os.PathLike[str],
     references: str | os.PathLike[str],
     *,
+    tolerance_mm: float | None = None,
     config: ConfigSource = None,
     overrides: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -34,24 +38,27 @@ def evaluate(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Evaluation:
-    """Score masks by Dice, IoU, precision, recall and HD95, for each case and label.
+    """Score masks by overlap, surface, volume and lesions, for each case and label.
 
     Args:
         predictions: A folder of masks, or one mask.
         references: Likewise. Masks are paired by case name.
-        config: Settings, of which `labels` and `grid_mismatch` are used. Without `labels` every non-zero value is
-            a label, unless a `dataset.json` beside the references' folder declares regions or an ignore label.
+        tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
+        config: Settings, of which `labels`, `grid_mismatch` and `tolerance_mm` are used. Without `labels` every
+            non-zero value is a label, unless a `dataset.json` beside the references' folder declares regions or an
+            ignore label.
         overrides: Settings by dotted key.
-        out: A folder for `scores.csv` and `scores.json`.
+        out: A folder for `scores.csv`, `scores.json` and `report.html`.
         allow_missing: Score a reference without a prediction as a miss, instead of refusing it.
         overwrite: Replace earlier scores in `out`.
         progress: Show progress on stderr.
     """
-    settings = load_settings(config, overrides)
+    settings = load_settings(config, overrides, tolerance_mm=tolerance_mm)
     declared = settings.label_map
     folder = None if out is None else OutputFolder(out)
     if folder:
-        folder.claim(*SCORE_FILES, overwrite=overwrite)
+        require_no_run(folder)
+        folder.claim(*SCORE_FILES, REPORT, overwrite=overwrite)
     pairs = pair_masks(Path(predictions), Path(references))
     if (missing := [name for name, prediction, _ in pairs if prediction is None]) and not allow_missing:
         raise InputError(
@@ -71,15 +78,27 @@ def evaluate(
 
     cases, values = {}, set()
     for name, prediction_file, reference_file in Progress(progress).track(pairs, "Scoring"):
-        grid, predicted, reference = _read_pair(prediction_file, reference_file, settings.grid_mismatch)
-        present = {int(value) for mask in (predicted, reference) for value in np.unique(mask[mask != 0])}
-        cases[name] = score_case(predicted, reference, grid, labels_for(present))
+        predicted, reference = _read_pair(prediction_file, reference_file, settings.grid_mismatch)
+        present = {int(value) for mask in (predicted.array[0].T, reference.T) for value in np.unique(mask[mask != 0])}
+        cases[name] = score_case(
+            predicted.array[0], reference, predicted.grid, labels_for(present), settings.tolerance_mm
+        )
         values |= present
     if declared and (others := sorted(values - declared.known_values)):
         warn(f"The `labels` setting does not name the values {others}, so they were scored as background.")
     evaluation = summarize(cases, labels_for(values).names)
     if folder:
+        # Only now, since matplotlib takes longer to load than many a folder takes to score.
+        from segattn.viz.evaluation import evaluation_report, masks_snapshot, worst_cases
+
         write_scores(evaluation, folder)
+        files = {name: (prediction_file, reference_file) for name, prediction_file, reference_file in pairs}
+        with without_warnings():
+            snapshots = [
+                masks_snapshot(name, *_read_pair(*files[name], settings.grid_mismatch), labels_for(values))
+                for name in worst_cases(evaluation)[:_DRAWN]
+            ]
+        folder.write_text(REPORT, evaluation_report(evaluation, settings.tolerance_mm, snapshots))
     return evaluation
 
 
@@ -91,10 +110,10 @@ def _labels_beside(references: Path) -> LabelMap | None:
 
 def _read_pair(
     prediction_file: Path | None, reference_file: Path, grid_mismatch: GridMismatch
-) -> tuple[Grid, np.ndarray, np.ndarray]:
-    """The prediction's grid, which is its scan's, and both masks on it."""
+) -> tuple[Volume, np.ndarray]:
+    """The prediction, whose grid is its scan's, and the reference on that grid."""
     reference = read_mask(reference_file)
     if prediction_file is None:
-        return reference.grid, np.zeros_like(reference.array[0]), reference.array[0]
+        return reference.with_array(np.zeros_like(reference.array[0])), reference.array[0]
     prediction = read_mask(prediction_file)
-    return prediction.grid, prediction.array[0], aligned_mask(reference, prediction, grid_mismatch)
+    return prediction, aligned_mask(reference, prediction, grid_mismatch)

@@ -25,8 +25,9 @@ from segattn.outputs import json_text
 from segattn.progress import Progress
 from segattn.viz.explanation import explanation_report
 from segattn.workflows.gate_trials import try_gates
+from segattn.workflows.run_folder import REPORT, require_no_run
 
-EXPLAIN_FILES = DATA, REPORT = "explanation.json", "report.html"
+DATA = "explanation.json"
 
 
 def explain(
@@ -60,9 +61,8 @@ def explain(
     notes = Progress(progress)
     folder = None if out is None else results_folder(out)
     if folder:
-        if folder.existing("plan.json"):
-            raise InputError("This is a run folder, with a report of its own.", "Choose another --out.", folder.root)
-        folder.claim(*EXPLAIN_FILES, overwrite=overwrite)
+        require_no_run(folder)
+        folder.claim(DATA, REPORT, overwrite=overwrite)
     record = None if isinstance(model, Model) else SplitRecord.read(Path(model))
     seen = set(record.trained_on(0)) if record else None
     model = model if isinstance(model, Model) else load_model(model, device=settings.device)

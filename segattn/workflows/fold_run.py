@@ -156,7 +156,7 @@ class FoldRun:
             one_piece = self._survey.fingerprint.one_piece_labels() if may_prune else []
             deadline = self._started + self._budget_seconds - CLOSING_SECONDS
             model = Model(spec, network, self._device)
-            scored, pruned = score_cases(model, cases, self._survey.read, self._job.progress, deadline, one_piece)
+            scored, pruned = score_cases(model, cases, self._survey, self._job.progress, deadline, one_piece)
             if pruned:
                 spec = spec.model_copy(update={"largest_part": pruned})
                 write_model(out, "model/", spec, {0: network})

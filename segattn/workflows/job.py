@@ -18,6 +18,7 @@ class Job:
 
     Attributes:
         started: When the call began, on the monotonic clock.
+        voxels_per_second: The speed to plan for, where several runs must share one.
     """
 
     started: float
@@ -28,6 +29,7 @@ class Job:
     tensorboard: bool = False
     logger: Any = None
     progress: Progress = field(default_factory=lambda: Progress(True))
+    voxels_per_second: float | None = None
 
     def __post_init__(self) -> None:
         if self.resume and self.overwrite:

@@ -25,14 +25,15 @@ from segattn.workflows.job import Job
 RUN_FORMAT_VERSION = 1
 # Each is written last: the first once a run is planned, and the second once it, or a fold, is finished.
 ENVIRONMENT, RESULT = "environment.json", "result.json"
+REPORT, STUDY = "report.html", "study.json"
 _FILES = (
-    *(ENVIRONMENT, RESULT, "config.yaml", "plan.json", SPLIT, "metrics.csv", "report.html"),
+    *(ENVIRONMENT, RESULT, "config.yaml", "plan.json", SPLIT, "metrics.csv", REPORT),
     *("model", "model/model.json", "model/weights.safetensors"),
     *(f"validation/{name}" for name in SCORE_FILES),
 )
 _PACKAGES = ("segattn", "torch", "monai", "pytorch-lightning", "numpy", "scipy", "nibabel")
 # These say where and how carefully a job works, and not what it trains.
-_FREE_KEYS = ("device", "training.precision", "training.workers", "training.checkpoint_every")
+FREE_KEYS = ("device", "training.precision", "training.workers", "training.checkpoint_every")
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,13 @@ class StoredRun:
 
     def differences(self, settings: Settings, *, defaults_count: bool) -> list[str]:
         """How other settings depart from these. A key that they leave out counts only with `defaults_count`."""
-        given, resolved, defaults = _request(settings), _flat(self.settings), _flat(Settings())
+        given, resolved, defaults = _request(settings), flat_settings(self.settings), flat_settings(Settings())
         if defaults_count:
             given = {key: defaults[key] for key in self.requested} | given
         return [
             f"`{key}` is {value}, and was {self.requested.get(key, resolved[key])}"
             for key, value in given.items()
-            if key not in _FREE_KEYS and value not in (resolved[key], self.requested.get(key, defaults[key]))
+            if key not in FREE_KEYS and value not in (resolved[key], self.requested.get(key, defaults[key]))
         ]
 
     def data_differences(self, survey: Survey) -> list[str]:
@@ -70,7 +71,7 @@ class StoredRun:
 
     def for_job(self, settings: Settings) -> Settings:
         """The resolved settings, with what a job is free to choose anew."""
-        return load_settings(self.settings.model_dump(), _job_keys(settings))
+        return load_settings(self.settings.model_dump(), job_keys(settings))
 
 
 class RunFolder:
@@ -86,7 +87,7 @@ class RunFolder:
         joins = job.resume or (isinstance(settings.fold, int) and not job.overwrite)
         if joins and (stored := self.read()):
             self.require_same(stored.differences(settings, defaults_count=not job.resume))
-            return load_settings(None, stored.requested | _job_keys(settings))
+            return load_settings(None, stored.requested | job_keys(settings))
         # With `joins`, what lies here without a description is from a job that was killed while it wrote one.
         OutputFolder(self.root).claim(*_FILES, overwrite=job.overwrite or joins, remedy="Pass --resume or --overwrite")
         return settings
@@ -186,6 +187,12 @@ class RunFolder:
         return sorted({int(name) for name in names if name.isdecimal()})
 
 
+def require_no_run(folder: OutputFolder) -> None:
+    if folder.existing("plan.json", STUDY):
+        cause = "This is a run folder or a study, with a report of its own."
+        raise InputError(cause, "Choose another --out.", folder.root)
+
+
 def read_record(file: Path, *keys: str) -> dict[str, Any]:
     """One of a run's JSON files, which must have these keys."""
     try:
@@ -203,10 +210,10 @@ def _request(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in given.items() if key != "fold" or value == "all"}
 
 
-def _job_keys(settings: Settings) -> dict[str, Any]:
-    chosen = {key: value for key, value in settings.given().items() if key in _FREE_KEYS}
+def job_keys(settings: Settings) -> dict[str, Any]:
+    chosen = {key: value for key, value in settings.given().items() if key in FREE_KEYS}
     return chosen | ({"fold": settings.fold} if isinstance(settings.fold, int) else {})
 
 
-def _flat(settings: Settings) -> dict[str, Any]:
+def flat_settings(settings: Settings) -> dict[str, Any]:
     return Settings(**settings.model_dump()).given()

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from segattn.data.cases import Case
+from segattn.data.survey import Survey
 from segattn.errors import warn, without_warnings
 from segattn.evaluation.scores import Scores, score_case
-from segattn.evaluation.summary import summarize
+from segattn.evaluation.summary import Evaluation, summarize
 from segattn.geometry import Orientation, Volume
 from segattn.inference.model import Model
 from segattn.inference.postprocessing import keep_largest_parts
@@ -30,7 +32,7 @@ _MAX_SNAPSHOTS = 300
 def score_cases(
     model: Model,
     cases: Sequence[Case],
-    read: Reader,
+    survey: Survey,
     progress: Progress,
     deadline: float,
     one_piece: list[str],
@@ -41,20 +43,21 @@ def score_cases(
     and are returned too.
     """
     labels, started = model.plan.label_map, time.monotonic()
+    score = partial(_score, model, survey.settings.tolerance_mm)
     plain: dict[str, _Scored] = {}
     pruned: dict[str, _Scored] = {}
     for done, case in enumerate(progress.track(cases, _HEADING)):
         if done and time.monotonic() + (time.monotonic() - started) / done > deadline:
             warn(f"The time ran out after {done} of the {len(cases)} validation cases.", "Give the run more --time.")
             break
-        scan, mask = read(case)
+        scan, mask = survey.read(case)
         with without_warnings():
             prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
-        plain[case.name] = pruned[case.name] = _score(model, prediction, mask, done < _MAX_SNAPSHOTS)
+        plain[case.name] = pruned[case.name] = score(prediction, mask, done < _MAX_SNAPSHOTS)
         kept = prediction.labels.array[0].copy(order="K")
         if keep_largest_parts(Orientation.of(scan.affine).apply(kept), labels, one_piece):
             prediction = replace(prediction, labels=scan.with_array(kept))
-            pruned[case.name] = _score(model, prediction, mask, done < _MAX_SNAPSHOTS)
+            pruned[case.name] = score(prediction, mask, done < _MAX_SNAPSHOTS)
 
     before, after = (_section(results, labels.names).evaluation.labels for results in (plain, pruned))
     found = {name for scores, _ in plain.values() for name in labels.names if scores[name]["predicted_ml"]}
@@ -74,8 +77,17 @@ def score_cases(
     return _section(results, labels.names), gaining
 
 
-def _score(model: Model, prediction: Prediction, mask: np.ndarray, drawn: bool) -> _Scored:
-    scores = score_case(prediction.labels.array[0], mask, prediction.scan.grid, model.plan.label_map)
+def score_all(model: Model, cases: Sequence[Case], survey: Survey) -> Evaluation:
+    """The scores of the model as it is, however long they take."""
+    scores = {}
+    for case in cases:
+        scan, mask = survey.read(case)
+        scores[case.name], _ = _score(model, survey.settings.tolerance_mm, model.predict(scan), mask, drawn=False)
+    return summarize(scores, model.plan.label_map.names)
+
+
+def _score(model: Model, tolerance_mm: float, prediction: Prediction, mask: np.ndarray, drawn: bool) -> _Scored:
+    scores = score_case(prediction.labels.array[0], mask, prediction.scan.grid, model.plan.label_map, tolerance_mm)
     return scores, snapshot_against(model, prediction, mask) if drawn else None
 
 
@@ -84,8 +96,8 @@ def _section(results: dict[str, _Scored], names: Sequence[str], heading: str = _
     return ScoredCases(heading, evaluation, {case: shot for case, (_, shot) in results.items() if shot})
 
 
-def snapshot_against(model: Model, prediction: Prediction, mask: np.ndarray) -> Snapshot:
+def snapshot_against(model: Model, prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False) -> Snapshot:
     """A snapshot whose reference has the values that the model writes, with ignored voxels as background."""
     labels = model.plan.label_map
     written = np.append(labels.written_values, labels.written_values[:1])
-    return snapshot(prediction, prediction.scan.with_array(written[labels.encode(mask)]))
+    return snapshot(prediction, prediction.scan.with_array(written[labels.encode(mask)]), by_reference=by_reference)

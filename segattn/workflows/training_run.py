@@ -135,8 +135,8 @@ class TrainingRun:
         parent = Parent.load(asked.init) if asked.init else None
         seen = parent.seen if parent else frozenset()
         split = SplitRecord(survey.split(asked, seen), *survey.hashes(), seen)
-        blueprint = plan_run(survey.fingerprint, asked, parent)
-        _rehearse(blueprint)
+        blueprint = plan_run(survey.fingerprint, asked, parent, self._job.voxels_per_second)
+        rehearse(blueprint)
         has_folds = asked.folds or asked.splits or isinstance(asked.fold, int)
         shared = {"folds": len(split.folds), "fold": None} if has_folds else {}
         paths = {key: str(Path(path).resolve()) for key in ("init", "splits") if (path := getattr(asked, key))}
@@ -181,7 +181,7 @@ class TrainingRun:
         return entries
 
 
-def _rehearse(blueprint: Blueprint) -> None:
+def rehearse(blueprint: Blueprint) -> None:
     """Predict a few voxels with their maps, so that a faulty gate fails now and not after the training."""
     model = Model(blueprint.spec, blueprint.spec.build_network(), choose_device(blueprint.settings.device))
     scan = Volume(np.ones((len(model.plan.normalization), 1, 1, 1)), np.eye(4))

@@ -4,8 +4,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from monai.metrics import compute_hausdorff_distance
+from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance, compute_surface_dice
 from scipy import ndimage, stats
+from scipy.spatial.distance import cdist
 
 import segattn
 from segattn import InputError, InputWarning
@@ -13,7 +14,7 @@ from segattn.evaluation.scores import score_case
 from segattn.evaluation.statistics import auroc, mean_interval
 from segattn.geometry import Grid
 from segattn.labels import LabelMap
-from tests.builders import oblique_affine, save, stored_as
+from tests.builders import dice, oblique_affine, save, stored_as
 
 SHAPE, SPACING = (20, 16, 12), (0.5, 1.0, 3.0)
 ONE = LabelMap.of_values([1])
@@ -25,8 +26,8 @@ def box(x=slice(2, 8), y=slice(2, 8), z=slice(2, 6), value=1):
     return mask
 
 
-def score(predicted, reference, labels=ONE):
-    return score_case(predicted, reference, Grid(reference.shape, oblique_affine(SPACING)), labels)
+def score(predicted, reference, labels=ONE, tolerance_mm=2):
+    return score_case(predicted, reference, Grid(reference.shape, oblique_affine(SPACING)), labels, tolerance_mm)
 
 
 @pytest.fixture
@@ -45,19 +46,64 @@ def evaluate(tmp_path):
 def test_a_box_that_is_too_long_by_hand():
     expected = {"dice": 0.8, "iou": 2 / 3, "precision": 2 / 3, "recall": 1, "hd95_mm": 6}
     expected |= {"reference_ml": 144 * 0.0015, "predicted_ml": 216 * 0.0015}
-    assert score(box(z=slice(2, 8)), box())["1"] == pytest.approx(expected)
+    expected |= {"volume_error": 0.5, "volume_error_ml": 72 * 0.0015}
+    scores = score(box(z=slice(2, 8)), box())["1"]
+    assert {metric: scores[metric] for metric in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("tolerance_mm", "agreeing"), [(2.9, 0), (3, 0.8), (6, 1)])
+@pytest.mark.parametrize("order", "CF")
+def test_two_plates_by_hand(tolerance_mm, agreeing, order):
+    """36 voxels 3 mm from the reference, 18 more at 6 mm, and the reference's 36 at 3 mm."""
+    predicted, reference = box(z=3) + box(x=slice(2, 5), z=0), box(z=2)
+    scores = score(predicted.copy(order), reference.copy(order), tolerance_mm=tolerance_mm)["1"]
+    assert [scores[key] for key in ("assd_mm", "hd95_mm", "surface_dice")] == pytest.approx([3.6, 6, agreeing])
+
+
+def test_distances_on_a_sheared_grid_equal_those_of_all_pairs():
+    affine, rng = oblique_affine(SPACING), np.random.default_rng(0)
+    affine[:3, 2] += 1.5 * affine[:3, 1]
+    masks = [np.asfortranarray(ndimage.gaussian_filter(rng.normal(size=SHAPE), 2) > 0.05) for _ in range(2)]
+    pairs = cdist(*(np.argwhere(mask & ~ndimage.binary_erosion(mask)) @ affine[:3, :3].T for mask in masks))
+    nearest = np.append(pairs.min(0), pairs.min(1))
+    scores = score_case(*(mask.view(np.uint8) for mask in masks), Grid(SHAPE, affine), ONE, 1.7)["1"]
+    assert (scores["assd_mm"], scores["surface_dice"]) == pytest.approx((nearest.mean(), np.mean(nearest <= 1.7)))
+
+
+def test_lesions_by_hand():
+    """One is found in two pieces, one is missed, and one is invented. Two voxels that share a corner are one."""
+    reference = box() + box(x=12, y=2, z=2) + box(x=13, y=3, z=3)
+    predicted = box(x=slice(2, 4)) + box(x=slice(6, 10)) + box(x=18)
+    expected = {"reference_lesions": 2, "missed_lesions": 1, "false_lesions": 1, "lesion_recall": 1 / 2}
+    expected |= {"lesion_precision": 2 / 3, "lesion_f1": 4 / 7, "lesion_dice": (2 * 4 / 12 + 0 + 0) / 3}
+    scores = score(predicted, reference)["1"]
+    assert {metric: scores[metric] for metric in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lesion_dice_equals_a_plain_loop(seed):
+    rng, corners = np.random.default_rng(seed), np.ones((3, 3, 3))
+    a, b = (ndimage.gaussian_filter(rng.normal(size=SHAPE), 1) > 0.2 for _ in range(2))
+    (parts, count), (lesions, wanted) = ndimage.label(a, corners), ndimage.label(b, corners)
+    each = [dice(lesions == n, np.isin(parts, parts[lesions == n]) & a) for n in range(1, wanted + 1)]
+    each += [0 for n in range(1, count + 1) if not b[parts == n].any()]
+    assert 0 < score(a.astype(int), b.astype(int))["1"]["lesion_dice"] == pytest.approx(np.mean(each))
 
 
 @pytest.mark.parametrize("shape", [SHAPE, (30, 30, 1)])
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_hd95_equals_monais(seed, shape):
+def test_surface_scores_equal_monais(seed, shape):
     rng = np.random.default_rng(seed)
     a, b = (ndimage.gaussian_filter(rng.normal(size=shape), 2) > 0.03 for _ in range(2))
     tensors = [torch.from_numpy(mask.squeeze())[None, None] for mask in (a, b)]
     spacing = list(SPACING[: tensors[0].ndim - 2])
     expected = compute_hausdorff_distance(*tensors, include_background=True, percentile=95, spacing=spacing)
-    assert score(a.astype(int), b.astype(int))["1"]["hd95_mm"] == pytest.approx(expected.item(), abs=1e-4)
+    options, scores = {"include_background": True, "spacing": spacing}, score(a.astype(int), b.astype(int))["1"]
+    assert scores["hd95_mm"] == pytest.approx(expected.item(), abs=1e-4)
+    average = compute_average_surface_distance(*tensors, symmetric=True, **options)
+    assert scores["assd_mm"] == pytest.approx(average.item(), abs=1e-4)
+    assert scores["surface_dice"] == pytest.approx(compute_surface_dice(*tensors, [2], **options).item())
 
 
 def test_a_far_island_on_thick_slices_counts_in_millimetres():
@@ -77,6 +123,11 @@ def test_empty_masks(evaluate):
     miss, alarm, none = (result.cases[name]["1"] for name in ("miss", "alarm", "none"))
     assert (miss["dice"], miss["precision"], miss["hd95_mm"]) == (0, 0, pytest.approx(diagonal))
     assert (alarm["dice"], alarm["recall"], alarm["predicted_ml"]) == (0, None, pytest.approx(0.216))
+    for scores in (miss, alarm):
+        assert [scores[key] for key in ("surface_dice", "lesion_dice", "lesion_f1", "lesion_precision")] == [0] * 4
+        assert (scores["assd_mm"], scores["volume_error_ml"]) == pytest.approx((diagonal, 0.216))
+    assert (miss["lesion_recall"], miss["volume_error"], miss["missed_lesions"]) == (0, 1, 1)
+    assert (alarm["lesion_recall"], alarm["volume_error"], alarm["false_lesions"]) == (None, None, 1)
     assert none["dice"] is none["hd95_mm"] is None
     assert result.mean["dice"] == pytest.approx(1 / 3)
     assert [result.labels["1"][count] for count in ("misses", "false_alarms", "both_empty")] == [1, 1, 1]
@@ -130,6 +181,21 @@ def test_the_datasets_own_regions_and_ignore_label_count(evaluate, tmp_path, dec
     drawn = box() + box(x=slice(8, 10), value=2)
     result = evaluate({"a": (drawn + box(x=slice(12, 14)), drawn + box(x=slice(12, 20), value=3))})
     assert {name: scores["dice"] for name, scores in result.labels.items()} == dict.fromkeys(keys, 1)
+
+
+def test_the_report_gives_intervals_and_the_worst_cases_as_text(evaluate, tmp_path):
+    empty, name = np.zeros(SHAPE, np.uint8), "<b>&$x"
+    pairs = {"good": (box(), box()), "long": (box(z=slice(2, 8)), box()), name: (empty, box()), "none": (empty, empty)}
+    result = evaluate(pairs, out=tmp_path / "out", tolerance_mm=6)
+    assert result.cases["long"]["1"]["surface_dice"] == 1
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "Surface Dice at 6 mm" in page and "<small>0.000 to 1.000</small>" in page and page.count("<img") == 4
+    assert name not in page and page.index("&lt;b&gt;&amp;$x") < page.index("<th>long") < page.index("<th>good")
+
+
+def test_masks_without_any_label_get_a_report(evaluate, tmp_path):
+    assert evaluate({"a": (box(value=0), box(value=0))}, out=tmp_path / "out").mean["dice"] is None
+    assert "<img" not in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_auroc_and_intervals_equal_scipys():

@@ -69,7 +69,7 @@ def scored(shifts, *, heading="Validation cases", labels=LESION, sites=("skip0",
         mask = scan.with_array(np.roll(reference.array, shift, axis=1))
         maps = dict.fromkeys(sites, scan.array / scan.array.max())
         prediction = prediction_of(scan, mask, maps=maps, weights=weights, labels=labels, name=name)
-        scores[name] = score_case(mask.array[0], reference.array[0], scan.grid, labels)
+        scores[name] = score_case(mask.array[0], reference.array[0], scan.grid, labels, 2)
         snapshots[name] = snapshot(prediction, reference)
     return ScoredCases(heading, summarize(scores, labels.names), snapshots)
 

@@ -1,0 +1,139 @@
+"""The commands that train many runs. Their docstrings are the text of `--help`."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import Parameter
+
+from segattn.cli.options import DEFAULT_TRAINING, NO_PATTERNS, PAUSED, Patterns, Repeatable, Training
+from segattn.cli.tables import print_table
+from segattn.errors import InputError
+
+if TYPE_CHECKING:
+    from segattn.workflows.study_request import StudyRequest
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    gates: Repeatable = ()
+    """An arm for each of these gates or chains, such as attention,se,attention+se. The control has none."""
+    arm: Repeatable = ()
+    """A further arm as NAME=FILE, where FILE is a config or a preset. Repeat it for more."""
+    seeds: int = 3
+    """How many seeds each arm gets."""
+    test: Path | None = None
+    """Labelled cases to compare the arms on. By default each run's validation cases."""
+    resume: bool = False
+    """Changes nothing: the same command always goes on with its study, or shares it with a job that is running."""
+    stop_after: str | None = None
+    """Save and pause after this much time, such as 4h, with exit code 75."""
+    overwrite: bool = False
+    """Replace an earlier study."""
+    tensorboard: bool = False
+    """Also write each run's curves for TensorBoard."""
+
+    def gate_list(self) -> list[str]:
+        return [gate for listed in self.gates for gate in listed.strip("[] ").split(",")]
+
+    def configs(self) -> dict[str, str]:
+        configs = {}
+        for given in self.arm:
+            name, _, config = map(str.strip, given.partition("="))
+            if not config or name in configs:
+                remedy = "Give each a name of its own, as in --arm deep=deep.yaml."
+                raise InputError(f"--arm {given!r} is not a new NAME=FILE.", remedy)
+            configs[name] = str(Path(config).expanduser())
+        return configs
+
+    def request(self, dataset: Path, out: Path, patterns: Patterns, options: Training) -> "StudyRequest":
+        started = time.monotonic()
+        from segattn.workflows.job import Job
+        from segattn.workflows.study_request import StudyRequest
+
+        job = Job(started, options.cache, self.resume, self.overwrite, self.stop_after, self.tensorboard)
+        return StudyRequest(dataset, out, options.settings(patterns), job, self.seeds, self.test)
+
+
+_DEFAULT_DESIGN = Design()
+
+
+def compare(
+    dataset: Path,
+    /,
+    *,
+    out: Path,
+    design: Design = _DEFAULT_DESIGN,
+    patterns: Patterns = NO_PATTERNS,
+    options: Training = DEFAULT_TRAINING,
+) -> int:
+    """Train gates, or any configs, beside a control with several seeds, and say which differences are real.
+
+    --time or --steps is the budget of each run.
+
+    Args:
+        dataset: A dataset folder or CSV manifest.
+        out: The study's folder.
+    """
+    request = design.request(dataset, out, patterns, options)
+    from segattn.viz.tables import HEADER, table_row
+    from segattn.workflows.arms import gather_arms
+    from segattn.workflows.compare import run_comparison
+
+    arms = gather_arms(request.settings, design.gate_list(), design.configs())
+    comparison = run_comparison(request, arms, *request.surveys())
+    if not comparison.finished:
+        return _paused()
+    print_table(HEADER, map(table_row, comparison.arms.values()))
+    print(comparison.design, _noise(comparison.seed_noise))
+    print(*(arm.verdict for arm in comparison.arms.values() if arm.difference), sep="\n")
+    print(f"Report: {out / 'report.html'}")
+    return 0
+
+
+def select_frequencies(
+    dataset: Path,
+    /,
+    *,
+    out: Path,
+    candidates: str | None = None,
+    design: Design = _DEFAULT_DESIGN,
+    patterns: Patterns = NO_PATTERNS,
+    options: Training = DEFAULT_TRAINING,
+) -> int:
+    """Choose the frequencies of the gate fca on training cases, and write a config for train.
+
+    --time or --steps is the budget of each run. With --test, the chosen set is afterwards compared on those cases with
+    the control, and with any --gates and --arm.
+
+    Args:
+        dataset: A dataset folder or CSV manifest.
+        out: The folder for the runs, the config and the report.
+        candidates: A name such as low8, or a list such as [[0,0],[0,1]]. By default all 49 in 2D, and 32 in 3D.
+    """
+    request = design.request(dataset, out, patterns, options)
+    from segattn.config_files import parse_overrides
+    from segattn.workflows.select_frequencies import COMPARISON, CONFIG, run_selection
+
+    given = parse_overrides([f"candidates={candidates or ''}"])["candidates"]
+    selection = run_selection(request, given, design.gate_list(), design.configs())
+    if not selection.finished:
+        return _paused()
+    print_table(["Frequencies", "Dice"], ([f"The best {size}", f"{dice:.4f}"] for size, dice in selection.sets.items()))
+    print("Chosen:", *selection.frequencies)
+    print(selection.verdict, _noise(selection.seed_noise))
+    print(f"Train with --config {out / CONFIG}. Report: {out / 'report.html'}")
+    if design.test:
+        print(f"On the test cases: {out / COMPARISON / 'report.html'}")
+    return 0
+
+
+def _noise(deviation: float | None) -> str:
+    return "" if deviation is None else f"Seeds alone move Dice by {deviation:.4f} (one standard deviation)."
+
+
+def _paused() -> int:
+    print("Paused. Run the same command again, without --overwrite, to go on.")
+    return PAUSED

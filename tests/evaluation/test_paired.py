@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from segattn.evaluation.comparison import Trial, describe, patient_scores
+from segattn.evaluation.paired import chance_of_equal_arms, differences, seed_noise
+from segattn.evaluation.scores import ABSENT
+from segattn.evaluation.selection import select
+from segattn.evaluation.summary import summarize
+from segattn.gates._frequencies import all_frequencies
+
+STUDIES = 1000
+SEED_EFFECTS = [0, 0.003, 0.01, 0.1]
+
+
+def simulate(rng, arms=10, patients=12, seed_effect=0.01):
+    """Equal arms. Patients differ, suit some arms better than others, and are now and then far off in a run."""
+    return (
+        rng.normal(0.8, 0.1, patients)
+        + rng.normal(0, 0.01, (arms, 1, patients))
+        + rng.normal(0, seed_effect, (1, 3, 1))
+        + rng.normal(0, seed_effect, (arms, 3, 1))
+        + 0.015 * rng.standard_t(4, (arms, 3, patients))
+    )
+
+
+@pytest.mark.parametrize("seed_effect", SEED_EFFECTS)
+@pytest.mark.parametrize(("arms", "patients"), [(10, 12), (10, 40), (2, 12)])
+def test_equal_arms_seldom_differ_and_a_detectable_gain_is_found(arms, patients, seed_effect):
+    rng, alarms, found, gain = np.random.default_rng(0), 0, 0, 0
+    for _ in range(STUDIES):
+        results = differences(simulate(rng, arms, patients, seed_effect))
+        alarms += any(each.interval.low > 0 or each.interval.high < 0 for each in results)
+        # The gain that the study before called detectable. It would shift the interval, and not widen it.
+        found += results[0].interval.low + gain > 0
+        gain = results[0].detectable
+    assert alarms <= 0.07 * STUDIES
+    assert arms == 2 or 0.75 * STUDIES <= found <= 0.97 * STUDIES
+
+
+def test_a_gain_shifts_its_own_interval_and_nothing_else():
+    scores = simulate(np.random.default_rng(0), arms=3)
+    before, after = differences(scores), differences(scores + np.array([0, 0.1, 0])[:, None, None])
+    assert after[0].interval.ends == pytest.approx(np.add(before[0].interval.ends, 0.1))
+    assert after[1].interval.ends == pytest.approx(before[1].interval.ends)
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 1), (2, 1, 12)])
+def test_one_source_of_noise_gives_the_paired_t_interval(shape):
+    noise = np.random.default_rng(0).normal(size=shape)
+    expected = stats.ttest_rel(noise[1].ravel(), noise[0].ravel()).confidence_interval()
+    assert differences(np.broadcast_to(noise, (2, 3, 12)))[0].interval.ends == pytest.approx(tuple(expected))
+
+
+def test_verdicts():
+    scores = simulate(np.random.default_rng(0), arms=4) + np.array([0, 0.2, -0.2, 0])[:, None, None]
+    effects, verdicts = zip(*(describe("se", each, 3, 12) for each in differences(scores)), strict=True)
+    assert effects == ("better", "worse", "undetected")
+    assert verdicts[2].startswith("se makes no detectable difference")
+    for part, cause in (
+        (scores[:, :1], "one seed"),
+        (scores[..., :1], "one patient"),
+        (0 * scores + 0.1, "never vary"),
+    ):
+        effect, verdict = describe("se", differences(part)[0], *part.shape[1:])
+        assert effect == "unknown" and cause in verdict and chance_of_equal_arms(part) is None
+
+
+def test_the_noise_between_seeds():
+    assert seed_noise(np.array([[[0.1, 0.3], [0.3, 0.3], [0.5, 0.3]]] * 2)) == pytest.approx(0.1)
+
+
+def test_a_patient_counts_once_and_a_rightly_empty_case_as_perfect():
+    def trial(seed, fold, **dice):
+        return Trial(seed, fold, summarize({case: {"x": ABSENT | {"dice": dice[case]}} for case in dice}, "x"), 0, 0, 0)
+
+    trials = [trial(1, 0, a=0.2, b=0.4), trial(1, 1, c=None), trial(0, 1, c=0.0), trial(0, 0, a=0.5, b=0.7)]
+    np.testing.assert_allclose(patient_scores([trials], {"a": 0, "b": 0, "c": 1}), [[[0.6, 0], [0.3, 1]]])
+
+
+def test_the_selection_finds_a_planted_set():
+    rng, planted = np.random.default_rng(0), {(0, 1), (2, 0), (3, 3), (6, 5)}
+
+    def score(sets, step):
+        worth = [0.05 * len(planted & set(each)) / len(each) ** 0.5 for each in sets]
+        return simulate(rng, len(sets), seed_effect=0.005) + np.array(worth)[:, None, None]
+
+    selection = select(all_frequencies(2), score)
+    assert set(selection.frequencies) == planted and list(selection.sets) == [1, 2, 4, 8, 16, 32]
+    assert selection.above_noise and "ranking stands above the noise" in selection.verdict
+
+
+@pytest.mark.parametrize("seed_effect", SEED_EFFECTS)
+def test_the_selection_calls_noise_noise(seed_effect):
+    rng = np.random.default_rng(0)
+    found = [select(all_frequencies(2), lambda sets, _: simulate(rng, len(sets), 12, seed_effect)) for _ in range(500)]
+    assert np.mean([each.above_noise for each in found]) <= 0.07
+    assert all(each.above_noise != ("no evidence" in each.verdict) for each in found)
