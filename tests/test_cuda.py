@@ -86,3 +86,9 @@ def test_a_plan_shrinks_to_the_memory_that_is_free(cli, phantoms):
     with memory_of(0.5):
         outcome = cli("plan", phantoms, "--time", "48h", "--device", "cuda")
     assert (outcome.code, "The plan shrinks" in outcome.err) == (0, True), outcome.err
+
+
+def test_a_study_by_the_clock_gives_its_arms_one_plan(phantoms, tmp_path):
+    comparison = segattn.compare(phantoms, tmp_path, gates=["se"], seeds=1, time="20s", device="cuda")
+    assert comparison.arms["se"].changes == {"gate": "se"}
+    assert len({file.read_text() for file in tmp_path.glob("runs/*/seed0/plan.json")}) == 1

@@ -1,4 +1,4 @@
-"""FcaNet's two-step criterion: rank the frequencies by their scores alone, and then try the best 1, 2, 4, … together."""
+"""FcaNet's criterion: rank the frequencies by their scores alone, and then try the best 1, 2, 4, … together."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
