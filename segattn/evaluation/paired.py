@@ -10,7 +10,9 @@ from scipy import stats
 
 from segattn.evaluation.statistics import Interval
 
-LEVEL, POWER = 0.05, 0.8
+LEVEL = 0.05
+# Nominal. An arm that keeps its own noise loses some of it, which leaves about four in five.
+POWER = 0.85
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,14 @@ def differences(scores: np.ndarray) -> list[Difference]:
     pooled = 2 * (_mean_square(scores, 0, 1) - _mean_square(scores, 0, 1, 2))
     freedom = np.array([patients - 1, (arms - 1) * (seeds - 1)])
     critical = stats.t.isf(LEVEL / 2 / (arms - 1), freedom)
+    # A repeat of the study draws its own estimate of the gain, and its own estimate of the noise.
+    margin = np.hypot(stats.norm.ppf(POWER), critical * (stats.f.ppf(POWER, freedom, freedom) ** 0.5 - 1))
     found = []
     for gain in gains:
         between_seeds = max(0, pooled, _mean_square(gain, 0) - _mean_square(gain, 0, 1))
         variances, mean = np.array([_mean_square(gain, 1), between_seeds]) / gain.size, float(gain.mean())
         # Each part has its own t, as by Banerjee. One t for their sum, as by Satterthwaite, fails at three seeds.
-        half, detectable = (float(t**2 @ variances) ** 0.5 for t in (critical, critical + stats.t.ppf(POWER, freedom)))
+        half, detectable = (float(t**2 @ variances) ** 0.5 for t in (critical, critical + margin))
         bounds = (mean - half, mean + half) if half else (None, None)
         found.append(Difference(Interval(mean, *bounds), detectable or None))
     return found

@@ -104,6 +104,8 @@ def test_a_study_that_pauses_ends_as_one_that_does_not(cli, dataset, tmp_path):
 
 
 def test_a_run_that_another_job_holds_is_left_to_it(dataset, tmp_path, trained):
+    assert not compare(dataset, tmp_path, seeds=1, stop_after=ONE_STEP).finished
+    trained.clear()
     with StudyFolder(tmp_path).lock(Unit("none", 0, None)):
         assert not compare(dataset, tmp_path, seeds=1, stop_after=ONE_STEP).finished
         with pytest.raises(InputError, match="Another job"):
