@@ -3,7 +3,8 @@
     python benchmarks/large_case.py OUT [--classes 25] [--norm batch] [--shape 512 512 300]
 
 OUT/scan.nii.gz is a generated CT at 0.8×0.8×1.5 mm. OUT/model works at 1.5 mm, with widths 16 to 128, an attention gate
-on each skip and 96³ windows. Its weights are random, which costs the network the same. No window is blank.
+on each skip and 96³ windows. Its weights are random, which costs the network the same, and scaled so that all classes
+occur, scattered. No window is blank.
 """
 
 import argparse
@@ -43,7 +44,12 @@ def large_model(classes: int = 25, norm: str = "batch") -> segattn.Model:
     ranges = TrainingRanges(spacing_mm=[(0.8, 1.5)] * 3, low=[(-1030, -990)], high=[(60, 80)], spread=[(1000, 1100)])
     spec = ModelSpec(gate="attention", network=NetworkSettings(norm=norm), plan=plan, ranges=ranges)
     torch.manual_seed(0)
-    return segattn.Model(spec, spec.build_network().eval(), torch.device("cpu"))
+    network = spec.build_network().eval().requires_grad_(False)
+    # As built, it would find only background, which is the cheapest mask to decide on and to write.
+    spread, mean = torch.std_mean(network(0.1 * torch.randn(1, 1, 64, 64, 64)), dim=(0, 2, 3, 4))
+    network.heads[0].weight.mul_((4 / spread).view(-1, 1, 1, 1, 1))
+    network.heads[0].bias.sub_(mean).mul_(4 / spread)
+    return segattn.Model(spec, network, torch.device("cpu"))
 
 
 def main() -> None:

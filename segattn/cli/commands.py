@@ -178,7 +178,7 @@ def predict(
         probabilities: Also write the class probabilities and their entropy.
         tta: Average over the mirrorings that training allowed.
         device: Where to predict.
-        engine: openvino is faster on a CPU, and needs the extra [fast].
+        engine: openvino can be faster for large scans on a CPU, and needs the extra [fast].
         precision: auto takes half precision where the device has it.
         format: The masks' format: nifti, nrrd, mha, png or tiff. By default it follows each scan's.
         resume: Skip the cases that are complete for this model, scan and options.
@@ -282,7 +282,7 @@ def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
     from segattn.inference.model import load_model
 
     difference = load_model(model, device="cpu").export(out, overwrite=overwrite)
-    print(f"Wrote {out} and {out}.json. Its probabilities are within {difference:.1g} of torch's.")
+    print(f"Wrote {out} and {out}.json. Its logits match torch's to a relative {difference:.1g}.")
 
 
 @app.command(sort_key=10)

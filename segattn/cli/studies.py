@@ -23,7 +23,7 @@ class Design:
     arm: Repeatable = ()
     """A further arm as NAME=FILE, where FILE is a config or a preset. Repeat it for more."""
     seeds: int = 3
-    """How many seeds each arm gets."""
+    """How many seeds each arm gets. A study can gain seeds, and loses none."""
     test: Path | None = None
     """Labelled cases to compare the arms on. By default each run's validation cases."""
     resume: bool = False

@@ -3,7 +3,10 @@
 docs/studies.md gives the formulas.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 from scipy import stats
@@ -29,21 +32,41 @@ def differences(scores: np.ndarray) -> list[Difference]:
     gains = scores[1:] - scores[0]
     if min(seeds, patients) < 2:
         return [Difference(Interval(float(gain.mean()), None, None), None) for gain in gains]
-    # A few seeds say little about one arm's noise, so the arms pool theirs. One that is noisier keeps its own.
-    pooled = 2 * (_mean_square(scores, 0, 1) - _mean_square(scores, 0, 1, 2))
-    freedom = np.array([patients - 1, (arms - 1) * (seeds - 1)])
-    critical = stats.t.isf(LEVEL / 2 / (arms - 1), freedom)
-    # A repeat of the study draws its own estimate of the gain, and its own estimate of the noise.
-    margin = np.hypot(stats.norm.ppf(POWER), critical * (stats.f.ppf(POWER, freedom, freedom) ** 0.5 - 1))
-    found = []
-    for gain in gains:
+    found, steady = [], _steady_arms(scores.mean(axis=2))
+    for arm, gain in enumerate(gains, start=1):
+        # A few seeds say little about one arm's noise, so the arms pool theirs. One that is noisier keeps its own.
+        pool = scores[steady if {0, arm} <= set(steady) else [0, arm]]
+        pooled = 2 * (_mean_square(pool, 0, 1) - _mean_square(pool, 0, 1, 2))
         between_seeds = max(0, pooled, _mean_square(gain, 0) - _mean_square(gain, 0, 1))
         variances, mean = np.array([_mean_square(gain, 1), between_seeds]) / gain.size, float(gain.mean())
         # Each part has its own t, as by Banerjee. One t for their sum, as by Satterthwaite, fails at three seeds.
-        half, detectable = (float(t**2 @ variances) ** 0.5 for t in (critical, critical + margin))
+        factors = _factors(arms - 1, patients - 1, _freedom(pool, (0, 1)))
+        half, detectable = (float(t**2 @ variances) ** 0.5 for t in factors)
         bounds = (mean - half, mean + half) if half else (None, None)
         found.append(Difference(Interval(mean, *bounds), detectable or None))
     return found
+
+
+@cache
+def _factors(comparisons: int, *freedom: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each part of the variance, the standard errors in half an interval, and in a detectable gain."""
+    critical = stats.t.isf(LEVEL / 2 / comparisons, freedom)
+    # A repeat of the study draws its own estimate of the gain, and its own estimate of the noise.
+    margin = np.hypot(stats.norm.ppf(POWER), critical * (stats.f.ppf(POWER, freedom, freedom) ** 0.5 - 1))
+    return critical, critical + margin
+
+
+def _steady_arms(means: np.ndarray) -> list[int]:
+    """All arms of (arms, seeds), but those that an F test finds far noisier than the rest, as when a run collapses."""
+    steady, own = list(range(len(means))), means.shape[1] - 1
+    while len(steady) > 2:
+        rest = min(map(list, combinations(steady, len(steady) - 1)), key=lambda arms: _mean_square(means[arms], 0, 1))
+        within, freedom = _mean_square(means[rest], 0, 1), _freedom(means[rest], (0, 1))
+        excess = (_mean_square(means[steady], 0, 1) * (freedom + own) - within * freedom) / own
+        if excess <= within * stats.f.isf(LEVEL / len(steady), own, freedom):
+            break
+        steady = rest
+    return steady
 
 
 def seed_noise(scores: np.ndarray) -> float | None:
@@ -76,4 +99,4 @@ def _mean_square(scores: np.ndarray, *axes: int) -> float:
 
 
 def _freedom(scores: np.ndarray, axes: tuple[int, ...]) -> int:
-    return int(np.prod([scores.shape[axis] - 1 for axis in axes]))
+    return math.prod(scores.shape[axis] - 1 for axis in axes)

@@ -42,10 +42,13 @@ class Member:
 
 
 class MeanOfPasses:
-    """A `WindowFunction` for one scan, which gives class probabilities and then the map of each site in `sites`."""
+    """A `WindowFunction` for one scan, which gives class probabilities and then the map of each site in `sites`.
+
+    A 2D model's windows have their slice axis last.
+    """
 
     def __init__(self, members: Sequence[Member], plan: Plan, device: torch.device, *, tta: bool) -> None:
-        self._slice_axis, self._nested, self._device = plan.slice_axis, plan.label_map.nested, device
+        self._flat, self._nested, self._device = plan.dim == 2, plan.label_map.nested, device
         axes = [2 + axis for axis in plan.patch_mirror_axes] if tta else []
         mirrors = [flips for count in range(len(axes) + 1) for flips in combinations(axes, count)]
         self._passes = list(product(members, mirrors))
@@ -56,14 +59,13 @@ class MeanOfPasses:
         return self._passes[0][0].module.sites
 
     def __call__(self, windows: Tensor) -> list[Tensor]:
-        axis = self._slice_axis
-        x = (windows if axis is None else windows.squeeze(2 + axis)).to(self._device)
+        x = (windows.squeeze(4) if self._flat else windows).to(self._device)
         totals = self._run(self._passes[0][0], x)
         for member, flips in self._passes[1:]:
             _add_mirrored(totals, self._run(member, x.flip(flips)), [flip - 1 for flip in flips])
         if len(self._passes) > 1:
             totals = [total.div_(len(self._passes)) for total in totals]
-        return totals if axis is None else [total.unsqueeze(1 + axis) for total in totals]
+        return [total.unsqueeze(3) for total in totals] if self._flat else totals
 
     def channel_weights(self) -> dict[str, dict[str, ChannelWeights]]:
         """By site and name, the channel and branch weights of all the windows so far."""

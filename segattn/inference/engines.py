@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -10,13 +11,15 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from segattn.devices import autocast, exact_float32, memory_format
-from segattn.errors import InputError
+from segattn.errors import InputError, InputWarning
 from segattn.extras import import_extra
 from segattn.gates._interface import spatial_map
 from segattn.layers import resize
 from segattn.networks.sites import capture_attention
 
 Engine = Callable[[Tensor], Sequence[Tensor]]
+# Each compiled size of window holds buffers of its own.
+_KEPT_SIZES = 8
 
 
 class WeightsName(NamedTuple):
@@ -82,12 +85,10 @@ class OpenVinoEngine:
     def __init__(self, module: Pass, dtype: torch.dtype) -> None:
         self._openvino = import_extra("openvino", "fast", "--engine openvino")
         self._module, self._dtype = module, dtype
-        self._requests: dict[torch.Size, Any] = {}
+        self._request = lru_cache(_KEPT_SIZES)(self._compile)
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
-        if x.shape[1:] not in self._requests:
-            self._requests[x.shape[1:]] = self._compile(x[:1].contiguous())
-        request = self._requests[x.shape[1:]]
+        request = self._request(x.shape[1:])
         outputs = [torch.empty(len(x), *list(port.shape)[1:]) for port in request.model_outputs]
         for window, *parts in zip(*(batch.split(1) for batch in (x.contiguous(), *outputs)), strict=True):
             for index, part in enumerate(parts):
@@ -96,8 +97,11 @@ class OpenVinoEngine:
             request.infer(share_outputs=True)
         return outputs
 
-    def _compile(self, window: Tensor) -> Any:
+    def _compile(self, shape: torch.Size) -> Any:
+        window = torch.zeros(1, *shape)
         with warnings.catch_warnings(action="ignore"):  # That a trace holds for one size only, which is the intent.
+            # The filters are the whole process's, and another thread may be reading the next scan.
+            warnings.simplefilter("always", InputWarning)
             traced = torch.jit.trace(self._module, window, check_trace=False)
             try:
                 graph = self._openvino.convert_model(traced, example_input=window, input=[list(window.shape)])

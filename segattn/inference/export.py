@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ _FACTS_VERSION = 1
 
 
 def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwrite: bool) -> float:
-    """Write `out` and its facts, and return by how much a probability differed from torch's at most."""
+    """Write `out` and its facts, and return by how much its logits differed from torch's, as a share of the largest."""
     if out.suffix != ".onnx" or out.is_dir():
         raise InputError("This is not the name of an ONNX file.", "Give one that ends in .onnx.", out)
     folder, facts = OutputFolder(out.parent), f"{out.name}.json"
@@ -30,21 +31,17 @@ def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwri
     import_extra("onnxscript", "onnx", "Export")
     runtime = import_extra("onnxruntime", "onnx", "Export")
 
-    plan, network = spec.plan, folded(network).cpu()
+    plan, original = spec.plan, deepcopy(network).cpu().eval().requires_grad_(False)
     # The graph is made for two windows and checked on one, which shows that the batch is free too.
     noise = torch.randn(3, len(plan.normalization), *plan.patch_voxels, generator=torch.Generator().manual_seed(0))
-    graph = _graph(network, noise[:2], spec)
-    (logits,) = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"]).run(
-        None, {"image": noise[2:].numpy()}
-    )
-    exported, expected = (
-        scores.sigmoid() if plan.label_map.nested else scores.softmax(1)
-        for scores in (torch.from_numpy(logits), network(noise[2:]))
-    )
-    difference = float((exported - expected).abs().max())
+    graph, expected = _graph(folded(original), noise[:2], spec), original(noise[2:]).numpy()
+    session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    (logits,) = session.run(None, {"image": noise[2:].numpy()})
+    # Not the probabilities, which on noise would be those of certain background on both sides.
+    difference = float(np.abs(logits - expected).max() / max(1, np.abs(expected).max()))
     if not difference <= _TOLERANCE:
         raise InputError(
-            f"The exported network's probabilities differ from torch's by {difference:.2g}, so nothing was written.",
+            f"The exported network's logits differ from torch's by {difference:.2%}, so nothing was written.",
             "A gate that is random, or that leaves torch for Python or NumPy, cannot be exported.",
         )
     with folder.write(out.name) as path:
@@ -96,7 +93,7 @@ def _facts(spec: ModelSpec) -> dict[str, Any]:
         **plan.model_dump(
             mode="json", include={"channels", "normalization", "spacing_mm", "slice_axis", "patch_voxels"}
         ),
-        "mirror_axes": plan.mirror_axes,
+        "patch_mirror_axes": plan.patch_mirror_axes,
         "activation": "sigmoid" if labels.nested else "softmax",
         "outputs": outputs[-labels.outputs :],
         "background": values[0],

@@ -80,7 +80,7 @@ class Model:
         """Write the network to an `.onnx` file, and beside it the facts of its preprocessing.
 
         Returns:
-            The most by which a probability from the file differed from torch's. Past 0.001, nothing is written.
+            How far the file's logits lay from torch's, as a share of the largest. Past 0.001, nothing is written.
         """
         return export_onnx(self._spec, self.network, Path(out), overwrite=overwrite)
 

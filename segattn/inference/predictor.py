@@ -100,28 +100,33 @@ class Predictor:
         plan, scan, image = self._spec.plan, prepared.scan, prepared.image
         label_map = plan.label_map
         labels = np.empty(scan.grid.shape, label_map.written_values.dtype, order="F")
+        # The slab rolls along the last axis. A 2D model's slices go there, so that it is one slice deep.
+        axis = 2 if plan.slice_axis is None else plan.slice_axis
         canonical = Orientation.of(scan.affine).apply(labels)
+        rolled = np.moveaxis(canonical, axis, 2)
         counts = np.zeros(len(label_map.written_values), np.int64)
         channels = {"probabilities": label_map.outputs, "uncertainty": 1} if self._options.probabilities else {}
-        scores = {kind: ScratchMap(scan, count) for kind, count in channels.items()}
+        scores = {kind: ScratchMap(scan, count, axis) for kind, count in channels.items()}
         attention: dict[str, ScratchMap] = {}
 
         passes = MeanOfPasses(self._members, plan, self._device, tta=self._options.tta)
-        window, shape = choose_window(image.shape[1:], plan), canonical.shape
+        window, shape = list(choose_window(image.shape[1:], plan)), rolled.shape
+        window.append(window.pop(axis))
         batch_size = max(1, (_CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH) // math.prod(window))
-        planes = blended_planes(image, window, passes, batch_size)
-        for z, (probabilities, *maps) in enumerate(planes_at_slices(planes, image.shape[3], shape[2])):
+        planes = blended_planes(image.movedim(1 + axis, 3), tuple(window), passes, batch_size)
+        for z, (probabilities, *maps) in enumerate(planes_at_slices(planes, image.shape[1 + axis], shape[2])):
             if scores:
                 probabilities = resized(probabilities, shape)
                 scores["probabilities"].write(z, probabilities)
                 scores["uncertainty"].write(z, entropy(probabilities, label_map))
             codes = decide(probabilities, shape, label_map)
-            canonical[:, :, z] = label_map.written_values[codes].T
+            rolled[:, :, z] = label_map.written_values[codes].T
             counts += np.bincount(codes.ravel(), minlength=len(counts))
             for site, plane in zip(passes.sites, maps, strict=True):
                 if site not in attention:
-                    attention[site] = ScratchMap(scan, plane.shape[-1])
+                    attention[site] = ScratchMap(scan, plane.shape[-1], axis)
                 attention[site].write(z, resized(plane, shape))
+        del planes  # And with them the slab.
 
         volumes = self._prune_and_measure(canonical, counts, scan)
         weights = passes.channel_weights()

@@ -13,25 +13,30 @@ from segattn.geometry import Orientation, Volume
 
 
 class ScratchMap(Sequence[np.ndarray]):
-    """Float32 channels on a scan's grid, filled by canonical slice and read in the scan's own order.
+    """Float32 channels on a scan's grid, filled by canonical slice across `axis`, and read in the scan's own order.
 
     Each channel is mapped anew when it is asked for, so that its pages are released once it is dropped.
     """
 
-    def __init__(self, scan: Volume, channels: int) -> None:
-        self._scan, self._channels = scan, channels
+    def __init__(self, scan: Volume, channels: int, axis: int = 2) -> None:
+        self._scan, self._channels, self._axis = scan, channels, axis
         self._orientation = Orientation.of(scan.affine)
-        self._stored_shape = self._orientation.apply_to_grid(scan.grid).shape[::-1]
+        shape = list(self._orientation.apply_to_grid(scan.grid).shape)
+        self._stored_shape = shape.pop(axis), *shape[::-1]
         self._channel_bytes = 4 * math.prod(self._stored_shape)
         self._file = tempfile.TemporaryFile(prefix="segattn-")  # noqa: SIM115 - it lives as long as this map
         weakref.finalize(self, self._file.close)
 
     def write(self, z: int, plane: Tensor) -> None:
         """Store a canonical slice (y, x, channels)."""
-        for index, channel in enumerate(plane.movedim(-1, 0).contiguous().cpu().numpy()):
-            self._file.seek(index * self._channel_bytes + z * channel.nbytes)
-            self._file.write(channel.data)
-        self._file.flush()
+        try:
+            for index, channel in enumerate(plane.movedim(-1, 0).contiguous().cpu().numpy()):
+                self._file.seek(index * self._channel_bytes + z * channel.nbytes)
+                self._file.write(channel.data)
+            self._file.flush()
+        except OSError as error:
+            # The file has no name, and the output folder would get the blame.
+            raise OSError(error.errno, f"{error.strerror}; set TMPDIR", tempfile.gettempdir()) from None
 
     def volume(self) -> Volume:
         return self._scan.with_array(self._mapped(0, self._channels))
@@ -44,4 +49,4 @@ class ScratchMap(Sequence[np.ndarray]):
 
     def _mapped(self, first: int, count: int) -> np.ndarray:
         stored = np.memmap(self._file, np.float32, "r", first * self._channel_bytes, (count, *self._stored_shape))
-        return self._orientation.undo(np.asarray(stored).transpose(0, 3, 2, 1))
+        return self._orientation.undo(np.moveaxis(np.asarray(stored).transpose(0, 3, 2, 1), 3, 1 + self._axis))

@@ -14,6 +14,7 @@ Arms = dict[str, dict[str, Any]]
 
 # The keys that an arm may set. The others say on what, for how long and how the arms are compared.
 _OWN = re.compile(r"gate|dim|(plan|network)\..*|training\.(?!workers|checkpoint_every).*")
+_OPTIONS = "network.gate_options"
 _NAME = re.compile(r"\w([\w +.-]{0,58}\w)?")
 
 
@@ -33,7 +34,11 @@ def gather_arms(shared: Settings, gates: Sequence[str], configs: Mapping[str, Co
         if not _NAME.fullmatch(name):
             remedy = "Use up to 60 letters and digits, with any of _ + - . or a space between them."
             raise InputError(f"An arm cannot be named {name!r}, since its folder takes that name.", remedy)
-        arms[name] = {"gate": shared.gate} | _changes(name, load_settings(config), shared)
+        changes = _changes(name, load_settings(config), shared)
+        if "gate" not in changes and shared.gate != CONTROL:
+            cause = f"The arm {name!r} names no gate, so it has {shared.gate}, which the control lacks."
+            warn(cause, "To test its other settings alone, add `gate: none`.", severity="note")
+        arms[name] = {"gate": shared.gate} | changes
     if len(arms) < 2:
         raise InputError("There is nothing to compare with the control.", "Name a gate with --gates, or give an --arm.")
     return arms
@@ -47,10 +52,18 @@ def _changes(name: str, own: Settings, shared: Settings) -> dict[str, Any]:
         key for key, value in given.items() if not _OWN.fullmatch(key) and value not in (None, common[key])
     ]:
         warn(f"All arms share these settings, so those of {name!r} are not used: {', '.join(overruled)}.")
+    if _OPTIONS in given:
+        ours, theirs = given[_OPTIONS], common[_OPTIONS]
+        given[_OPTIONS] = {gate: theirs.get(gate, {}) | ours.get(gate, {}) for gate in theirs | ours}
     return {key: value for key, value in given.items() if _OWN.fullmatch(key)}
 
 
-def departures(arm: Settings, control: Settings) -> dict[str, Any]:
-    """The resolved settings in which an arm differs from the control. Its gates' options go with its gates."""
-    theirs = flat_settings(control) | {"network.gate_options": arm.network.gate_options}
-    return {key: value for key, value in flat_settings(arm).items() if _OWN.fullmatch(key) and value != theirs[key]}
+def departures(name: str, changes: Mapping[str, Any], arm: Settings, control: Settings) -> dict[str, Any]:
+    """The resolved settings in which an arm differs from the control. Of its gates' options, only those that it set."""
+    ours, theirs = flat_settings(arm) | {_OPTIONS: changes.get(_OPTIONS)}, flat_settings(control) | {_OPTIONS: None}
+    found = {key: value for key, value in ours.items() if _OWN.fullmatch(key) and value != theirs[key]}
+    planned = [key for key in found if key.startswith("plan.")]
+    if planned and not any(key.startswith(("plan.", "dim")) for key in changes):
+        cause = f"The arm {name!r} has another {', '.join(planned)} than the control."
+        warn(cause, "For an equal contest, fix these for all arms with --set.")
+    return found

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from segattn.config_files import ConfigSource
 from segattn.data.survey import Survey
-from segattn.errors import without_warnings
+from segattn.errors import InputError, without_warnings
 from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import case_dice
@@ -16,7 +18,7 @@ from segattn.progress import Progress
 from segattn.viz.comparison import comparison_report
 from segattn.viz.snapshot import Snapshot
 from segattn.viz.tables import comparison_tables
-from segattn.workflows.arms import Arms, departures, gather_arms
+from segattn.workflows.arms import Arms, gather_arms
 from segattn.workflows.job import Job
 from segattn.workflows.run_folder import REPORT
 from segattn.workflows.study_folder import Unit
@@ -77,16 +79,17 @@ def run_comparison(request: StudyRequest, arms: Arms, survey: Survey, test: Surv
     from segattn.training.stopping import Paused
     from segattn.workflows.study import Study
 
-    study, seeds = Study(survey, test, request.out, request.job), request.seeds()
+    study = Study(survey, test, request.out, request.job)
+    arms, seed_count = study.extend(arms, request.seed_count)
+    seeds = replace(request, seed_count=seed_count).seeds()
     request.job.progress.say(f"The study has {study.cost(len(arms), len(seeds))}.")
     try:
         study.complete(arms, seeds)
     except Paused:
         return Comparison(False, "", None, {})
     with study.folder.lock():
-        # Also those of earlier calls: to drop an arm once its result is known would evade the correction.
-        trials = {arm: study.trials(arm, seeds) for arm in study.finished_arms(seeds)}
-        changes = {arm: departures(study.settings(arm), study.settings(CONTROL)) for arm in trials}
+        changes = study.conclude(seeds)
+        trials = {arm: study.trials(arm, seeds) for arm in changes}
         comparison = judge(trials, changes, study.scored.patients(), _design(study, trials[CONTROL], tested=bool(test)))
         files = {"results.json": json_text(comparison.to_json()), "scores.csv": _all_scores(trials)}
         files |= comparison_tables(comparison) | {REPORT: comparison_report(comparison, _snapshots(study, trials))}
@@ -119,7 +122,7 @@ def _all_scores(trials: Mapping[str, Sequence[Trial]]) -> str:
 
 
 def _snapshots(study: "Study", trials: Mapping[str, Sequence[Trial]]) -> dict[str, Snapshot]:
-    """Each arm's first run, on the case of median Dice. An arm whose model has been deleted is left out."""
+    """Each arm's first run, on the case of median Dice. An arm whose model no longer loads is left out."""
     from segattn.networks.sites import gate_sites
     from segattn.workflows.scoring import snapshot_against
 
@@ -129,9 +132,8 @@ def _snapshots(study: "Study", trials: Mapping[str, Sequence[Trial]]) -> dict[st
     case, shots = ranked[len(ranked) // 2], {}
     scan, mask = study.scored.read(case)
     for unit in (Unit(arm, first.seed, first.fold) for arm in trials):
-        if study.folder.run(unit).root.exists():
-            with without_warnings():
-                model = study.model(unit)
-                prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
+        with without_warnings(), suppress(InputError):
+            model = study.model(unit)
+            prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
             shots[unit.arm] = snapshot_against(model, prediction, mask, by_reference=True)
     return shots

@@ -37,6 +37,9 @@ from segattn.workflows.scoring import score_cases
 # Beside the network, validating a case costs about this many times as much as checking it did.
 _VALIDATION_PER_CHECK = 5
 
+# Far apart, or one seed's second fold would start from the weights of the next seed's first.
+_FOLD_SEEDS = 1_000_003
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -83,7 +86,7 @@ class FoldRun:
         return read_record(file, "steps", "seconds") if file.exists() else None
 
     def _network(self, reached: Checkpoint) -> UNet:
-        torch.manual_seed(self._settings.seed + (self._fold or 0))
+        torch.manual_seed(self._settings.seed + _FOLD_SEEDS * (self._fold or 0))
         network = self._spec.build_network()
         if reached.step:
             network.load_state_dict(reached.states["network"])

@@ -91,7 +91,7 @@ class _Pipeline:
 
     def _read(self, case: Case) -> tuple[Prepared, str] | None:
         key, mask = _key(self.recipe, case), self.masks[case.name]
-        if self.resume and _is_complete(self.folder, mask, key):
+        if self.resume and _is_complete(self.folder, case.name, mask, key):
             self.result.skipped.append(self.folder.root / mask)
             return None
         return self.predictor.prepare(case.images, case.name), key
@@ -128,14 +128,14 @@ def _key(recipe: str, case: Case) -> str:
     return digest.hexdigest()
 
 
-def _is_complete(folder: OutputFolder, mask: str, key: str) -> bool:
+def _is_complete(folder: OutputFolder, case: str, mask: str, key: str) -> bool:
+    """A mask in another format counts too, since writing this one would remove it."""
+    for file in folder.existing(*case_outputs(folder, case, mask)):
+        if (note := folder.notes.get(file)) and note["key"] != key:
+            raise InputError(
+                "This mask was made with another model, scan or options, so --resume neither keeps nor replaces it.",
+                "Delete it, or predict this scan with --overwrite.",
+                folder.root / file,
+            )
     note = folder.notes.get(mask)
-    if not note or not folder.existing(mask):
-        return False
-    if note["key"] != key:
-        raise InputError(
-            "This mask was made with another model, scan or options, so --resume neither keeps nor replaces it.",
-            "Delete it, or predict this scan with --overwrite.",
-            folder.root / mask,
-        )
-    return all(map(folder.existing, note["files"]))
+    return all(map(folder.existing, [mask, *note["files"]])) if note else False

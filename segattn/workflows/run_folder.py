@@ -84,6 +84,8 @@ class RunFolder:
         """Refuse now what cannot go here. For a resume, return the settings that the run was begun with."""
         if settings.init and Path(settings.init).resolve().is_relative_to(self.root.resolve()):
             raise InputError("The model to start from lies in this run's folder.", "Choose another --out.", self.root)
+        if (self.root / STUDY).exists():
+            raise InputError("This is the folder of a study.", "Choose another --out.", self.root)
         joins = job.resume or (isinstance(settings.fold, int) and not job.overwrite)
         if joins and (stored := self.read()):
             self.require_same(stored.differences(settings, defaults_count=not job.resume))

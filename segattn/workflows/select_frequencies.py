@@ -15,7 +15,7 @@ from segattn.config_files import ConfigSource, load_settings
 from segattn.data.planning import network_dim
 from segattn.data.survey import Survey
 from segattn.errors import InputError
-from segattn.evaluation.comparison import patient_scores
+from segattn.evaluation.comparison import CONTROL, patient_scores
 from segattn.evaluation.selection import Selection, select, set_sizes
 from segattn.gates import _frequencies
 from segattn.gates._frequencies import Frequency
@@ -25,14 +25,13 @@ from segattn.viz.frequencies import frequency_sheet, selection_report
 from segattn.workflows.arms import gather_arms
 from segattn.workflows.compare import run_comparison
 from segattn.workflows.job import Job
-from segattn.workflows.run_folder import REPORT
+from segattn.workflows.run_folder import REPORT, STUDY
 from segattn.workflows.study_folder import StudyFolder
 from segattn.workflows.study_request import PathLike, StudyRequest, study_settings
 
 CONFIG, COMPARISON = "config.yaml", "comparison"
 # The second step has seeds of its own, or the best candidate would bring along the luck that made it the best.
 _SECOND_SEEDS = 1000
-_SELECTED = "selected"
 _NOT_INHERITED = ("time", "steps", "seed", "device", "folds", "fold", "splits")
 
 
@@ -82,9 +81,7 @@ def run_selection(
         raise InputError(
             "--gates and --arm are compared with the chosen set on unseen cases.", "Give those with --test."
         )
-    if _SELECTED in map(str.casefold, configs):
-        raise InputError(f"The arm of the chosen set is named {_SELECTED!r}.", "Give yours another name.")
-    rivals = gather_arms(asked, gates, {_SELECTED: {}, **configs})
+    rivals = gather_arms(asked, gates, configs) if gates or configs else {CONTROL: {"gate": CONTROL}}
     survey, test = request.surveys()
     dim = network_dim(survey.fingerprint, asked)
     candidates = _candidates(given, dim)
@@ -92,10 +89,13 @@ def run_selection(
     from segattn.training.stopping import Paused
     from segattn.workflows.study import Study
 
-    study = Study(_training_cases(survey), None, request.out, request.job)
+    training, split = _training_cases(survey)
+    study, last = Study(training, None, request.out, request.job), replace(request, out=Path(request.out, COMPARISON))
+    if request.job.overwrite and Path(last.out, STUDY).exists():
+        StudyFolder(last.out).clear()
     say(f"The selection has {study.cost(len(candidates) + len(set_sizes(len(candidates))), request.seed_count)}.")
     if test:
-        say(f"The comparison that follows it has {study.cost(len(rivals), request.seed_count)}.")
+        say(f"The comparison that follows it has {study.cost(len(rivals) + 1, request.seed_count)}.")
 
     def score(sets: list[list[Frequency]], step: int) -> np.ndarray:
         arms = {_arm_name(chosen, step): _listening_to(chosen, asked) for chosen in sets}
@@ -107,11 +107,12 @@ def run_selection(
     except Paused:
         return Selection(finished=False)
     chosen = _listening_to(selection.frequencies, asked)
-    _write(study.folder, selection, asked.given() | chosen | {"dim": dim})
+    inherited = {key: value for key, value in asked.given().items() if key not in _NOT_INHERITED}
+    _write(study.folder, selection, inherited | split | chosen | {"dim": dim})
     if not test:
         return selection
-    last = replace(request, out=Path(request.out, COMPARISON))
-    return selection if run_comparison(last, rivals | {_SELECTED: chosen}, survey, test).finished else Selection(False)
+    arms = rivals | {_arm_name(selection.frequencies, 1): chosen}
+    return selection if run_comparison(last, arms, survey, test).finished else Selection(False)
 
 
 def _candidates(given: str | Sequence[Sequence[int]] | None, dim: int) -> list[Frequency]:
@@ -130,14 +131,15 @@ def _candidates(given: str | Sequence[Sequence[int]] | None, dim: int) -> list[F
     return candidates
 
 
-def _training_cases(survey: Survey) -> Survey:
-    """Without the cases that `train` would validate on, so that its score of the chosen set stays honest."""
+def _training_cases(survey: Survey) -> tuple[Survey, dict[str, Any]]:
+    """Without the cases that `train` would validate on, and the settings under which it validates on just those."""
     asked = survey.settings
     one_fold = asked.fold is not None or asked.splits
     outer = survey.split(asked if one_fold else asked.model_copy(update={"folds": None}))
     training = outer[asked.fold if isinstance(asked.fold, int) else 0].training
     inner = asked.model_copy(update={"fold": None, "splits": None, "folds": None if one_fold else asked.folds})
-    return replace(survey.only(set(training)), settings=inner)
+    split = {"folds": asked.folds, "splits": asked.splits, "fold": asked.fold or 0} if one_fold else {}
+    return replace(survey.only(set(training)), settings=inner), split
 
 
 def _arm_name(frequencies: Sequence[Frequency], step: int) -> str:
@@ -155,7 +157,7 @@ def _listening_to(frequencies: Sequence[Frequency], asked: Settings) -> dict[str
 
 
 def _write(folder: StudyFolder, selection: Selection, settings: dict[str, Any]) -> None:
-    kept = load_settings(None, {key: value for key, value in settings.items() if key not in _NOT_INHERITED})
+    kept = load_settings(None, settings)
     config = yaml.safe_dump(kept.model_dump(mode="json", exclude_unset=True), sort_keys=False, default_flow_style=None)
     ranks = [[rank, str(list(frequency)), dice] for rank, (frequency, dice) in enumerate(selection.ranking, start=1)]
     with folder.lock():

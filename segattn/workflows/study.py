@@ -17,15 +17,15 @@ from segattn.data.planning import network_dim
 from segattn.data.survey import Survey
 from segattn.devices import choose_device
 from segattn.errors import InputError, warn, without_warnings
-from segattn.evaluation.comparison import Trial
+from segattn.evaluation.comparison import CONTROL, Trial
 from segattn.inference.model import Model, load_model
 from segattn.training.planner import DEFAULT_TIME, plan_run
 from segattn.training.speed import measure_speed
 from segattn.training.stopping import Paused
-from segattn.workflows.arms import Arms
+from segattn.workflows.arms import Arms, departures
 from segattn.workflows.assembly import read_validation
 from segattn.workflows.job import Job
-from segattn.workflows.run_folder import job_keys
+from segattn.workflows.run_folder import FREE_KEYS, job_keys
 from segattn.workflows.scoring import score_all
 from segattn.workflows.study_folder import StudyFolder, Unit, identity
 from segattn.workflows.training_run import TrainingRun, rehearse
@@ -79,18 +79,25 @@ class Study:
                     if waiting:
                         raise Paused from None
 
-    def finished_arms(self, seeds: Sequence[int]) -> list[str]:
-        arms = (self.folder.join(self._identity, overwrite=False) or self._record)["arms"]
-        self._record["arms"] = arms
-        return [arm for arm in arms if all(map(self.folder.is_done, self.units([arm], seeds)))]
+    def extend(self, arms: Arms, seed_count: int) -> tuple[Arms, int]:
+        """With the arms and seeds that have been reported. To drop one of those would evade the correction."""
+        reported = self._record.get("reported", {"arms": [], "seeds": 0})
+        earlier = {arm: self._record["arms"][arm]["changes"] for arm in reported["arms"]}
+        return earlier | arms, max(seed_count, reported["seeds"])
+
+    def conclude(self, seeds: Sequence[int]) -> Arms:
+        """Every finished arm, whichever job asked for it, and how it departs from the control. Hold the lock."""
+        self._record = self.folder.join(self._identity, overwrite=False) or self._record
+        arms = [arm for arm in self._record["arms"] if all(map(self.folder.is_done, self.units([arm], seeds)))]
+        self.folder.write_record(self._record | {"reported": {"arms": arms, "seeds": len(seeds)}})
+        return {arm: self._record["arms"][arm]["departures"] for arm in arms}
 
     def trials(self, arm: str, seeds: Sequence[int]) -> list[Trial]:
         return [self.folder.read_trial(unit) for unit in self.units([arm], seeds)]
 
     def settings(self, arm: str) -> Settings:
         """Those that the arm was resolved to, with what this job is free to choose."""
-        # Precision is part of an equal contest, so the first job's choice stands.
-        free = {key: value for key, value in job_keys(self._settings).items() if key != "training.precision"}
+        free = {key: value for key, value in job_keys(self._settings).items() if not _binds(key)}
         return load_settings(self._record["arms"][arm]["resolved"], {"device": "auto"} | free)
 
     def model(self, unit: Unit) -> Model:
@@ -106,11 +113,11 @@ class Study:
         """Plan the arms that are new. All of them plan for one speed, and so share what they do not set."""
         with self.folder.lock():
             earlier = self.folder.join(self._identity, overwrite=self._overwrite)
-            record = earlier or {"identity": self._identity, "speed": self._time_the_device(), "arms": {}}
+            record = earlier or self._new_record()
             for name, changes in arms.items():
                 known = next((known for known in record["arms"] if known.casefold() == name.casefold()), None)
                 if known is None:
-                    record["arms"][name] = {"changes": changes, "resolved": self._plan(name, changes, record["speed"])}
+                    record["arms"][name] = self._plan(name, changes, record)
                 elif (known, record["arms"][known]["changes"]) != (name, changes):
                     cause = f"The study has an arm {known!r} already, with other settings."
                     raise InputError(cause, "Give this one another name.", self.folder.root)
@@ -118,6 +125,11 @@ class Study:
                 self.folder.clear()
             self.folder.write_record(record)
         self._record, self._overwrite = record, False
+
+    def _new_record(self) -> dict[str, Any]:
+        # A key that is set to its default is not left to the planner, so later arms go by what the first job set.
+        shared = {key: value for key, value in self._settings.given().items() if _binds(key)}
+        return {"identity": self._identity, "shared": shared, "speed": self._time_the_device(), "arms": {}}
 
     def _time_the_device(self) -> dict[str, Any]:
         asked = self._settings
@@ -127,9 +139,10 @@ class Study:
         chosen = speed.training.model_dump(include={"precision", "channels_last"})
         return {"voxels_per_second": speed.voxels_per_second, "time": self._budget(), "training": chosen}
 
-    def _plan(self, name: str, changes: dict[str, Any], speed: dict[str, Any]) -> dict[str, Any]:
+    def _plan(self, name: str, changes: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+        speed, free = record["speed"], {key: value for key, value in self._settings.given().items() if not _binds(key)}
         timed = {f"training.{key}": value for key, value in speed["training"].items()}
-        given = self._settings.given() | timed | changes
+        given = free | record["shared"] | timed | changes
         # The validation cases decide on post-processing, and so could not score it.
         if given.setdefault("training.postprocessing", "none") != "none" and not self._test:
             warn(f"The arm {name!r} gets no post-processing, which the scored cases would choose.", "Give --test.")
@@ -137,7 +150,9 @@ class Study:
         settings = load_settings(None, given, time=speed["time"])
         blueprint = plan_run(self._survey.fingerprint, settings, None, speed["voxels_per_second"])
         rehearse(blueprint)
-        return blueprint.settings.model_dump(mode="json")
+        resolved, control = blueprint.settings, record["arms"].get(CONTROL)
+        found = departures(name, changes, resolved, load_settings(control["resolved"])) if control else {}
+        return {"changes": changes, "departures": found, "resolved": resolved.model_dump(mode="json")}
 
     def _train(self, unit: Unit) -> None:
         settings = self.settings(unit.arm).model_copy(update={"seed": unit.seed})
@@ -162,3 +177,8 @@ class Study:
             warn(f"The run {unit.name} has learnt nothing: its Dice is 0.", "Give each run a larger budget.")
         parameters = sum(parameter.numel() for parameter in model.network.parameters())
         self.folder.write_trial(unit, Trial(unit.seed, unit.fold, scores, parameters, run.steps, run.seconds))
+
+
+def _binds(key: str) -> bool:
+    """Whether the first job's choice of a setting stands for all. Precision is part of an equal contest."""
+    return key == "training.precision" or ("." in key and key not in FREE_KEYS)

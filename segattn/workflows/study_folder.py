@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from contextlib import ExitStack
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,7 +76,7 @@ class StudyFolder:
         if overwrite or not (self.root / STUDY).exists():
             self.outputs.claim(STUDY, *_RESULTS, overwrite=overwrite)
             return None
-        record = read_record(self.root / STUDY, "format_version", "identity", "speed", "arms")
+        record = read_record(self.root / STUDY, "format_version", "identity", "shared", "speed", "arms")
         if record["format_version"] != STUDY_FORMAT_VERSION:
             cause = f"The study has format {record['format_version']}, and this segattn reads {STUDY_FORMAT_VERSION}."
             raise InputError(cause, "Upgrade segattn.", self.root)
@@ -99,8 +100,12 @@ class StudyFolder:
                     stack.enter_context(FileLock(lock, timeout=0))
                 except Timeout:
                     raise InputError("Another job is working on this study.", "Wait, or stop it.", self.root) from None
-            for run in self.root.glob("runs/*/seed*") if (self.root / STUDY).exists() else ():
-                RunFolder(run).clear()
+            arms: Collection[str] = ()
+            with suppress(InputError):
+                arms = read_record(self.root / STUDY, "arms")["arms"]
+            for run in self.root.glob("runs/*/seed*"):
+                if run.parent.name in arms:
+                    RunFolder(run).clear()
             self.outputs.clear("scores", *_RESULTS, STUDY)
 
     def write_record(self, record: dict[str, Any]) -> None:

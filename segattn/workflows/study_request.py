@@ -8,6 +8,7 @@ from typing import Any
 
 from segattn.config import Settings
 from segattn.config_files import ConfigSource, load_settings
+from segattn.data.layouts.names import folded
 from segattn.data.survey import Survey, survey_dataset
 from segattn.errors import InputError
 from segattn.workflows.job import Job
@@ -70,9 +71,9 @@ class StudyRequest:
         if organs and test.dataset.labels != survey.dataset.labels:
             raise InputError("The test cases have masks of other organs than the dataset.", "Give the same.", self.test)
         scans = {summary.digest for summary in survey.report.cases}
-        patients = {case.group for case in survey.cases} - {None}
+        patients = {folded(case.group) for case in survey.cases if case.group}
         for summary in test.report.cases:
-            if summary.digest in scans or summary.case.group in patients:
+            if summary.digest in scans or folded(summary.case.group or "") in patients:
                 raise InputError(
                     f"The test case {summary.case.name!r}, or its patient, is in the dataset too.",
                     "Give only unseen patients, in a manifest or in a folder with images/ and labels/.",

@@ -38,6 +38,17 @@ def test_equal_arms_seldom_differ_and_a_detectable_gain_is_found(arms, patients,
     assert (0.75 if arms == 10 else 0.7) * STUDIES <= found <= 0.97 * STUDIES
 
 
+def test_an_unsteady_arm_seldom_differs_and_leaves_the_others_their_power():
+    rng, alarms, widths = np.random.default_rng(0), 0, []
+    for _ in range(STUDIES):
+        scores = simulate(rng)
+        scores[1] += rng.normal(0, 0.3, (3, 1))
+        unsteady, other, *_ = differences(scores)
+        alarms += unsteady.interval.low > 0 or unsteady.interval.high < 0
+        widths.append(other.interval.high - other.interval.low)
+    assert alarms <= 0.02 * STUDIES and np.median(widths) < 0.1
+
+
 def test_a_gain_shifts_its_own_interval_and_nothing_else():
     scores = simulate(np.random.default_rng(0), arms=3)
     before, after = differences(scores), differences(scores + np.array([0, 0.1, 0])[:, None, None])

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import segattn
+from segattn.errors import warn
 from segattn.inference.engines import OpenVinoEngine, Pass, TorchEngine
 from segattn.inference.folding import folded
 from tests.builders import assert_same_prediction, ensemble_of, random_model, smooth_scan, with_random_norms
@@ -49,12 +50,26 @@ def test_openvino_serves_an_ensemble_of_regions_with_mirrors_and_instance_norm()
 
 def test_openvino_compiles_again_only_for_another_window_or_other_weights(monkeypatch):
     model, compiled, real = random_model("none"), [], OpenVinoEngine._compile
-    monkeypatch.setattr(OpenVinoEngine, "_compile", lambda self, x: compiled.append(x.shape[2:]) or real(self, x))
+    monkeypatch.setattr(OpenVinoEngine, "_compile", lambda self, x: compiled.append(x[1:]) or real(self, x))
     for shape in [(23, 19, 11), (30, 19, 11), (17, 12, 8), (23, 19, 11)]:
         model.predict(smooth_scan(shape), engine="openvino")
     assert compiled == [(8, 12, 8), (10, 12, 8)]
     model.network.heads[0].bias.data[2] = 1e3
     assert np.all(model.predict(smooth_scan(), engine="openvino").labels.array == 2)
+
+
+def test_compiling_silences_no_warning_about_a_scan(monkeypatch):
+    real = torch.jit.trace
+    monkeypatch.setattr(torch.jit, "trace", lambda *args, **options: warn("Another scan.") or real(*args, **options))
+    with pytest.warns(segattn.InputWarning, match="Another scan"):
+        random_model("none").predict(smooth_scan(), engine="openvino")
+
+
+@pytest.mark.parametrize("engine", ["torch", "openvino"])
+def test_the_devices_own_precision_stays_near_fp32(engine):
+    model, scan = random_model(), smooth_scan()
+    fast, exact = (model.predict(scan, engine=engine, precision=each).labels.array for each in ("auto", "fp32"))
+    assert len(np.unique(exact)) > 1 and np.mean(fast == exact) > 0.97
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch, tmp_path):

@@ -124,15 +124,17 @@ def test_resume_continues_an_interrupted_batch(predict, out, monkeypatch):
     assert len(volumes(out)) == 6
 
 
-@pytest.mark.parametrize("change", ["scan", "model", "options"])
+@pytest.mark.parametrize("change", ["scan", "model", "model and format", "options"])
 def test_resume_never_passes_off_a_stale_mask(predict, scans, tmp_path, out, change):
     predict()
     before = inodes(out)
     if change == "scan":
         save(scans / "a.nii.gz", blob_case(7)[0], oblique_affine())
-    if change == "model":
+    if "model" in change:
         random_model("se").save(tmp_path / "model", overwrite=True)
-    outcome = predict("--resume", *["--probabilities"] * (change == "options"))
+    outcome = predict(
+        "--resume", *["--probabilities"] * (change == "options"), *["--format=nrrd"] * ("format" in change)
+    )
     assert (outcome.code, inodes(out)) == (2, before)
     assert outcome.err.count("another model, scan or options") == (1 if change == "scan" else 3)
 

@@ -9,8 +9,11 @@ import yaml
 
 import segattn
 from segattn import InputError, InputWarning
+from segattn.config import Settings
+from segattn.data.split_record import SplitRecord
 from segattn.training.speed import Speed
 from segattn.workflows import study
+from segattn.workflows.arms import gather_arms
 from segattn.workflows.study_folder import StudyFolder, Unit
 from tests.builders import blob_case, blob_dataset, write_dataset
 from tests.workflows.runs import ONE_STEP, TINY, command, record, train, weights
@@ -82,7 +85,11 @@ def test_the_results_stand_in_every_file(finished):
 
 def test_a_study_grows_without_training_twice_and_drops_no_arm(finished, dataset, tmp_path, trained):
     out = shutil.copytree(finished[0], tmp_path / "moved")
-    assert list(compare(dataset, out, steps=30, gates=["eca"]).arms) == ["none", "my_norm", "eca"]
+    shutil.rmtree(out / "runs/my_norm/seed0/model")
+    grown = compare(
+        dataset, out, steps=30, seeds=1, gates=["eca"], overrides=TINY | SHARED | {"network.head": "single"}
+    )
+    assert list(grown.arms) == ["none", "my_norm", "eca"] and grown.arms["eca"].changes == {"gate": "eca"}
     assert trained == ["eca/seed0", "eca/seed1"]
     with pytest.raises(InputError, match="`steps` is 3, and was 30"):
         compare(dataset, out)
@@ -90,9 +97,24 @@ def test_a_study_grows_without_training_twice_and_drops_no_arm(finished, dataset
         compare(dataset, out, steps=30, arms={"my_norm": "residual"})
     with pytest.raises(InputError, match="dataset cases differ"):
         compare(blob_dataset(tmp_path / "other", 9), out, steps=30)
-    (out / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="folder of a study"):
+        train(dataset, out, overwrite=True)
+    shutil.copytree(out / "runs/eca/seed0", out / "runs/mine/seed0")
     assert list(compare(dataset, out, seeds=1, overwrite=True).arms) == ["none", "attention"]
-    assert (out / "notes.txt").exists() and not weights(out / "runs/eca/seed0")
+    assert weights(out / "runs/mine/seed0") and not weights(out / "runs/eca/seed0")
+
+
+def test_more_seeds_go_to_every_arm_that_was_reported(dataset, tmp_path, trained):
+    compare(dataset, tmp_path, seeds=1, gates=["se"])
+    assert list(compare(dataset, tmp_path, seeds=2, gates=["eca"]).arms) == ["none", "se", "eca"]
+    assert trained[2:] == ["eca/seed0", "none/seed1", "se/seed1", "eca/seed1"]
+
+
+def test_an_arms_gate_options_lie_over_the_shared_ones():
+    shared = Settings(network={"gate_options": {"attention": {"heads": 2}}})
+    with pytest.warns(InputWarning, match="names no gate"):
+        arms = gather_arms(shared, [], {"mine": {"network": {"gate_options": {"se": {"reduction": 2}}}}})
+    assert arms["mine"]["network.gate_options"] == {"attention": {"heads": 2}, "se": {"reduction": 2}}
 
 
 def test_a_study_that_pauses_ends_as_one_that_does_not(cli, dataset, tmp_path):
@@ -100,7 +122,8 @@ def test_a_study_that_pauses_ends_as_one_that_does_not(cli, dataset, tmp_path):
     assert (whole.code, "one seed cannot tell" in whole.out, "2 runs of 3 steps" in whole.err) == (0, True, True)
     again = arguments(dataset, tmp_path / "paused", "--seeds", 1, "--gates", "se")
     assert [cli(*again, "--stop-after", ONE_STEP).code, cli(*again, "--resume").code] == [75, 0]
-    assert rows(tmp_path / "paused/scores.csv") == rows(tmp_path / "whole/scores.csv")
+    for run in ("runs/none/seed0", "runs/se/seed0"):
+        assert weights(tmp_path / "paused" / run) == weights(tmp_path / "whole" / run) is not None
 
 
 def test_a_run_that_another_job_holds_is_left_to_it(dataset, tmp_path, trained):
@@ -182,7 +205,8 @@ def test_two_jobs_share_a_study(dataset, tmp_path):
 
 @pytest.mark.parametrize("candidates", ["low1", "[[0,0],[0,1]]", "[1,2]", "7", "top4"])
 def test_bad_candidates_are_refused(cli, dataset, tmp_path, candidates):
-    assert cli(*arguments(dataset, tmp_path, "--candidates", candidates, name="select-frequencies")).code == 2
+    outcome = cli(*arguments(dataset, tmp_path, "--candidates", candidates, name="select-frequencies"))
+    assert outcome.code == 2 and ("candidate" in outcome.err or "frequenc" in outcome.err), outcome.err
 
 
 @pytest.mark.parametrize(("dim", "runs"), [(2, (49 + 6) * 3), (3, (32 + 6) * 3)])
@@ -195,17 +219,18 @@ def test_a_selection_states_its_time_first(cli, dataset, tmp_path, monkeypatch, 
     assert outcome.code == 75 and f"{runs} runs of 2m, {runs // 30}:{runs % 30 * 2}:00 in all" in outcome.err
 
 
-def test_a_selection_uses_only_training_cases_and_train_takes_its_config(dataset, unseen, tmp_path):
+@pytest.mark.parametrize("split", [{}, {"folds": 3, "fold": 2}])
+def test_a_selection_uses_only_training_cases_and_train_takes_its_config(dataset, unseen, tmp_path, split):
     overrides = TINY | SHARED | {"plan.patch_voxels": [16, 16]}
     options = {"candidates": [[0, 0], [1, 0]], "seeds": 1, "dim": 2, "overrides": overrides, "test": unseen}
-    selection = compare(dataset, tmp_path / "out", segattn.select_frequencies, **options)
+    selection = compare(dataset, tmp_path / "out", segattn.select_frequencies, **options, **split)
     assert not selection.above_noise and "cannot be judged" in selection.verdict
     segattn.train(dataset, tmp_path / "run", config=tmp_path / "out/config.yaml", steps=2)
-    gate = segattn.load_model(tmp_path / "run").network.decoder[0].gate[0].gate
+    gate = segattn.load_model(tmp_path / ("run/folds/2" if split else "run")).network.decoder[0].gate[0].gate
     assert set(gate.frequencies) == set(selection.frequencies)
     used = record(tmp_path, "out/runs/alone-10/seed0/split.json")["content_hashes"]
-    assert list(used) == record(tmp_path, "run/split.json")["training"]
-    assert list(record(tmp_path, "out/comparison/results.json")["arms"]) == ["none", "selected"]
+    assert list(used) == list(SplitRecord.read(tmp_path / "run").folds[split.get("fold", 0)].training)
+    assert [arm[:4] for arm in record(tmp_path, "out/comparison/results.json")["arms"]] == ["none", "best"]
 
 
 @pytest.mark.slow
