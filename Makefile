@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # The tests' small networks gain more from a second process than from a second thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow lint docs
 
 install: $(INSTALLED)
 
@@ -22,6 +22,9 @@ test: install
 # Tests on real scans look in $$SEGATTN_TEST_DATA, and are skipped with a note without it.
 test-slow: install
 	$(PYTEST) -m slow -rfEs
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 lint: install
 	$(BIN)/ruff check .

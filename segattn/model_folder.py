@@ -97,8 +97,10 @@ def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Ma
         with folder.write(prefix + file) as path:
             path.write_bytes(weights)
         checksums[file] = hashlib.sha256(weights).hexdigest()
+    fields = spec.model_dump(mode="json")
+    checksums[DESCRIPTION] = _fields_digest(fields)
     header = {"format_version": FORMAT_VERSION, "segattn_version": __version__, "sha256": checksums}
-    folder.write_text(prefix + DESCRIPTION, json_text(header | spec.model_dump(mode="json")))
+    folder.write_text(prefix + DESCRIPTION, json_text(header | fields))
 
 
 def read_model(path: Path) -> tuple[ModelSpec, dict[int, UNet]]:
@@ -157,4 +159,12 @@ def _read_description(file: Path) -> tuple[ModelSpec, dict[str, str]]:
         checksums = dict(stored.pop("sha256"))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise InputError("This is not a whole segattn model description.", _RESTORE, file) from None
+    # Another spacing or order of labels would fit the weights just as well, and give wrong masks in silence.
+    if checksums.get(DESCRIPTION) != _fields_digest(stored):
+        raise InputError("The description has been edited or damaged since the model was saved.", _RESTORE, file)
     return validated(ModelSpec, stored, file), checksums
+
+
+def _fields_digest(fields: Mapping[str, object]) -> str:
+    """Of the content, so that other line ends or indentation do no harm."""
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()

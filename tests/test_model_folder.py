@@ -43,7 +43,9 @@ def test_a_newer_format_is_refused_with_advice(folder):
 def test_a_missing_gate_is_named_and_never_imported(folder, monkeypatch):
     (folder / "planted.py").write_text("raise SystemError")
     monkeypatch.syspath_prepend(folder)
-    edit(folder, gate="attention+planted")
+    model = random_model()
+    model._spec = model._spec.model_copy(update={"gate": "attention+planted"})
+    model.save(folder, overwrite=True)
     with pytest.raises(InputError, match="'planted', which is not installed"):
         segattn.load_model(folder)
     assert "planted" not in sys.modules
@@ -58,12 +60,20 @@ def test_a_missing_gate_is_named_and_never_imported(folder, monkeypatch):
         ("model.json", lambda data: b"[]"),
         ("model.json", lambda data: data.replace(b'"attention"', b'"se"')),
         ("model.json", lambda data: data.replace(b'"spacing_mm"', b'"spacing"')),
+        ("model.json", lambda data: data.replace(b"1.5,", b"3.0,")),
+        ("model.json", lambda data: data.replace(b'"a":', b'"c":')),
     ],
 )
 def test_a_damaged_folder_is_refused(folder, file, damage):
     (folder / file).write_bytes(damage((folder / file).read_bytes()))
     with pytest.raises(InputError, match=folder.name):
         segattn.load_model(folder)
+
+
+def test_a_description_that_an_editor_saved_unchanged_loads(folder):
+    text = json.dumps(json.loads((folder / "model.json").read_text()), indent="\t")
+    (folder / "model.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert segattn.load_model(folder).plan == random_model().plan
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path):

@@ -311,3 +311,13 @@ def gates(*, json: bool = False) -> None:
         ),
     )
     print("Set an option with --set network.gate_options.GATE.OPTION=VALUE")
+
+
+@app.command(sort_key=11)
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a script that completes these commands and their options.
+
+    Args:
+        shell: Your shell. In bash, use it as: source <(segattn completion bash)
+    """
+    print(app.generate_completion(shell=shell))

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -50,6 +51,12 @@ def test_check_exits_2_on_errors_and_takes_patterns(cli, dataset):
     outcome = cli("check", dataset, "--set", "labels={a: 2}")
     assert outcome.code == 2
     assert "case00.nii.gz" in outcome.out
+
+
+def test_the_version_and_completion(cli):
+    assert cli("--version").out.strip() == segattn.__version__
+    ask = 'COMP_WORDS=(segattn pre); COMP_CWORD=1; _segattn; echo "${COMPREPLY[@]}"'
+    assert subprocess.check_output("bash", input=cli("completion", "bash").out + ask, text=True) == "predict\n"
 
 
 def test_gates_lists_every_gate(cli):

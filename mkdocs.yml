@@ -1,0 +1,39 @@
+site_name: segattn
+site_dir: build/site
+use_directory_urls: false
+# The theme would fetch its highlighter from the internet.
+theme: {name: readthedocs, highlightjs: false}
+exclude_docs: "*.py*"
+hooks: [docs/generate.py]
+validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options: {show_root_heading: true, show_source: false, show_bases: false, filters: ["!^_"], merge_init_into_class: true}
+nav:
+  - index.md
+  - tutorial.md
+  - coming-from.md
+  - How to:
+      - data.md
+      - training.md
+      - long-runs.md
+      - prediction.md
+      - evaluation.md
+      - attention.md
+      - viewer.md
+      - studies.md
+      - own-gate.md
+      - export.md
+  - Reference:
+      - commands.md
+      - settings.md
+      - python.md
+      - reference.md
+      - networks.md
+      - gates.md
+      - coordinates.md
+  - benchmarks.md
+  - architecture.md

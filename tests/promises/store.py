@@ -1,0 +1,37 @@
+"""`python -m tests.promises.store FOLDER` stores what users of this release would have. Never change an old one."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+import segattn
+from segattn.data.phantoms import make_phantom
+from tests.workflows.runs import ONE_STEP, TINY
+
+STEPS = 40
+OPTIONS = {"steps": STEPS, "gate": "attention+se", "overrides": TINY | {"training.precision": "fp32"}, "device": "cpu"}
+
+
+def store(folder):
+    for seed in range(3):
+        for part, volume in zip(("images", "labels"), make_phantom(seed), strict=True):
+            (folder / "data" / part).mkdir(parents=True, exist_ok=True)
+            image = nib.Nifti1Image(volume.array[0].astype(np.int16), volume.affine).slicer[::2, ::2, ::2]
+            nib.save(image, folder / "data" / part / f"phantom{seed}.nii.gz")
+    for _ in range(2):
+        segattn.train(folder / "data", folder / "run", resume=True, stop_after=ONE_STEP, **OPTIONS)
+    shutil.rmtree(folder / "run/.locks")
+    with tempfile.TemporaryDirectory() as finished:
+        segattn.train(folder / "data", finished, **OPTIONS)
+        shutil.copytree(Path(finished, "model"), folder / "model")
+    scan = folder / "data/images/phantom0.nii.gz"
+    result = segattn.load_model(folder / "model", device="cpu").predict(scan, probabilities=True, precision="fp32")
+    np.save(folder / "lesion_probability.npy", result.probabilities.array[1].astype(np.float16))
+
+
+if __name__ == "__main__":
+    store(Path(sys.argv[1]))
