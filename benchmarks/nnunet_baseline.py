@@ -49,6 +49,8 @@ def train(seconds: float) -> int:
     import torch
     from nnunetv2.run.run_training import get_trainer_from_args
 
+    # Loader processes would only take the cores from the network. The planner, earlier, refuses this setting.
+    os.environ["nnUNet_n_proc_DA"] = "0"  # noqa: SIM112
     trainer = get_trainer_from_args("1", "3d_fullres", "all", device=torch.device("cpu"))
     trainer.on_train_start()
     trainer.on_train_epoch_start()
@@ -62,7 +64,7 @@ def train(seconds: float) -> int:
 
 
 def main(dataset: Path, seconds: float, out: Path) -> None:
-    os.environ.update(environment(out), nnUNet_n_proc_DA="0")
+    os.environ.update(environment(out))
     convert(dataset, out / RAW)
     subprocess.run(command(sys.executable, "plan_and_preprocess", "-np", 2, "-npfp", 2), check=True)
     steps = train(seconds)

@@ -33,7 +33,7 @@ def class_facts(name, cls):
     fields += cls.model_fields if issubclass(cls, BaseModel) else []
     yield from (f"{name} has {field}" for field in fields if not field.startswith("_"))
     # Results and models come from segattn's own functions, so their constructors are internal.
-    built_by_users = not (fields or cls is segattn.Model) or cls in (segattn.Volume, segattn.Features)
+    built_by_users = not (fields or cls in (segattn.Model, segattn.Expose)) or cls in (segattn.Volume, segattn.Features)
     for member, value in vars(cls).items():
         if inspect.isfunction(value) and (not member.startswith("_") or (member == "__init__" and built_by_users)):
             yield from signature_facts(f"{name}.{member}", value)
