@@ -7,7 +7,7 @@ The names in `__all__` are the public API; everything else is internal. Each is 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from segattn.data.check import CheckReport as CheckReport

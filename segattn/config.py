@@ -215,6 +215,10 @@ class Settings(Section):
         return self
 
     @property
+    def has_folds(self) -> bool:
+        return bool(self.folds or self.splits or isinstance(self.fold, int))
+
+    @property
     def label_map(self) -> LabelMap | None:
         return None if self.labels is None else LabelMap.parse(self.labels)
 

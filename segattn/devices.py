@@ -33,6 +33,10 @@ def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
     return torch.float32
 
 
+def precision_name(device: torch.device, precision: str) -> str:
+    return str(compute_dtype(device, precision)).removeprefix("torch.")
+
+
 def _cpu_gains_from_bf16() -> bool:
     """Intel's AVX-512 BF16 is slower than its fp32, so there it takes AMX. Only AMD has SSE4a."""
     cpu = torch.cpu.get_capabilities()

@@ -86,6 +86,13 @@ def without_warnings() -> Iterator[None]:
         _collected.reset(token)
 
 
+def require_format(what: str, version: object, newest: int, file: Location) -> None:
+    """Refuse what a later release has stored."""
+    if version not in range(1, newest + 1):
+        cause = f"The {what} has format {version!r}, and this segattn reads up to {newest}."
+        raise InputError(cause, "Upgrade segattn.", file)
+
+
 def unknown_name(what: str, name: object, valid: Iterable[str], file: Location = None) -> InputError:
     """The refusal of a name that is not among `valid`, which it lists."""
     names = list(valid)

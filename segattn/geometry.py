@@ -3,6 +3,7 @@
 World coordinates are RAS+ millimetres. Spatial axes always come last in an array.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations, product
 from pathlib import Path
@@ -184,3 +185,14 @@ class Volume:
         )
         result[:, inside == 0] = fill
         return result
+
+
+def is_oriented(volume: Volume) -> bool:
+    """Whether left and right are known. Whoever builds a volume from an affine is taken at their word."""
+    return volume.source is None or volume.source.oriented
+
+
+def enclosing(boxes: Sequence[tuple[slice, ...]]) -> tuple[slice, ...]:
+    """The smallest box that holds all of these."""
+    axes = zip(*boxes, strict=True)
+    return tuple(slice(min(span.start for span in spans), max(span.stop for span in spans)) for spans in axes)

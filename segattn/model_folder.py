@@ -18,7 +18,7 @@ from torch import nn
 
 from segattn import __version__
 from segattn.config import NetworkSettings, Plan, Section, TrainingRanges, gate_names, validated
-from segattn.errors import InputError, unknown_name, warn
+from segattn.errors import InputError, require_format, unknown_name, warn
 from segattn.gates import list_gates
 from segattn.limits import MAX_CONFIG_BYTES, read_text
 from segattn.networks.unet import UNet
@@ -148,13 +148,7 @@ def _read_network(spec: ModelSpec, file: Path, checksum: str) -> UNet:
 def _read_description(file: Path) -> tuple[ModelSpec, dict[str, str]]:
     try:
         stored = json.loads(read_text(file, MAX_CONFIG_BYTES))
-        version = stored.pop("format_version")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"The model has format {version}, and this segattn reads up to {FORMAT_VERSION}.",
-                "Upgrade segattn.",
-                file,
-            )
+        require_format("model", stored.pop("format_version"), FORMAT_VERSION, file)
         del stored["segattn_version"]
         checksums = dict(stored.pop("sha256"))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):

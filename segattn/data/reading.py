@@ -9,7 +9,7 @@ import numpy as np
 
 from segattn.data.cases import Case
 from segattn.errors import InputError, warn
-from segattn.geometry import Grid, Orientation, Volume
+from segattn.geometry import Grid, Orientation, Volume, is_oriented
 from segattn.io import read_mask, read_volume
 from segattn.labels import LabelMap
 from segattn.limits import require_voxels
@@ -62,7 +62,7 @@ def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
     if (array := channel.reordered_like(first)) is not None:
         return array
     difference = f"This channel and the first, {first.path or 'in memory'}, {_difference(channel.grid, first.grid)}"
-    if not (_is_oriented(channel) and _is_oriented(first)):
+    if not (is_oriented(channel) and is_oriented(first)):
         raise InputError(
             f"{difference}, and the files do not say where they lie in the world.",
             "Save the channels on one grid.",
@@ -95,7 +95,7 @@ def aligned_mask(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np
     difference = _difference(mask.grid, image.grid)
     cause = f"The mask and its image, {image.path}, are on different grids: they {difference}."
     # Pictures have no place in the world, so resampling them by their affines would misplace the mask.
-    placed = _is_oriented(mask) and _is_oriented(image)
+    placed = is_oriented(mask) and is_oriented(image)
     if grid_mismatch != "resample" or not placed:
         remedy = "Save the mask on its image's grid."
         if placed:
@@ -141,10 +141,6 @@ def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: Gr
             image.path,
         )
     return painted
-
-
-def _is_oriented(volume: Volume) -> bool:
-    return volume.source is None or volume.source.oriented
 
 
 def _difference(own: Grid, other: Grid) -> str:

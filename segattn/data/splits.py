@@ -59,7 +59,7 @@ def split_cases(candidates: Sequence[Candidate], settings: Settings, seen: Colle
             for fold in _read_folds(Path(settings.splits), groups, settings.folds)
         ]
     else:
-        if settings.folds or isinstance(settings.fold, int):
+        if settings.has_folds:
             shares = _deal(unseen, settings.folds or _DEFAULT_FOLDS, settings.split_seed)
         else:
             shares = [[] if settings.fold == "all" else _hold_out(groups, unseen, settings)]

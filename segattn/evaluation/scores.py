@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from segattn.evaluation.lesions import LESION_COUNTS, LESION_METRICS, lesion_scores
 from segattn.evaluation.surface import SURFACE_METRICS, surface_scores
-from segattn.geometry import Grid
+from segattn.geometry import Grid, enclosing
 from segattn.labels import LabelMap
 
 METRICS = ("dice", "iou", "precision", "recall", *SURFACE_METRICS, "volume_error_ml", "volume_error", *LESION_METRICS)
@@ -51,8 +51,7 @@ def _mask_pairs(
     for name, members in zip(labels.names, labels.membership.T, strict=True):
         found = [side[code - 1] for side in boxes for code in np.flatnonzero(members) if side[code - 1]]
         if found:
-            axes = zip(*found, strict=True)
-            box = tuple(slice(min(span.start for span in spans), max(span.stop for span in spans)) for spans in axes)
+            box = enclosing(found)
             yield name, (members[both[0][box]], members[both[1][box]])
 
 

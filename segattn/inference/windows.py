@@ -15,23 +15,19 @@ from segattn.geometry import Shape
 # From windows (N, C, x, y, z) to any number of outputs (N, x, y, z, channels).
 WindowFunction = Callable[[Tensor], list[Tensor]]
 
-# How far one window may outgrow the patch, on each axis and in all, to take in a whole scan.
+# How far one window may outgrow the patch, on each axis and in all.
 _STRETCH, _STRETCHED_VOXELS = 1.5, 1 << 20
 # Normalised voxels that differ by less were equal before resampling rounded them.
 _ROUNDING = 1e-4
 
 
 def choose_window(shape: Shape, plan: Plan) -> Shape:
-    """The training patch. Only a scan that is hardly larger, and so would take eight of those, gets one of its own."""
-    patch = plan.window_voxels
-    multiples = dict(zip(plan.axes, np.prod(plan.strides, axis=0).tolist(), strict=True))
-    whole = list(patch)
-    for axis, multiple in multiples.items():
-        if shape[axis] > _STRETCH * patch[axis]:
-            return patch
-        if shape[axis] > patch[axis]:
-            whole[axis] = math.ceil(shape[axis] / multiple) * multiple
-    return tuple(whole) if math.prod(whole) <= _STRETCHED_VOXELS else patch
+    """The training patch. Along an axis where the scan is hardly longer, and would take two, it spans the scan."""
+    window = list(plan.window_voxels)
+    for axis, multiple in zip(plan.axes, np.prod(plan.strides, axis=0).tolist(), strict=True):
+        if window[axis] < shape[axis] <= _STRETCH * window[axis]:
+            window[axis] = math.ceil(shape[axis] / multiple) * multiple
+    return tuple(window) if math.prod(window) <= _STRETCHED_VOXELS else plan.window_voxels
 
 
 def window_starts(size: int, window: int) -> list[int]:

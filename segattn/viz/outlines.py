@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from scipy import ndimage
 
+from segattn.geometry import enclosing
 from segattn.labels import LabelMap
 from segattn.viz.scene import Cut
 
@@ -75,10 +76,7 @@ def trace(codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]) -> 
         members = labels.membership[:, index]
         if not (found := [boxes[code - 1] for code in np.flatnonzero(members) if boxes[code - 1]]):
             continue
-        rows, columns = (
-            slice(min(span.start for span in spans), max(span.stop for span in spans))
-            for spans in zip(*found, strict=True)
-        )
+        rows, columns = enclosing(found)
         # The margin closes the outline of a label that touches the edge.
         inside = np.pad(members[codes[rows, columns]], 1)
         for line in contour_generator(z=inside, line_type="Separate").lines(0.5):

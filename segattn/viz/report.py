@@ -7,9 +7,7 @@ from typing import Any
 from segattn.evaluation.summary import Evaluation, case_dice
 from segattn.viz.charts import Curves, curves_sheet
 from segattn.viz.pages import WIDTH_INCHES, case_view, render
-from segattn.viz.snapshot import Snapshot, snapshot
-
-__all__ = ["ScoredCases", "Snapshot", "run_report", "snapshot"]
+from segattn.viz.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

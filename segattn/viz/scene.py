@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from segattn.errors import InputError, warn
-from segattn.geometry import Orientation, Shape, Volume
+from segattn.geometry import Orientation, Shape, Volume, is_oriented
 from segattn.io import read_mask, read_volume
 from segattn.labels import LabelMap
 from segattn.viz.planes import Plane, planes_of
@@ -118,7 +118,7 @@ class Scene:
 
     @property
     def oriented(self) -> bool:
-        return _is_oriented(self.scan)
+        return is_oriented(self.scan)
 
     @property
     def in_colour(self) -> bool:
@@ -202,7 +202,7 @@ def _on_grid(mask: Volume, scan: Volume) -> np.ndarray:
     if (array := mask.reordered_like(scan)) is not None:
         return array[0]
     cause = "The reference does not lie on the scan's grid"
-    if not (_is_oriented(mask) and _is_oriented(scan)):
+    if not (is_oriented(mask) and is_oriented(scan)):
         raise InputError(
             f"{cause}, and the files do not say where they lie in the world.",
             "Save the mask on its scan's grid.",
@@ -210,7 +210,3 @@ def _on_grid(mask: Volume, scan: Volume) -> np.ndarray:
         )
     warn(f"{cause}, and is drawn where its header puts it.", "Check that they belong together.", mask.path)
     return mask.resampled_like(scan, nearest=True)[0]
-
-
-def _is_oriented(volume: Volume) -> bool:
-    return volume.source is None or volume.source.oriented

@@ -13,7 +13,7 @@ from segattn.training.monitor import CURVES
 from segattn.viz.report import ScoredCases, run_report
 from segattn.workflows.fold_run import Prepared
 from segattn.workflows.plan_table import plan_rows
-from segattn.workflows.run_folder import RESULT, RunFolder, read_record
+from segattn.workflows.run_folder import REPORT, RESULT, RunFolder, read_record
 
 
 def read_validation(root: Path, spec: ModelSpec) -> Evaluation | None:
@@ -53,7 +53,7 @@ def assemble(folder: RunFolder, prepared: Prepared) -> None:
             curves=curves[min(roots)],
             sections=sections if cases else [],
         )
-        out.write_text("report.html", html)
+        out.write_text(REPORT, html)
 
 
 def _dice(evaluation: Evaluation | None, cases: int) -> str:

@@ -13,6 +13,7 @@ from segattn.errors import InputError, without_warnings
 from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import case_dice
+from segattn.io.paths import AnyPath
 from segattn.outputs import csv_text, json_text
 from segattn.progress import Progress
 from segattn.viz.comparison import comparison_report
@@ -22,25 +23,25 @@ from segattn.workflows.arms import Arms, gather_arms
 from segattn.workflows.job import Job
 from segattn.workflows.run_folder import REPORT
 from segattn.workflows.study_folder import Unit
-from segattn.workflows.study_request import PathLike, StudyRequest, study_settings
+from segattn.workflows.study_request import StudyRequest, study_settings
 
 if TYPE_CHECKING:
     from segattn.workflows.study import Study
 
 
 def compare(
-    dataset: PathLike,
-    out: PathLike,
+    dataset: AnyPath,
+    out: AnyPath,
     *,
     gates: Sequence[str] = (),
     arms: Mapping[str, ConfigSource] | None = None,
     seeds: int = 3,
-    test: PathLike | None = None,
+    test: AnyPath | None = None,
     config: ConfigSource = None,
     overrides: Mapping[str, Any] | None = None,
     image: Sequence[str] = (),
     label: str | None = None,
-    cache: PathLike | None = None,
+    cache: AnyPath | None = None,
     resume: bool = False,
     stop_after: str | None = None,
     overwrite: bool = False,

@@ -12,7 +12,7 @@ from segattn.config import Settings, parse_duration
 from segattn.data.cache import CachedCase
 from segattn.data.split_record import SPLIT, SplitRecord
 from segattn.data.survey import Survey
-from segattn.devices import choose_device, compute_dtype, using_cores
+from segattn.devices import choose_device, precision_name, using_cores
 from segattn.evaluation.summary import write_scores
 from segattn.inference.model import Model
 from segattn.inference.windows import window_work
@@ -31,7 +31,7 @@ from segattn.training.workers import count_workers
 from segattn.viz.report import ScoredCases, run_report
 from segattn.workflows.job import Job
 from segattn.workflows.plan_table import plan_rows
-from segattn.workflows.run_folder import RESULT, RunFolder, read_record
+from segattn.workflows.run_folder import REPORT, RESULT, RunFolder, read_record
 from segattn.workflows.scoring import score_cases
 
 # Beside the network, validating a case costs about this many times as much as checking it did.
@@ -98,7 +98,7 @@ class FoldRun:
 
     def _facts(self, network: UNet) -> dict[str, str]:
         settings, cases = self._settings, self._cases
-        precision = str(compute_dtype(self._device, settings.training.precision)).removeprefix("torch.")
+        precision = precision_name(self._device, settings.training.precision)
         return ({} if self._fold is None else {"Fold": f"{self._fold} (of {settings.folds})"}) | {
             "Gate": settings.gate if isinstance(settings.gate, str) else ", ".join(settings.gate),
             "Parameters": f"{sum(parameter.numel() for parameter in network.parameters()):,}",
@@ -131,7 +131,12 @@ class FoldRun:
             closing(loggers),
         ):
             leg = Leg(start, self._budget(validation, start), self._started, save, update, log, job.pause_at)
-            return fit(network, data, settings, self._device, team, leg)
+            try:
+                return fit(network, data, settings, self._device, team, leg)
+            except (KeyboardInterrupt, SystemExit):
+                if self.steps:
+                    job.progress.say(f"{self._name} is saved at step {self.steps}. Go on with --resume.")
+                raise
 
     def _budget(self, validation: list[CachedCase], start: Checkpoint) -> StepBudget | TimeBudget:
         if self._settings.steps:
@@ -176,6 +181,6 @@ class FoldRun:
             curves=reached.curves,
             sections=sections,
         )
-        out.write_text("report.html", html)
+        out.write_text(REPORT, html)
         self.steps, self.seconds = reached.step, time.monotonic() - self._started
         out.write_text(RESULT, json_text({"steps": self.steps, "seconds": self.seconds}))

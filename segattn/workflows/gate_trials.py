@@ -17,7 +17,7 @@ from segattn.inference.model import Model, untrained_like
 from segattn.labels import LabelMap
 from segattn.networks.sites import gate_sites
 from segattn.progress import Progress
-from segattn.viz.report import Snapshot
+from segattn.viz.snapshot import Snapshot
 from segattn.workflows.scoring import Reader, snapshot_against
 
 _SAMPLED_VOXELS = 20_000

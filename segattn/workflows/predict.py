@@ -58,7 +58,9 @@ def predict_batch(
     )
     folder.claim(VOLUMES, overwrite=True)
 
-    recipe = f"{weights_digest(model.network)}{model._spec}{options}"
+    # Without the defaults, so that a release which adds an option still knows these masks.
+    chosen = sorted(vars(options).items() - vars(PredictOptions()).items())
+    recipe = f"{weights_digest(model.network)}{model._spec.model_dump_json(exclude_defaults=True)}{chosen}"
     try:
         _Pipeline(predictor, folder, masks, recipe, resume, result).run(cases, Progress(progress))
     finally:

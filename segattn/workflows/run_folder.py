@@ -16,7 +16,7 @@ from segattn.config import Plan, Settings, validated
 from segattn.config_files import load_settings, settings_yaml
 from segattn.data.split_record import SPLIT, SplitRecord
 from segattn.data.survey import Survey
-from segattn.errors import InputError
+from segattn.errors import InputError, require_format
 from segattn.evaluation.summary import SCORE_FILES
 from segattn.limits import MAX_MANIFEST_BYTES, read_text
 from segattn.outputs import OutputFolder, json_text
@@ -106,9 +106,7 @@ class RunFolder:
         if not (self.root / ENVIRONMENT).is_file():
             return None
         environment = read_record(self.root / ENVIRONMENT, "format_version", "requested")
-        if environment["format_version"] != RUN_FORMAT_VERSION:
-            cause = f"The run has format {environment['format_version']}, and this segattn reads {RUN_FORMAT_VERSION}."
-            raise InputError(cause, "Upgrade segattn.", self.root)
+        require_format("run", environment["format_version"], RUN_FORMAT_VERSION, self.root)
         split = SplitRecord.read(self.root)
         if split is None or not (self.root / "config.yaml").is_file():
             raise InputError(f"The run has lost its {SPLIT} or its config.yaml.", "Restore it.", self.root)

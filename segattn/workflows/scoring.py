@@ -18,7 +18,8 @@ from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.networks.sites import gate_sites
 from segattn.progress import Progress
-from segattn.viz.report import ScoredCases, Snapshot, snapshot
+from segattn.viz.report import ScoredCases
+from segattn.viz.snapshot import Snapshot, snapshot
 
 Reader = Callable[[Case], tuple[Volume, np.ndarray]]
 _Scored = tuple[dict[str, Scores], Snapshot | None]

@@ -19,6 +19,7 @@ from segattn.evaluation.comparison import CONTROL, patient_scores
 from segattn.evaluation.selection import Selection, select, set_sizes
 from segattn.gates import _frequencies
 from segattn.gates._frequencies import Frequency
+from segattn.io.paths import AnyPath
 from segattn.outputs import csv_text, json_text
 from segattn.progress import Progress
 from segattn.viz.frequencies import frequency_sheet, selection_report
@@ -27,7 +28,7 @@ from segattn.workflows.compare import run_comparison
 from segattn.workflows.job import Job
 from segattn.workflows.run_folder import REPORT, STUDY
 from segattn.workflows.study_folder import StudyFolder
-from segattn.workflows.study_request import PathLike, StudyRequest, study_settings
+from segattn.workflows.study_request import StudyRequest, study_settings
 
 CONFIG, COMPARISON = "config.yaml", "comparison"
 # The second step has seeds of its own, or the best candidate would bring along the luck that made it the best.
@@ -36,19 +37,19 @@ _NOT_INHERITED = ("time", "steps", "seed", "device", "folds", "fold", "splits")
 
 
 def select_frequencies(
-    dataset: PathLike,
-    out: PathLike,
+    dataset: AnyPath,
+    out: AnyPath,
     *,
     candidates: str | Sequence[Sequence[int]] | None = None,
     gates: Sequence[str] = (),
     arms: Mapping[str, ConfigSource] | None = None,
     seeds: int = 3,
-    test: PathLike | None = None,
+    test: AnyPath | None = None,
     config: ConfigSource = None,
     overrides: Mapping[str, Any] | None = None,
     image: Sequence[str] = (),
     label: str | None = None,
-    cache: PathLike | None = None,
+    cache: AnyPath | None = None,
     resume: bool = False,
     stop_after: str | None = None,
     overwrite: bool = False,

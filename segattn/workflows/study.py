@@ -39,8 +39,7 @@ class Study:
         self._survey, self._test, self._job, self._settings = survey, test, job, survey.settings
         splits, asked = survey.split(survey.settings), survey.settings
         numbers = [asked.fold] if isinstance(asked.fold, int) else range(len(splits))
-        has_folds = asked.folds or asked.splits or isinstance(asked.fold, int)
-        self._validation = {number if has_folds else None: splits[number].validation for number in numbers}
+        self._validation = {number if asked.has_folds else None: splits[number].validation for number in numbers}
         if not test and not all(self._validation.values()):
             raise InputError("No case is left out of training, so none could be scored.", "Give cases with --test.")
         self._identity, self._overwrite = identity(asked, survey, test), job.overwrite

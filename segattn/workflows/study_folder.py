@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from segattn.config import Settings
 from segattn.data.survey import Survey
-from segattn.errors import InputError
+from segattn.errors import InputError, require_format
 from segattn.evaluation.comparison import Trial
 from segattn.evaluation.summary import summarize
 from segattn.outputs import OutputFolder, json_text
@@ -77,9 +77,7 @@ class StudyFolder:
             self.outputs.claim(STUDY, *_RESULTS, overwrite=overwrite)
             return None
         record = read_record(self.root / STUDY, "format_version", "identity", "shared", "speed", "arms")
-        if record["format_version"] != STUDY_FORMAT_VERSION:
-            cause = f"The study has format {record['format_version']}, and this segattn reads {STUDY_FORMAT_VERSION}."
-            raise InputError(cause, "Upgrade segattn.", self.root)
+        require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
         changed = [
             f"the {key} cases differ"
             if key in ("dataset", "test", "splits")

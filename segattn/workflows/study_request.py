@@ -11,9 +11,9 @@ from segattn.config_files import ConfigSource, load_settings
 from segattn.data.layouts.names import folded
 from segattn.data.survey import Survey, survey_dataset
 from segattn.errors import InputError
+from segattn.io.paths import AnyPath
 from segattn.workflows.job import Job
 
-PathLike = str | os.PathLike[str]
 _MAX_SEEDS = 100
 
 
@@ -26,12 +26,12 @@ def study_settings(
 
 @dataclass(frozen=True)
 class StudyRequest:
-    dataset: PathLike
-    out: PathLike
+    dataset: AnyPath
+    out: AnyPath
     settings: Settings
     job: Job
     seed_count: int
-    test: PathLike | None
+    test: AnyPath | None
 
     def __post_init__(self) -> None:
         settings = self.settings

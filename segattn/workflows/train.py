@@ -10,16 +10,15 @@ from segattn.config import Settings
 from segattn.config_files import ConfigSource, load_settings
 from segattn.data.survey import survey_dataset
 from segattn.errors import InputError, without_warnings
+from segattn.io.paths import AnyPath
 from segattn.progress import Progress
 from segattn.workflows.job import Job, Run
 from segattn.workflows.run_folder import RunFolder
 
-PathLike = str | os.PathLike[str]
-
 
 def train(
-    dataset: PathLike,
-    out: PathLike,
+    dataset: AnyPath,
+    out: AnyPath,
     *,
     gate: str | Sequence[str] | None = None,
     dim: int | None = None,
@@ -28,8 +27,8 @@ def train(
     seed: int | None = None,
     folds: int | None = None,
     fold: int | str | None = None,
-    splits: PathLike | None = None,
-    init: PathLike | None = None,
+    splits: AnyPath | None = None,
+    init: AnyPath | None = None,
     device: str | None = None,
     devices: int | None = None,
     nodes: int | None = None,
@@ -37,7 +36,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     image: Sequence[str] = (),
     label: str | None = None,
-    cache: PathLike | None = None,
+    cache: AnyPath | None = None,
     resume: bool = False,
     stop_after: str | None = None,
     overwrite: bool = False,
@@ -81,7 +80,7 @@ def train(
     return run_job(job, load_settings(config, overrides, **flags), dataset, out)[0]
 
 
-def run_job(job: Job, settings: Settings, dataset: PathLike, out: PathLike) -> tuple[Run, bool]:
+def run_job(job: Job, settings: Settings, dataset: AnyPath, out: AnyPath) -> tuple[Run, bool]:
     """`train`, for a caller whose clock is running already. Also whether this is the process that speaks for it."""
     if Path(out).resolve() == Path(dataset).resolve():
         raise InputError("The run folder is the dataset itself.", "Choose another --out.", out)

@@ -13,7 +13,7 @@ from segattn.config import Settings, parse_duration
 from segattn.data.cache import CachedCase
 from segattn.data.split_record import SplitRecord
 from segattn.data.survey import Survey
-from segattn.devices import choose_device, compute_dtype, using_cores
+from segattn.devices import choose_device, precision_name, using_cores
 from segattn.errors import InputError, without_warnings
 from segattn.extras import import_extra
 from segattn.geometry import Volume
@@ -137,15 +137,14 @@ class TrainingRun:
         split = SplitRecord(survey.split(asked, seen), *survey.hashes(), seen)
         blueprint = plan_run(survey.fingerprint, asked, parent, self._job.voxels_per_second)
         rehearse(blueprint)
-        has_folds = asked.folds or asked.splits or isinstance(asked.fold, int)
-        shared = {"folds": len(split.folds), "fold": None} if has_folds else {}
+        shared = {"folds": len(split.folds), "fold": None} if asked.has_folds else {}
         paths = {key: str(Path(path).resolve()) for key in ("init", "splits") if (path := getattr(asked, key))}
         settings = blueprint.settings.model_copy(update=shared | paths | {"devices": team.devices, "nodes": team.nodes})
         plan, device = blueprint.spec.plan, choose_device(settings.device)
         for field, value, reason in plan_rows(settings, plan):
             self._job.progress.say(f"  {field}: {value} ({reason})")
         entries = self._prepare(blueprint.spec, parse_duration(settings.time) if settings.time else math.inf)
-        precision = str(compute_dtype(device, settings.training.precision)).removeprefix("torch.")
+        precision = precision_name(device, settings.training.precision)
         machine = {"device": device.type, "precision": precision, "threads": torch.get_num_threads()}
         self._folder.clear()
         if parent:

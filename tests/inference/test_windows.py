@@ -94,12 +94,13 @@ def test_the_way_there_and_back_moves_nothing():
     ("shape", "patch", "window"),
     [
         ((35, 50, 20), [32, 40, 32], (36, 50, 32)),
-        ((35, 200, 36), [32, 40, 32], (32, 40, 32)),
+        ((35, 200, 36), [32, 40, 32], (36, 40, 36)),
+        ((49, 200, 48), [32, 40, 32], (32, 40, 48)),
         ((130, 130, 130), [128, 128, 128], (128, 128, 128)),
         ((41, 30, 500), [32, 32], (42, 32, 1)),
     ],
 )
-def test_only_a_small_scan_gets_a_window_of_its_own(shape, patch, window):
+def test_a_small_window_spans_the_axes_that_are_hardly_longer(shape, patch, window):
     assert choose_window(shape, make_plan(len(patch), patch_voxels=patch)) == window
 
 

@@ -16,7 +16,8 @@ from segattn.inference.averaging import ChannelWeights
 from segattn.inference.prediction import Prediction
 from segattn.inference.scratch import ScratchMap
 from segattn.labels import LabelMap
-from segattn.viz.report import ScoredCases, snapshot
+from segattn.viz.report import ScoredCases
+from segattn.viz.snapshot import snapshot
 
 ORIENTATIONS = [
     Orientation(axes, flips) for axes in permutations(range(3)) for flips in product((False, True), repeat=3)

@@ -10,7 +10,8 @@ from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import summarize
 from segattn.labels import LabelMap
 from segattn.viz.charts import curves_sheet
-from segattn.viz.report import ScoredCases, run_report, snapshot
+from segattn.viz.report import ScoredCases, run_report
+from segattn.viz.snapshot import snapshot
 from tests.viz.cases import ORIENTATIONS, ROW, channel_weights, one_sided, prediction_of, scored, stored_as, words
 
 

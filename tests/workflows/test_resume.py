@@ -111,7 +111,7 @@ def test_a_signal_saves_the_step_and_is_not_passed_off_as_success(dataset, unbro
     arguments = command(dataset, tmp_path, overrides={"training.workers": workers})
     outcome = Command(*arguments, before=partial(signal_in_step, 2, number)).wait()
     assert (outcome.code, weights(tmp_path)) == (128 + number, None)
-    assert "Traceback" not in outcome.err
+    assert "Traceback" not in outcome.err and "saved at step 3. Go on with --resume" in outcome.err
     (checkpoint,) = (tmp_path / "checkpoints").iterdir()
     assert torch.load(checkpoint, weights_only=True)["step"] == 3
     if not workers:
