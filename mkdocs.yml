@@ -11,7 +11,12 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: {show_root_heading: true, show_source: false, show_bases: false, filters: ["!^_"], merge_init_into_class: true}
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            filters: ["!^_", "!^(favour_background|reordered_like|resampled_like)$"]
 nav:
   - index.md
   - tutorial.md

@@ -27,7 +27,11 @@ def arms() -> dict[str, tuple[str | None, dict[str, object]]]:
         **{f"gate {gate}": (None, {"gate": gate}) for gate in gates},
         "attention, two heads, open": (None, {"network.gate_options.attention": full}),
         **{f"se {place}": (None, IN_BLOCKS | {"network.placement": place}) for place in ("pre", "post", "identity")},
-        **{f"preset {name}": (name, {}) for name in presets() if name not in ("plain", "batch_norm")},
+        **{
+            f"preset {name}": (name, {})
+            for name in presets()
+            if name not in ("plain", "batch_norm", "deep_supervision")
+        },
     }
 
 

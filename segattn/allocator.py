@@ -18,8 +18,8 @@ def keep_freed_memory() -> None:
 
 
 @contextmanager
-def keeping_large_blocks() -> Iterator[None]:
-    """Keep blocks of every size meanwhile, and then give back what is free."""
+def keeping_large_blocks(*, give_back: bool = True) -> Iterator[None]:
+    """Keep blocks of every size meanwhile, and then give back what is free, if so asked."""
     if not _GLIBC:
         yield
         return
@@ -29,4 +29,5 @@ def keeping_large_blocks() -> Iterator[None]:
         yield
     finally:
         _GLIBC.mallopt(_M_MMAP_MAX, _DEFAULT_MMAP_MAX)
-        _GLIBC.malloc_trim(0)
+        if give_back:
+            _GLIBC.malloc_trim(0)

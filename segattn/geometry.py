@@ -15,6 +15,7 @@ from segattn.errors import InputError
 
 Shape = tuple[int, ...]
 
+AXIS_NAMES = ("left-right", "front-back", "head-foot")
 SAME_GRID_VOXELS = 0.01
 _TIE = 1e-4
 _SIGNED_PERMUTATIONS = np.array(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
 from segattn.geometry import Shape
 
@@ -33,6 +33,8 @@ def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
     Nearest-neighbour resizing would shift structures by up to half a voxel. A code that covers most of no voxel
     keeps the one that it covers best, so that no class vanishes.
     """
+    from scipy import ndimage  # Slow to import, and prediction does without it.
+
     if codes.shape == shape:
         return np.ascontiguousarray(codes)
     weights = [axis_weights(*sizes) for sizes in zip(codes.shape, shape, strict=True)]

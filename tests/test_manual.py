@@ -30,15 +30,16 @@ def test_the_commands_and_snippets_run(cli, page, tmp_path, monkeypatch):
     """As they are written, but with a tiny budget. CI itself runs the lines that install."""
     lay_out_a_users_files(tmp_path)
     monkeypatch.chdir(tmp_path)
-    names, commands = {}, 0
+    snippets = commands = 0
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S):
         if language == "python":
-            exec(block, names)
+            exec(block, {})
+            snippets += 1
         for line in re.findall(r"^segattn (.*)", block, re.M):
             outcome = cli(*shlex.split(re.sub(r"--time \w+", SHORT, line), comments=True))
             assert outcome.code == 0, (line, outcome.err)
             commands += 1
-    assert commands >= 5 and "result" in names
+    assert commands >= 5 and snippets
 
 
 @pytest.mark.slow

@@ -1,9 +1,11 @@
 """The commands. Their docstrings are the text of `--help`."""
 
+import atexit
+import gc
 import sys
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -22,6 +24,8 @@ from segattn.cli.options import (
 )
 from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
 from segattn.errors import InputError
+
+_IGNORED = Parameter(show=False)
 
 app = App(
     name="segattn",
@@ -85,14 +89,17 @@ def plan(
     patterns: Patterns = NO_PATTERNS,
     options: Training = DEFAULT_TRAINING,
     json: bool = False,
-    out: Path | None = None,
+    out: Annotated[Path | None, _IGNORED] = None,
+    resume: Annotated[bool, _IGNORED] = False,
+    stop_after: Annotated[str | None, _IGNORED] = None,
+    overwrite: Annotated[bool, _IGNORED] = False,
+    tensorboard: Annotated[bool, _IGNORED] = False,
 ) -> None:
-    """Print what train would do with these options, and why.
+    """Print what train would do with these options, and why. It takes all of them, and writes nothing.
 
     Args:
         dataset: A dataset folder or CSV manifest.
         json: Print JSON.
-        out: Not used. It is accepted so that the options of train can be given as they are.
     """
     from segattn.data.survey import survey_dataset
     from segattn.workflows.plan_table import plan_rows
@@ -190,6 +197,8 @@ def predict(
     from segattn.inference.predictor import PredictOptions
     from segattn.workflows.predict import predict_batch
 
+    # Python would spend its last half second on collecting torch's modules.
+    atexit.register(gc.freeze)
     options = PredictOptions(attention, probabilities, tta, precision, engine)
     loaded = load_model(model, device=device if engine == "torch" else "cpu")
     result = predict_batch(loaded, scans, out, options, image=image, format=format, resume=resume, overwrite=overwrite)

@@ -71,7 +71,7 @@ def compare(
 ) -> int:
     """Train gates, or any configs, beside a control with several seeds, and say which differences are real.
 
-    --time or --steps is the budget of each run.
+    --time or --steps is the budget of each run. A study takes no --init, and one device for each job.
 
     Args:
         dataset: A dataset folder or CSV manifest.
@@ -106,7 +106,7 @@ def select_frequencies(
     """Choose the frequencies of the gate fca on training cases, and write a config for train.
 
     --time or --steps is the budget of each run. With --test, the chosen set is afterwards compared on those cases with
-    the control, and with any --gates and --arm.
+    the control, and with any --gates and --arm. It takes no --init, and one device for each job.
 
     Args:
         dataset: A dataset folder or CSV manifest.

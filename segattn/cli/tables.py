@@ -54,7 +54,7 @@ def print_explanation(explanation: "Explanation") -> None:
         spans = ["" if each.low is None else f" ({each.low:.3f} to {each.high:.3f})" for each in intervals]
         return "\n".join(f"{each.mean:.3f}{span}" for each, span in zip(intervals, spans, strict=True)) or "-"
 
-    print(explanation.selection)
+    print(explanation.design)
     print(f"Dice {shown(explanation.dice)}. AUROC of plain intensity {shown(explanation.intensity_auroc)}.")
     print_table(
         ["Site", "AUROC", "Untrained", "Dice lost"],

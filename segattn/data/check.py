@@ -30,13 +30,11 @@ _QUEUED_CASES = 128
 
 @dataclass(frozen=True)
 class CheckReport:
-    """What the check found.
+    """What the check found. `labels` and `cases`, which are those that could be read, are internal.
 
     Attributes:
         problems: Errors, then warnings, then notes.
-        labels: The classes that would be trained.
         channels: How many channels the scans have; 0 if none could be read.
-        cases: The cases that could be read.
         summary: Counts, shapes, spacings, intensities and label volumes, as in `to_json`.
     """
 

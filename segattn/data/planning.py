@@ -9,9 +9,10 @@ import numpy as np
 from segattn.config import Plan, Settings, validated
 from segattn.data.fingerprint import Fingerprint
 from segattn.data.intensity import choose_normalization
-from segattn.data.sidedness import AXIS_NAMES, sided_axes
+from segattn.data.sidedness import sided_axes
 from segattn.data.topology import fit_patch, level_kernels, pool_strides, round_patch
 from segattn.errors import InputError, warn
+from segattn.geometry import AXIS_NAMES
 from segattn.limits import require_voxels
 
 _THICK = 3

@@ -6,8 +6,6 @@ import numpy as np
 
 from segattn.data.fingerprint import Fingerprint
 
-AXIS_NAMES = ("left-right", "front-back", "head-foot")
-
 _SIDE_WORDS = ({"left", "right", "l", "r"}, {"anterior", "posterior"}, {"superior", "inferior", "upper", "lower"})
 # A structure is to one side of a point when its centre is this many of its standard deviations away, which
 # puts some four fifths of it on that side.

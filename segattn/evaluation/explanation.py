@@ -37,15 +37,15 @@ class Explanation:
     """What `explain` found. Every interval is a 95% interval over patients, or over cases where none are named.
 
     Attributes:
-        cases: How many cases were used.
-        selection: Which ones, in a sentence.
+        case_count: How many cases were used.
+        design: Which ones, in a sentence.
         dice: The model's Dice on them, untouched.
         intensity_auroc: The AUROC of plain image intensity, for the channel that separates best.
         sites: The evidence for each gate.
     """
 
-    cases: int
-    selection: str
+    case_count: int
+    design: str
     dice: Interval
     intensity_auroc: Interval
     sites: tuple[SiteEvidence, ...]
@@ -73,7 +73,7 @@ def _effect(lost: Interval) -> tuple[str, str]:
         if max(-lost.low, lost.high) < NEGLIGIBLE_DICE:
             return "nothing", f"This gate does nothing: a constant in its place moves Dice by under {NEGLIGIBLE_DICE}."
         if lost.low > 0:
-            return "used", f"The network relies on this gate: a constant in its place loses {lost.mean:.3f} Dice."
+            return "used", f"The network uses this gate: a constant in its place loses {lost.mean:.3f} Dice."
         if lost.high < 0:
             return "harmful", f"This gate does harm here: a constant in its place gains {-lost.mean:.3f} Dice."
     return "unclear", "These cases cannot tell whether this gate matters."

@@ -11,7 +11,16 @@ from segattn.evaluation.surface import SURFACE_METRICS, surface_scores
 from segattn.geometry import Grid, enclosing
 from segattn.labels import LabelMap
 
-METRICS = ("dice", "iou", "precision", "recall", *SURFACE_METRICS, "volume_error_ml", "volume_error", *LESION_METRICS)
+METRICS = (
+    "dice",
+    "iou",
+    "precision",
+    "recall",
+    *SURFACE_METRICS,
+    "volume_error_ml",
+    "relative_volume_error",
+    *LESION_METRICS,
+)
 
 Scores = dict[str, float | None]
 
@@ -76,7 +85,7 @@ def _score_masks(predicted: np.ndarray, reference: np.ndarray, grid: Grid, toler
         "recall": shared / wanted if wanted else None,
         **surface,
         "volume_error_ml": abs(found - wanted) * grid.voxel_ml,
-        "volume_error": abs(found - wanted) / wanted if wanted else None,
+        "relative_volume_error": abs(found - wanted) / wanted if wanted else None,
         **lesion_scores(predicted, reference),
         "reference_ml": wanted * grid.voxel_ml,
         "predicted_ml": found * grid.voxel_ml,

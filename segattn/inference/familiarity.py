@@ -2,9 +2,8 @@
 
 from segattn.config import Plan, TrainingRanges, Window
 from segattn.data.preprocess import intensity_range
-from segattn.data.sidedness import AXIS_NAMES
 from segattn.errors import warn
-from segattn.geometry import Volume
+from segattn.geometry import AXIS_NAMES, Volume
 
 _SPACING_FACTOR = 2
 _SPREAD_FACTOR = 5

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import ndimage
 
 from segattn.labels import LabelMap
 
@@ -12,6 +11,8 @@ def keep_largest_parts(mask: np.ndarray, labels: LabelMap, names: Iterable[str])
     """Clear the other parts of these labels in a canonical mask (x, y, z), and count the voxels that each loses."""
     removed = {}
     for name in names:
+        from scipy import ndimage  # Slow to import, and most models do without it.
+
         inside = mask == labels.written_values[1 + labels.names.index(name)]
         for box in ndimage.find_objects(inside.view(np.uint8)):
             parts, count = ndimage.label(inside[box], np.ones((3, 3, 3)))

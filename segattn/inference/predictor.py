@@ -80,8 +80,10 @@ class Predictor:
         return Prepared(name or _name_of(scan, volume), volume, torch.from_numpy(preprocess(volume, plan)))
 
     def segment(self, prepared: Prepared) -> Prediction:
+        # A small scan takes little, and the next would spend a tenth of its time on getting that back.
+        large = prepared.image.numel() > _CPU_BATCH
         try:
-            with torch.no_grad(), using_cores(allowed_cores()), keeping_large_blocks():
+            with torch.no_grad(), using_cores(allowed_cores()), keeping_large_blocks(give_back=large):
                 prediction = self._stream(prepared)
         except RuntimeError as error:
             if self._device.type == "cpu" or not is_out_of_memory(error):

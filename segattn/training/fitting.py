@@ -57,7 +57,7 @@ def fit(network: UNet, data: PatchData, settings: Settings, device: torch.device
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
-        ).fit(SegmentationModule(network, progress=monitor.progress, **options), datamodule=data)
+        ).fit(SegmentationModule(network, budget_spent=monitor.progress, **options), datamodule=data)
     # A signal may also have come while the last checkpoint was being written.
     if number := int(team.greatest(monitor.signal or flag.number)[0]):
         raise ending_for(number)

@@ -32,7 +32,7 @@ class SegmentationModule(LightningModule):
         learning_rate: The peak rate. By default it follows the optimiser.
         weight_decay: Likewise.
         channels_last: The memory format of a `UNet`. By default it follows the device.
-        progress: Returns the share of the budget that is spent. By default that is the share of the trainer's
+        budget_spent: Returns the share of the budget that is spent. By default that is the share of the trainer's
             `max_steps`, `max_epochs` or `max_time`; without any, the rate is constant.
     """
 
@@ -44,7 +44,7 @@ class SegmentationModule(LightningModule):
         learning_rate: float | None = None,
         weight_decay: float | None = None,
         channels_last: bool | None = None,
-        progress: Callable[[], float] | None = None,
+        budget_spent: Callable[[], float] | None = None,
     ) -> None:
         super().__init__()
         if optimizer not in RATES:
@@ -52,7 +52,7 @@ class SegmentationModule(LightningModule):
         self.network, self._optimizer = network, optimizer
         self._learning_rate = learning_rate or RATES[optimizer].learning_rate
         self._weight_decay = RATES[optimizer].weight_decay if weight_decay is None else weight_decay
-        self._channels_last, self._progress = channels_last, progress
+        self._channels_last, self._budget_spent = channels_last, budget_spent
         self._overlaps: list[Tensor] = []
 
     def forward(self, image: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ class SegmentationModule(LightningModule):
         return make_optimizer(self._optimizer, self.network, self._learning_rate, self._weight_decay)
 
     def training_step(self, batch: Mapping[str, Tensor], batch_index: int) -> Tensor:
-        progress = self._progress() if self._progress else self._trainer_progress()
+        progress = self._budget_spent() if self._budget_spent else self._trainer_progress()
         rate = self._learning_rate * (1.0 if progress is None else rate_factor(self._optimizer, progress))
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate

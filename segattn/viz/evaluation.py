@@ -19,11 +19,11 @@ from segattn.viz.snapshot import Snapshot, scene_snapshot
 _TABLES = {
     "Overlap": {"dice": "Dice", "iou": "IoU", "precision": "Precision", "recall": "Recall"},
     "Surface": {"surface_dice": "Surface Dice", "hd95_mm": "HD95 (mm)", "assd_mm": "ASSD (mm)"},
-    "Volume": {"volume_error_ml": "Error (ml)", "volume_error": "Error (share of the reference)"},
+    "Volume": {"volume_error_ml": "Error (ml)", "relative_volume_error": "Error (share of the reference)"},
     "Lesions": {"lesion_dice": "Dice", "lesion_f1": "F1", "lesion_precision": "Precision", "lesion_recall": "Recall"},
 }
 _CHARTS = {"dice": "Dice", "surface_dice": "Surface Dice", "hd95_mm": "HD95 (mm)"}
-_UNBOUNDED = ("hd95_mm", "assd_mm", "volume_error_ml", "volume_error")
+_UNBOUNDED = ("hd95_mm", "assd_mm", "volume_error_ml", "relative_volume_error")
 _LISTED, _MAX_ROWS, _NAMES = 10, 120, 1.2
 
 

@@ -52,7 +52,7 @@ def explain(
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
         device: Where a model that is given by its folder runs.
-        config: Settings, of which `grid_mismatch` and the three above are used. The labels are the model's.
+        config: Settings, of which `grid_mismatch`, `device` and the patterns are used. The labels are the model's.
         overrides: Settings by dotted key.
         overwrite: Replace an earlier explanation in `out`.
         progress: Show progress on stderr.
@@ -74,14 +74,14 @@ def explain(
     found = order_channels(found, model.plan.channels)
     report = check_dataset(found, labels=labels, grid_mismatch=settings.grid_mismatch)
     report.require_ok()
-    cases, selection = _select(report, labels, seen)
+    cases, design = _select(report, labels, seen)
 
     def read(case: Case) -> tuple[Volume, np.ndarray]:
         scan = read_image(case.images, len(model.plan.normalization))
         return scan, read_reference(case, scan, found.labels, settings.grid_mismatch)
 
     with without_warnings():
-        explanation, example = try_gates(model, cases, selection, read, notes)
+        explanation, example = try_gates(model, cases, design, read, notes)
     if folder:
         folder.write_text(DATA, json_text(explanation.to_json()))
         folder.write_text(REPORT, explanation_report(explanation, example))

@@ -24,7 +24,7 @@ _SAMPLED_VOXELS = 20_000
 
 
 def try_gates(
-    model: Model, cases: Sequence[Case], selection: str, read: Reader, progress: Progress
+    model: Model, cases: Sequence[Case], design: str, read: Reader, progress: Progress
 ) -> tuple[Explanation, Snapshot]:
     """The evidence on every gate, and the first case as an example."""
     labels, means, table = model.plan.label_map, MeanMaps(model.network, model.plan.dim), _Table()
@@ -60,7 +60,7 @@ def try_gates(
         )
         for site in sites
     )
-    return Explanation(len(cases), selection, table.interval("dice"), intensity, evidence), example
+    return Explanation(len(cases), design, table.interval("dice"), intensity, evidence), example
 
 
 @dataclass

@@ -37,7 +37,7 @@ def test_train_predict_evaluate(cli, dataset, tmp_path):
 
 
 def test_plan_gives_reasons_and_writes_nothing(cli, dataset, tmp_path):
-    outcome = cli("plan", dataset, "--dim", 2, "--cache", tmp_path / "cache")
+    outcome = cli("plan", dataset, "--dim", 2, "--cache", tmp_path / "cache", "--out", "run", "--resume")
     assert "neither --time nor --steps" in outcome.out
     assert "axial slices" in outcome.out
     plan = json.loads(cli("plan", dataset, "--json", "--set", "plan.patch_voxels=[8, 8, 8]").out)

@@ -46,7 +46,7 @@ def evaluate(tmp_path):
 def test_a_box_that_is_too_long_by_hand():
     expected = {"dice": 0.8, "iou": 2 / 3, "precision": 2 / 3, "recall": 1, "hd95_mm": 6}
     expected |= {"reference_ml": 144 * 0.0015, "predicted_ml": 216 * 0.0015}
-    expected |= {"volume_error": 0.5, "volume_error_ml": 72 * 0.0015}
+    expected |= {"relative_volume_error": 0.5, "volume_error_ml": 72 * 0.0015}
     scores = score(box(z=slice(2, 8)), box())["1"]
     assert {metric: scores[metric] for metric in expected} == pytest.approx(expected)
 
@@ -126,8 +126,8 @@ def test_empty_masks(evaluate):
     for scores in (miss, alarm):
         assert [scores[key] for key in ("surface_dice", "lesion_dice", "lesion_f1", "lesion_precision")] == [0] * 4
         assert (scores["assd_mm"], scores["volume_error_ml"]) == pytest.approx((diagonal, 0.216))
-    assert (miss["lesion_recall"], miss["volume_error"], miss["missed_lesions"]) == (0, 1, 1)
-    assert (alarm["lesion_recall"], alarm["volume_error"], alarm["false_lesions"]) == (None, None, 1)
+    assert (miss["lesion_recall"], miss["relative_volume_error"], miss["missed_lesions"]) == (0, 1, 1)
+    assert (alarm["lesion_recall"], alarm["relative_volume_error"], alarm["false_lesions"]) == (None, None, 1)
     assert none["dice"] is none["hd95_mm"] is None
     assert result.mean["dice"] == pytest.approx(1 / 3)
     assert [result.labels["1"][count] for count in ("misses", "false_alarms", "both_empty")] == [1, 1, 1]

@@ -14,6 +14,16 @@ from tests.workflows.runs import ONE_STEP, TINY
 
 STEPS = 40
 OPTIONS = {"steps": STEPS, "gate": "attention+se", "overrides": TINY | {"training.precision": "fp32"}, "device": "cpu"}
+STUDY = {"gates": ["se"], "seeds": 2, "steps": STEPS, "overrides": OPTIONS["overrides"], "device": "cpu"}
+
+
+def store_study(folder):
+    """Its record, scores and results. Its runs are ordinary ones."""
+    with tempfile.TemporaryDirectory() as study:
+        segattn.compare(folder / "data", study, **STUDY)
+        shutil.copytree(
+            study, folder / "study", ignore=shutil.ignore_patterns("runs", ".locks", "*.html", "*.csv", "table.*")
+        )
 
 
 def store(folder):
@@ -31,6 +41,7 @@ def store(folder):
     scan = folder / "data/images/phantom0.nii.gz"
     result = segattn.load_model(folder / "model", device="cpu").predict(scan, probabilities=True, precision="fp32")
     np.save(folder / "lesion_probability.npy", result.probabilities.array[1].astype(np.float16))
+    store_study(folder)
 
 
 if __name__ == "__main__":
