@@ -97,7 +97,7 @@ def facts():
     yield from (f"setting {key}" for key in flat_settings(Settings()))
     schema = Settings.model_json_schema()
     for section in (schema, *schema["$defs"].values()):
-        for key, field in section["properties"].items():
+        for key, field in section.get("properties", {}).items():
             yield from (f"a setting {key} can be {word}" for word in choices(field))
     for name in presets():
         yield f"preset {name}"
