@@ -95,7 +95,7 @@ def plan(
     overwrite: Annotated[bool, _IGNORED] = False,
     tensorboard: Annotated[bool, _IGNORED] = False,
 ) -> None:
-    """Print what train would do with these options, and why. It takes all of them, and writes nothing.
+    """Print what train would do with these options, and why.
 
     Args:
         dataset: A dataset folder or CSV manifest.

@@ -140,7 +140,7 @@ class Predictor:
         for label, removed in keep_largest_parts(canonical, label_map, self._spec.largest_part).items():
             code = 1 + label_map.names.index(label)
             if (share := removed / counts[code]) > _NOTABLE_REMOVAL:
-                cause = f"The model keeps only the largest part of {label}, which removed {share:.0%} of it here."
+                cause = f"The model keeps only the largest part of label {label}, which removed {share:.0%} of it here."
                 warn(cause, "If a scan can hold several, train with training.postprocessing=none.", scan.path)
             counts[code] -= removed
         # By the values as written: a region that its inner ones cover has no value of its own.

@@ -169,7 +169,7 @@ class FoldRun:
                 spec = spec.model_copy(update={"largest_part": pruned})
                 write_model(out, "model/", spec, {0: network})
                 facts = facts | {"Largest part only": ", ".join(pruned)}
-                self._job.progress.say(f"Only the largest part of {', '.join(pruned)} is kept, which raised the Dice.")
+                self._job.progress.say(f"Keeping only the largest part raised the Dice of label {', '.join(pruned)}.")
             write_scores(scored.evaluation, out, "validation/")
             sections.append(scored)
         if first_section:

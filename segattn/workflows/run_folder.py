@@ -90,6 +90,10 @@ class RunFolder:
         if joins and (stored := self.read()):
             self.require_same(stored.differences(settings, defaults_count=not job.resume))
             return load_settings(None, stored.requested | job_keys(settings))
+        if not (job.overwrite or joins) and (self.root / ENVIRONMENT).exists():
+            raise InputError(
+                "A run exists here already.", "Pass --resume or --overwrite, or choose another --out.", self.root
+            )
         # With `joins`, what lies here without a description is from a job that was killed while it wrote one.
         OutputFolder(self.root).claim(*_FILES, overwrite=job.overwrite or joins, remedy="Pass --resume or --overwrite")
         return settings

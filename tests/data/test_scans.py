@@ -94,7 +94,7 @@ def test_two_scans_with_one_name_are_refused(tmp_path, files):
 
 def test_a_folder_without_scans_is_refused(tmp_path):
     touch(tmp_path, "imagesTs/a.nii")
-    with pytest.raises(InputError, match="no scans, but imagesTs"):
+    with pytest.raises(InputError, match="which holds imagesTs"):
         find_scans([tmp_path], channels=[])
 
 

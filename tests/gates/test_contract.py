@@ -204,8 +204,10 @@ def test_mixed_precision_keeps_the_type_the_layout_and_the_values(name, options,
         trained = gate.train()(x.requires_grad_(), context)
     trained.sum().backward()
     assert y.dtype == trained.dtype == dtype
-    assert y.movedim(1, -1).is_contiguous()
-    assert trained.movedim(1, -1).is_contiguous()
+    # Where oneDNN has no bf16, torch's own convolution drops the layout. segattn works in fp32 there.
+    if torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        assert y.movedim(1, -1).is_contiguous()
+        assert trained.movedim(1, -1).is_contiguous()
     assert x.grad.isfinite().all()
     assert_close(y.float(), exact, atol=0.1, rtol=0.05)
 

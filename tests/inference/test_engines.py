@@ -51,7 +51,7 @@ def test_openvino_serves_an_ensemble_of_regions_with_mirrors_and_instance_norm()
 def test_openvino_compiles_again_only_for_another_window_or_other_weights(monkeypatch):
     model, compiled, real = random_model("none"), [], OpenVinoEngine._compile
     monkeypatch.setattr(OpenVinoEngine, "_compile", lambda self, x: compiled.append(x[1:]) or real(self, x))
-    for shape in [(23, 19, 11), (30, 19, 11), (17, 12, 8), (23, 19, 11)]:
+    for shape in [(30, 40, 30), (40, 50, 30), (17, 12, 8), (30, 40, 30)]:
         model.predict(smooth_scan(shape), engine="openvino")
     assert compiled == [(8, 12, 8), (10, 12, 8)]
     model.network.heads[0].bias.data[2] = 1e3

@@ -38,7 +38,7 @@ def survey_of(scan, reference):
 
 
 def test_prediction_says_when_much_is_removed_and_reports_the_volume_that_is_left():
-    with pytest.warns(InputWarning, match="largest part of a, which removed 25%"):
+    with pytest.warns(InputWarning, match="largest part of label a, which removed 25%"):
         result = threshold_model(["a"]).predict(two_slabs())
     assert result.volumes_ml["a"] == pytest.approx(3 * 12 * 8 / 1000)
 

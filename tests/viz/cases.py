@@ -5,6 +5,7 @@ from html import unescape
 from itertools import permutations, product
 
 import numpy as np
+import torch
 
 from segattn.data.phantoms import make_phantom
 from segattn.evaluation.explanation import Explanation, SiteEvidence
@@ -52,7 +53,7 @@ def prediction_of(scan, mask, *, maps=None, weights=None, labels=LESION, name="c
     for site, values in (maps or {}).items():
         scratch[site] = ScratchMap(scan, len(values))
         for z, plane in enumerate(Orientation.of(scan.affine).apply(values).T):
-            scratch[site].write(z, plane.astype(np.float32))
+            scratch[site].write(z, torch.from_numpy(plane.astype(np.float32)))
     return Prediction(name, scan, mask, {}, weights or {}, labels, {}, scratch)
 
 

@@ -32,7 +32,7 @@ def test_the_examples_are_ranked_by_dice_and_never_repeat(shifts, examples):
 
 
 def test_the_table_counts_misses_and_leaves_undefined_scores_blank():
-    miss = {"dice": 0, "iou": 0, "precision": 0, "recall": 0, "hd95_mm": 52.04, "reference_ml": 1, "predicted_ml": 0}
+    miss = ABSENT | {"dice": 0, "iou": 0, "precision": 0, "recall": 0, "hd95_mm": 52.04, "reference_ml": 1}
     evaluation = summarize({"a": {"liver": miss}, "b": {"liver": miss}, "c": {"liver": ABSENT}}, ["liver", "rare"])
     text = words(report(ScoredCases("Validation cases", evaluation, {})))
     assert "liver 0.000 0.000 0.000 0.000 52.0 2 0 1 rare – – – – – 0 0 3 Mean 0.000" in text

@@ -67,7 +67,9 @@ def _scans_in(folder: Path) -> list[Path]:
     remedy = "Give the folder that the scans lie in, or describe the tree, as in --image '{case}/ct.nii.gz'."
     if not scans:
         names = listing(entry.name for entry in entries)
-        raise InputError(f"The folder holds no scans, but {names or 'nothing at all'}.", remedy, folder)
+        raise InputError(
+            f"No scans or series lie directly in this folder, which holds {names or 'nothing'}.", remedy, folder
+        )
     # A patient whose series lies a level deeper than the others' must not go missing unnoticed.
     if passed := [entry.name for entry in sorted(set(entries) - set(scans)) if entry.is_dir()]:
         warn(f"These folders are no DICOM series, and are not searched: {listing(passed)}.", remedy, folder)
