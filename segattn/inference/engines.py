@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -114,10 +114,16 @@ class OpenVinoEngine:
             # Or it would take the first cores of the machine, whatever else runs there.
             "ENABLE_CPU_PINNING": False,
         }
-        return self._openvino.Core().compile_model(graph, "CPU", config).create_infer_request()
+        return _core(self._openvino).compile_model(graph, "CPU", config).create_infer_request()
 
     def _shared(self, tensor: Tensor) -> Any:
         return self._openvino.Tensor(tensor.numpy(), shared_memory=True)
+
+
+@cache
+def _core(openvino: Any) -> Any:
+    """One for the process. Dropping one ends its threads, which hangs or crashes a process that was forked since."""
+    return openvino.Core()
 
 
 ENGINES: dict[str, Callable[[Pass, torch.dtype], Engine]] = {"torch": TorchEngine, "openvino": OpenVinoEngine}

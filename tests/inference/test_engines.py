@@ -1,3 +1,5 @@
+import gc
+import multiprocessing
 import sys
 
 import numpy as np
@@ -56,6 +58,18 @@ def test_openvino_compiles_again_only_for_another_window_or_other_weights(monkey
     assert compiled == [(8, 12, 8), (10, 12, 8)]
     model.network.heads[0].bias.data[2] = 1e3
     assert np.all(model.predict(smooth_scan(), engine="openvino").labels.array == 2)
+
+
+def test_a_loader_worker_outlives_an_engine_that_was_dropped_before_the_fork(request):
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    random_model("none").predict(smooth_scan(), engine="openvino")
+    worker = multiprocessing.get_context("fork").Process(target=gc.collect)
+    worker.start()
+    worker.join(60)
+    code = worker.exitcode
+    worker.kill()
+    assert code == 0
 
 
 def test_compiling_silences_no_warning_about_a_scan(monkeypatch):
