@@ -17,6 +17,19 @@ OPTIONS = {"steps": STEPS, "gate": "attention+se", "overrides": TINY | {"trainin
 STUDY = {"gates": ["se"], "seeds": 2, "steps": STEPS, "overrides": OPTIONS["overrides"], "device": "cpu"}
 
 
+def lesion_probability(model, folder):
+    scan = folder / "data/images/phantom0.nii.gz"
+    result = segattn.load_model(model, device="cpu").predict(scan, probabilities=True, precision="fp32")
+    return result.probabilities.array[1]
+
+
+def store_model(folder, name, **options):
+    with tempfile.TemporaryDirectory() as finished:
+        segattn.train(folder / "data", finished, **OPTIONS, **options)
+        shutil.copytree(Path(finished, "model"), folder / name)
+    np.save(folder / f"{name}_lesion.npy", lesion_probability(folder / name, folder).astype(np.float16))
+
+
 def store_study(folder):
     """Its record, scores and results. Its runs are ordinary ones."""
     with tempfile.TemporaryDirectory() as study:
@@ -35,12 +48,8 @@ def store(folder):
     for _ in range(2):
         segattn.train(folder / "data", folder / "run", resume=True, stop_after=ONE_STEP, **OPTIONS)
     shutil.rmtree(folder / "run/.locks")
-    with tempfile.TemporaryDirectory() as finished:
-        segattn.train(folder / "data", finished, **OPTIONS)
-        shutil.copytree(Path(finished, "model"), folder / "model")
-    scan = folder / "data/images/phantom0.nii.gz"
-    result = segattn.load_model(folder / "model", device="cpu").predict(scan, probabilities=True, precision="fp32")
-    np.save(folder / "lesion_probability.npy", result.probabilities.array[1].astype(np.float16))
+    store_model(folder, "model")
+    store_model(folder, "ensemble", folds=2)
     store_study(folder)
 
 

@@ -11,7 +11,7 @@ import segattn
 from segattn.model_folder import FORMAT_VERSION
 from segattn.workflows.run_folder import RUN_FORMAT_VERSION
 from segattn.workflows.study_folder import STUDY_FORMAT_VERSION
-from tests.promises.store import STEPS, STUDY
+from tests.promises.store import STEPS, STUDY, lesion_probability
 from tests.workflows.runs import curves, record
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
@@ -22,16 +22,15 @@ def stored(request, tmp_path):
     return shutil.copytree(Path(__file__).with_name(f"format{request.param}"), tmp_path / "stored")
 
 
-def error_of(model, stored):
-    expected = np.load(stored / "lesion_probability.npy")
+def error_of(model, stored, like="model"):
+    expected = np.load(stored / f"{like}_lesion.npy")
     assert expected.min() < 0.1 and expected.max() > 0.5
-    scan = stored / "data/images/phantom0.nii.gz"
-    result = segattn.load_model(model, device="cpu").predict(scan, probabilities=True, precision="fp32")
-    return np.abs(result.probabilities.array[1] - expected)
+    return np.abs(lesion_probability(model, stored) - expected)
 
 
-def test_a_model_gives_the_stored_prediction(stored):
-    assert error_of(stored / "model", stored).max() < 1e-3
+@pytest.mark.parametrize("name", ["model", "ensemble"])
+def test_a_model_gives_the_stored_prediction(stored, name):
+    assert error_of(stored / name, stored, like=name).max() < 1e-3
 
 
 def test_a_paused_run_goes_on_from_its_checkpoint(stored, capsys):
