@@ -11,8 +11,8 @@ import torch
 from machine import describe_machine
 
 import segattn
-from segattn.allocator import keep_freed_memory
-from segattn.devices import autocast, compute_dtype, memory_format, set_memory_format
+from segattn.runtime.allocator import keep_freed_memory
+from segattn.runtime.devices import autocast, compute_dtype, memory_format, set_memory_format
 from segattn.training.loss import segmentation_loss
 
 

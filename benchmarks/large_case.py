@@ -14,9 +14,11 @@ import numpy as np
 import torch
 
 import segattn
-from segattn.config import NetworkSettings, Plan, TrainingRanges
+from segattn.config import Plan
+from segattn.config.plan import TrainingRanges
+from segattn.config.settings import NetworkSettings
+from segattn.inference.model_folder import ModelSpec
 from segattn.io import write_volume
-from segattn.model_folder import ModelSpec
 
 
 def large_scan(shape: tuple[int, ...] = (512, 512, 300)) -> segattn.Volume:

@@ -9,7 +9,7 @@ def describe_machine() -> str:
     # Only now: a command's peak memory would count that of the process which started it.
     import torch
 
-    from segattn.devices import compute_dtype
+    from segattn.runtime.devices import compute_dtype
 
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

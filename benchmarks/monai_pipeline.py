@@ -13,7 +13,7 @@ from monai import transforms
 from monai.inferers import sliding_window_inference
 
 import segattn
-from segattn.devices import set_memory_format
+from segattn.runtime.devices import set_memory_format
 
 
 def main(folder: str, scan: str, out: str, device: str) -> None:

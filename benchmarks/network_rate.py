@@ -16,10 +16,10 @@ from large_case import large_model
 from machine import describe_machine
 from torch.utils.flop_counter import FlopCounterMode
 
-from segattn.allocator import keeping_large_blocks
-from segattn.devices import compute_dtype
 from segattn.inference.engines import ENGINES, Pass
 from segattn.inference.folding import folded
+from segattn.runtime.allocator import keeping_large_blocks
+from segattn.runtime.devices import compute_dtype
 
 SIDE = 4096
 

@@ -14,7 +14,7 @@ import numpy as np
 from machine import describe_machine
 
 import segattn
-from segattn.config_files import presets
+from segattn.config.files import presets
 
 SMALL = {"plan.patch_voxels": [32, 32, 16], "plan.batch_size": 2}
 IN_BLOCKS = {"gate": "none", "network.encoder": "residual", "network.block_gate": "se"}

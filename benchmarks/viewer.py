@@ -14,7 +14,7 @@ import numpy as np
 
 import segattn
 from segattn.inference.scratch import ScratchMap
-from segattn.labels import LabelMap
+from segattn.volumes.labels import LabelMap
 
 SHAPE, SPACING_MM, SITES, MOVES = (512, 512, 300), (0.8, 0.8, 1.5), 2, 15
 

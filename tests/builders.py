@@ -8,8 +8,10 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from segattn import Model, Volume
-from segattn.config import NetworkSettings, Plan, TrainingRanges
-from segattn.model_folder import ModelSpec
+from segattn.config import Plan
+from segattn.config.plan import TrainingRanges
+from segattn.config.settings import NetworkSettings
+from segattn.inference.model_folder import ModelSpec
 
 ORIENTATIONS = [
     np.column_stack([axes, signs]) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)

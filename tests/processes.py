@@ -15,7 +15,7 @@ Outcome = namedtuple("Outcome", "code out err")
 PATIENCE = 600
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["segattn.workflows.training_run", "segattn.cli.commands", "torch._dynamo"])
+_CONTEXT.set_forkserver_preload(["segattn.runs.run", "segattn.cli.commands", "torch._dynamo"])
 
 
 class Command:

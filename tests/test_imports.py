@@ -12,28 +12,22 @@ PACKAGE = Path(segattn.__file__).parent
 # Each may import only from those before it.
 LAYERS = [
     "errors",
-    "extras",
-    "limits",
-    "cores",
-    "allocator",
-    "outputs",
-    "progress",
-    "geometry",
-    "resampling",
-    "labels",
+    "runtime",
+    "volumes",
     "io",
     "layers",
     "gates",
     "config",
-    "config_files",
-    "devices",
     "networks",
     "data",
-    "model_folder",
+    "planning",
     "evaluation",
     "inference",
     "training",
     "viz",
+    "reports",
+    "runs",
+    "studies",
     "workflows",
     "cli",
 ]
@@ -77,9 +71,10 @@ def test_only_training_imports_lightning():
 
 
 def test_the_light_layers_import_no_torch():
-    light = ("errors", "geometry", "io", "config", "config_files", "data", "evaluation", "cli")
+    light = ("errors", "runtime", "volumes", "io", "config", "data", "planning", "evaluation", "cli")
     parts = [path.relative_to(PACKAGE).with_suffix("").parts for path in MODULES if layer_of(path) in light]
     names = [".".join(("segattn", *part)).removesuffix(".__init__") for part in parts]
+    names.remove("segattn.runtime.devices")
     assert "torch" not in loaded_after(f"import {', '.join(names)}\nsegattn.list_gates()")
 
 

@@ -16,6 +16,11 @@ def build(kind, source, out):
     return next(out.iterdir())
 
 
+def left_out(folder, names):
+    patterns = (".*", "*.egg-info", "build", "runs", "tests") if Path(folder) == ROOT else ("__pycache__",)
+    return shutil.ignore_patterns(*patterns)(folder, names)
+
+
 def files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*.*") if "__pycache__" not in path.parts}
 
@@ -23,7 +28,7 @@ def files_in(folder):
 @pytest.mark.slow
 def test_a_wheel_built_from_the_sdist_holds_every_file_and_trains_a_preset(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "*.egg-info", "build", "runs", "tests"))
+    shutil.copytree(ROOT, source, ignore=left_out)
     shutil.unpack_archive(build("sdist", source, tmp_path / "sdist"), tmp_path / "unpacked")
     shutil.unpack_archive(build("wheel", next((tmp_path / "unpacked").iterdir()), tmp_path / "wheel"), site, "zip")
     presets = {"configs" / file for file in files_in(ROOT / "configs")}

@@ -101,15 +101,15 @@ def plan(
         dataset: A dataset folder or CSV manifest.
         json: Print JSON.
     """
-    from segattn.data.survey import survey_dataset
-    from segattn.workflows.plan_table import plan_rows
+    from segattn.planning.table import plan_rows
+    from segattn.runs.dataset import load_dataset
 
     settings = options.settings(patterns)
-    survey = survey_dataset(dataset, settings)
-    from segattn.training.planner import plan_run
-    from segattn.training.transfer import Parent
+    survey = load_dataset(dataset, settings)
+    from segattn.runs.device_planning import plan_run
+    from segattn.training.transfer import PretrainedModel
 
-    blueprint = plan_run(survey.fingerprint, settings, Parent.load(settings.init) if settings.init else None)
+    blueprint = plan_run(survey.fingerprint, settings, PretrainedModel.load(settings.init) if settings.init else None)
     if json:
         print_json(blueprint.spec.plan.model_dump(mode="json"))
     else:
@@ -140,12 +140,12 @@ def train(
         tensorboard: Also write the curves for TensorBoard.
     """
     started = time.monotonic()
-    from segattn.workflows.job import Job
+    from segattn.runs.job import Job
     from segattn.workflows.train import run_job
 
     job = Job(started, options.cache, resume, overwrite, stop_after, tensorboard)
-    run, leads = run_job(job, options.settings(patterns), dataset, out)
-    if not leads:
+    run, is_main = run_job(job, options.settings(patterns), dataset, out)
+    if not is_main:
         return 0
     if not run.finished:
         print(f"Paused after {run.steps} steps and {run.seconds:.0f} s. Go on with --resume.")

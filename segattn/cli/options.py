@@ -35,7 +35,7 @@ class Configuration:
     def overrides(self) -> dict[str, Any]:
         if not self.set:
             return {}
-        from segattn.config_files import parse_overrides
+        from segattn.config.files import parse_overrides
 
         return parse_overrides(self.set)
 
@@ -71,7 +71,7 @@ class Training(Configuration):
     """Where preprocessed cases are kept. By default segattn/ in the user's cache folder."""
 
     def settings(self, patterns: Patterns) -> "Settings":
-        from segattn.config_files import load_settings
+        from segattn.config.files import load_settings
 
         gate: str | list[str] | None = self.gate
         if self.gate and set(self.gate) & set("[,"):

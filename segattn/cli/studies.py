@@ -12,7 +12,7 @@ from segattn.cli.tables import print_table
 from segattn.errors import InputError
 
 if TYPE_CHECKING:
-    from segattn.workflows.study_request import StudyRequest
+    from segattn.studies.request import StudyRequest
 
 
 @Parameter(name="*")
@@ -50,8 +50,8 @@ class Design:
 
     def request(self, dataset: Path, out: Path, patterns: Patterns, options: Training) -> "StudyRequest":
         started = time.monotonic()
-        from segattn.workflows.job import Job
-        from segattn.workflows.study_request import StudyRequest
+        from segattn.runs.job import Job
+        from segattn.studies.request import StudyRequest
 
         job = Job(started, options.cache, self.resume, self.overwrite, self.stop_after, self.tensorboard)
         return StudyRequest(dataset, out, options.settings(patterns), job, self.seeds, self.test)
@@ -78,8 +78,8 @@ def compare(
         out: The study's folder.
     """
     request = design.request(dataset, out, patterns, options)
-    from segattn.viz.tables import HEADER, table_row
-    from segattn.workflows.arms import gather_arms
+    from segattn.reports.tables import HEADER, table_row
+    from segattn.studies.arms import gather_arms
     from segattn.workflows.compare import run_comparison
 
     arms = gather_arms(request.settings, design.gate_list(), design.configs())
@@ -114,7 +114,7 @@ def select_frequencies(
         candidates: A name such as low8, or a list such as [[0,0],[0,1]]. By default all 49 in 2D, and 32 in 3D.
     """
     request = design.request(dataset, out, patterns, options)
-    from segattn.config_files import parse_overrides
+    from segattn.config.files import parse_overrides
     from segattn.workflows.select_frequencies import COMPARISON, CONFIG, run_selection
 
     given = parse_overrides([f"candidates={candidates or ''}"])["candidates"]

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from segattn.outputs import json_text
+from segattn.runtime.outputs import json_text
 
 if TYPE_CHECKING:
     from segattn.evaluation.explanation import Explanation

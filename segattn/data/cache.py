@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from segattn.config import Plan
 from segattn.data.preprocess import preprocess
-from segattn.geometry import Orientation, Volume
-from segattn.outputs import atomic
-from segattn.resampling import resize_codes
+from segattn.runtime.outputs import atomic
+from segattn.volumes.geometry import Orientation, Volume
+from segattn.volumes.resampling import resize_codes
 
 # Raise this when a change to preprocessing makes stored entries stale.
 _VERSION = 1

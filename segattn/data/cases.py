@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from segattn.errors import Problem
-from segattn.labels import LabelMap
+from segattn.volumes.labels import LabelMap
 
 Split = Literal["train", "validation", "test"]
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from segattn.geometry import Volume
 from segattn.io import write_volume
-from segattn.outputs import OutputFolder, json_text
+from segattn.runtime.outputs import OutputFolder, json_text
+from segattn.volumes.geometry import Volume
 
 _SPACING_MM = np.array([1.5, 1.5, 2.0])
 _SHAPE = (64, 56, 32)

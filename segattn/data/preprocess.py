@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from segattn.config import Normalization, Plan, Window
-from segattn.geometry import Grid, Shape, Volume
-from segattn.limits import require_voxels
-from segattn.resampling import resize_image
+from segattn.config import Plan
+from segattn.config.plan import Normalization, Window
+from segattn.runtime.limits import require_voxels
+from segattn.volumes.geometry import Grid, Shape, Volume
+from segattn.volumes.resampling import resize_image
 
 AIR_HU = -1000
 _RANGE_SAMPLES = 200_000

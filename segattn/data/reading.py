@@ -9,14 +9,14 @@ import numpy as np
 
 from segattn.data.cases import Case
 from segattn.errors import InputError, warn
-from segattn.geometry import Grid, Orientation, Volume, is_oriented
 from segattn.io import read_mask, read_volume
-from segattn.labels import LabelMap
-from segattn.limits import require_voxels
+from segattn.runtime.limits import require_voxels
+from segattn.volumes.geometry import Grid, Orientation, Volume, is_oriented
+from segattn.volumes.labels import LabelMap
 
 # The schemas take longer to import than a small dataset takes to check.
 if TYPE_CHECKING:
-    from segattn.config import GridMismatch
+    from segattn.config.settings import GridMismatch
 
 
 def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:

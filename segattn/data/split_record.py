@@ -7,7 +7,7 @@ from typing import Any
 
 from segattn.data.splits import Fold
 from segattn.errors import InputError
-from segattn.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
 
 SPLIT = "split.json"
 _NAMED = 3

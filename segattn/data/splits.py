@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from segattn.config import Settings
 from segattn.data.cases import Case
 from segattn.errors import InputError, warn
-from segattn.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
 
 _WEAK_VALIDATION = 3
 _DEFAULT_FOLDS = 5

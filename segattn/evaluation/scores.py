@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from segattn.evaluation.lesions import LESION_COUNTS, LESION_METRICS, lesion_scores
 from segattn.evaluation.surface import SURFACE_METRICS, surface_scores
-from segattn.geometry import Grid, enclosing
-from segattn.labels import LabelMap
+from segattn.volumes.geometry import Grid, enclosing
+from segattn.volumes.labels import LabelMap
 
 METRICS = (
     "dice",

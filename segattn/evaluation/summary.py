@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from segattn.evaluation.scores import ABSENT, METRICS, Scores
-from segattn.outputs import OutputFolder, csv_text, json_text
+from segattn.runtime.outputs import OutputFolder, csv_text, json_text
 
 SCORE_FILES = ("scores.csv", "scores.json")
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from segattn.cores import allowed_cores
+from segattn.runtime.cores import allowed_cores
 
 SURFACE_METRICS = ("hd95_mm", "assd_mm", "surface_dice")
 # Headers hold float32, whose rounding must not decide whether two voxels of 1 mm lie within 2 mm.

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from segattn.devices import autocast, exact_float32, memory_format
 from segattn.errors import InputError, InputWarning
-from segattn.extras import import_extra
 from segattn.gates._interface import spatial_map
 from segattn.layers import resize
 from segattn.networks.sites import capture_attention
+from segattn.runtime.devices import autocast, exact_float32, memory_format
+from segattn.runtime.extras import import_extra
 
 Engine = Callable[[Tensor], Sequence[Tensor]]
 # Each compiled size of window holds buffers of its own.

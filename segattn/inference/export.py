@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from segattn import __version__
-from segattn.config import gate_names
+from segattn.config.settings import gate_names
 from segattn.errors import InputError
-from segattn.extras import import_extra
 from segattn.inference.folding import folded
-from segattn.model_folder import ModelSpec
-from segattn.outputs import OutputFolder, json_text
+from segattn.inference.model_folder import ModelSpec
+from segattn.runtime.extras import import_extra
+from segattn.runtime.outputs import OutputFolder, json_text
 
 _OPSET = 18
 _TOLERANCE = 1e-3

@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from segattn.config import Plan
-from segattn.devices import choose_device, memory_format, set_memory_format
 from segattn.inference.export import export_onnx
+from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, weights_digest, write_model
 from segattn.inference.prediction import Prediction
 from segattn.inference.predictor import PredictOptions, Predictor
-from segattn.model_folder import DESCRIPTION, ModelSpec, read_model, weights_digest, write_model
 from segattn.networks.ensemble import Ensemble
 from segattn.networks.unet import UNet
-from segattn.outputs import OutputFolder
+from segattn.runtime.devices import choose_device, memory_format, set_memory_format
+from segattn.runtime.outputs import OutputFolder
 
 
 def load_model(path: str | os.PathLike[str], *, device: str = "auto") -> "Model":

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from segattn.labels import LabelMap
+from segattn.volumes.labels import LabelMap
 
 
 def keep_largest_parts(mask: np.ndarray, labels: LabelMap, names: Iterable[str]) -> dict[str, int]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from segattn.errors import InputError
-from segattn.geometry import Volume
 from segattn.inference.averaging import ChannelWeights
+from segattn.inference.model_folder import results_folder
 from segattn.inference.scratch import ScratchMap
 from segattn.io import FORMATS, output_suffix, write_channels, write_volume
-from segattn.labels import LabelMap
-from segattn.model_folder import results_folder
-from segattn.outputs import OutputFolder, csv_text, json_text
+from segattn.runtime.outputs import OutputFolder, csv_text, json_text
+from segattn.volumes.geometry import Volume
+from segattn.volumes.labels import LabelMap
 
 VOLUMES = "volumes.csv"
 

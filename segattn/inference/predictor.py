@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 import torch
 
-from segattn.allocator import keeping_large_blocks
 from segattn.config import Plan
-from segattn.cores import allowed_cores
 from segattn.data.preprocess import preprocess
 from segattn.data.reading import read_image
-from segattn.devices import compute_dtype, is_out_of_memory, using_cores
 from segattn.errors import InputError, unknown_name, warn
-from segattn.geometry import Orientation, Volume
 from segattn.inference.averaging import MeanOfPasses, Member
+from segattn.inference.domain_shift import warn_of_domain_shift
 from segattn.inference.engines import ENGINES, Pass
-from segattn.inference.familiarity import warn_if_unfamiliar
 from segattn.inference.folding import folded
+from segattn.inference.model_folder import ModelSpec
 from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.inference.restore import decide, entropy, planes_at_slices, resized
 from segattn.inference.scratch import ScratchMap
 from segattn.inference.windows import blended_planes, choose_window
 from segattn.io import case_name
-from segattn.model_folder import ModelSpec
 from segattn.networks.ensemble import Ensemble
 from segattn.networks.sites import require_gates
+from segattn.runtime.allocator import keeping_large_blocks
+from segattn.runtime.cores import allowed_cores
+from segattn.runtime.devices import compute_dtype, is_out_of_memory, using_cores
+from segattn.volumes.geometry import Orientation, Volume
 
 _NOTABLE_REMOVAL = 0.2
 # The voxels of a batch of windows: enough to keep the device busy. On a CPU, more would only fall out of the caches.
@@ -76,7 +76,7 @@ class Predictor:
     def prepare(self, scan: Any, name: str | None = None) -> Prepared:
         plan = self._spec.plan
         volume = read_model_input(scan, plan)
-        warn_if_unfamiliar(volume, plan, self._spec.ranges)
+        warn_of_domain_shift(volume, plan, self._spec.ranges)
         return Prepared(name or _name_of(scan, volume), volume, torch.from_numpy(preprocess(volume, plan)))
 
     def segment(self, prepared: Prepared) -> Prediction:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from segattn.geometry import Shape
-from segattn.labels import LabelMap
 from segattn.layers import resize
+from segattn.volumes.geometry import Shape
+from segattn.volumes.labels import LabelMap
 
 
 def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) -> Iterator[list[Tensor]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from segattn.geometry import Orientation, Volume
+from segattn.volumes.geometry import Orientation, Volume
 
 
 class ScratchMap(Sequence[np.ndarray]):

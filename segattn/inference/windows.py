@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from segattn.config import Plan
-from segattn.geometry import Shape
+from segattn.volumes.geometry import Shape
 
 # From windows (N, C, x, y, z) to any number of outputs (N, x, y, z, channels).
 WindowFunction = Callable[[Tensor], list[Tensor]]

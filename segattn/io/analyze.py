@@ -6,11 +6,11 @@ from pathlib import Path
 from nibabel.nifti1 import Nifti1Header
 from nibabel.spm2analyze import Spm2AnalyzeHeader, Spm2AnalyzeImage
 
-from segattn.geometry import Source, Volume
 from segattn.io.frames import warn_unoriented
 from segattn.io.nifti_geometry import NiftiGeometry
 from segattn.io.paths import case_name, pair_of, sibling
 from segattn.io.voxels import open_stream, read_voxels
+from segattn.volumes.geometry import Source, Volume
 
 
 class _Header(Spm2AnalyzeHeader):

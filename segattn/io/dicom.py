@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, warn
-from segattn.geometry import Source, Volume
 from segattn.io import itk
 from segattn.io.dicom_header import Attributes, read_header
 from segattn.io.dicom_stack import Slice, stack
 from segattn.io.frames import warn_unoriented
 from segattn.io.paths import scan_files, visible_entries
 from segattn.io.voxels import COPY_AGAIN, require_shape
+from segattn.volumes.geometry import Source, Volume
 
 # These may have pixels, and even positions, but they are no part of a scan.
 _DERIVED_MODALITIES = ("SEG", "RTDOSE")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from segattn.errors import Location, warn
-from segattn.geometry import Grid
+from segattn.volumes.geometry import Grid
 
 # From LPS to RAS, and back. It is also the affine of a picture, whose rows then show upright.
 FLIP_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])

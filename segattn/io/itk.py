@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from segattn.errors import InputError
-from segattn.geometry import Source, Volume
 from segattn.io.frames import FLIP_LPS
 from segattn.io.voxels import COPY_AGAIN, channels_first, require_shape
+from segattn.volumes.geometry import Source, Volume
 
 
 def convert(image: sitk.Image) -> Volume:

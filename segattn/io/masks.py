@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from segattn.errors import InputError, Location, warn
-from segattn.geometry import Volume
 from segattn.io.reading import read_source
-from segattn.limits import MAX_CLASSES
+from segattn.runtime.limits import MAX_CLASSES
+from segattn.volumes.geometry import Volume
 
 _WHOLE = 1e-3
 # Up to this many values are labels however they lie. More must form regions, or they are grey levels.

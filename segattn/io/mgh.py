@@ -5,9 +5,9 @@ from pathlib import Path
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
 
 from segattn.errors import InputError
-from segattn.geometry import Source, Volume
 from segattn.io.frames import warn_unoriented
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
+from segattn.volumes.geometry import Source, Volume
 
 _VERSION = b"\0\0\0\1"
 _ORIENTED_FLAG = slice(28, 30)

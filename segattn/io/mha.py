@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError
-from segattn.geometry import Source, Volume
 from segattn.io.frames import FLIP_LPS, is_flat, warn_unoriented
 from segattn.io.text_header import TextHeader, detached_file, header_lines, numbers
 from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
+from segattn.volumes.geometry import Source, Volume
 
 _TYPES = {
     "int8": "MET_CHAR",

@@ -7,11 +7,11 @@ from nibabel.analyze import AnalyzeHeader
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.nifti1 import Nifti1Header
 
-from segattn.geometry import Source, Volume
 from segattn.io import nifti
 from segattn.io.frames import warn_unoriented
 from segattn.io.nifti_geometry import mm_per_unit
 from segattn.io.voxels import channels_first, require_shape
+from segattn.volumes.geometry import Source, Volume
 
 
 def convert(image: Any) -> Volume:

@@ -11,12 +11,12 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from segattn.errors import InputError, Location
-from segattn.geometry import Source, Volume
 from segattn.io import analyze
 from segattn.io.frames import warn_unoriented
 from segattn.io.nifti_geometry import NiftiGeometry, new_header
 from segattn.io.paths import AnyPath, pair_of
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
+from segattn.volumes.geometry import Source, Volume
 
 _CIFTI_INTENTS = range(3000, 3100)
 _SLAB_SLICES = 8

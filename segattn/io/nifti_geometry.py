@@ -7,8 +7,8 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from segattn.errors import InputError, Location, warn
-from segattn.geometry import Grid, Volume
 from segattn.io.frames import is_sheared
+from segattn.volumes.geometry import Grid, Volume
 
 _FIELDS = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from segattn.errors import InputError
-from segattn.geometry import Source, Volume
 from segattn.io.frames import FLIP_LPS, is_flat, warn_unoriented
 from segattn.io.text_header import TextHeader, detached_file, header_lines, numbers
 from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
+from segattn.volumes.geometry import Source, Volume
 
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "nm": 1e-6} | dict.fromkeys(("um", "µm", "μm", "micron", "microns"), 1e-3)
 # The signs that turn each space into RAS. Any of these names may go on to add time.

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from segattn.errors import InputError, warn
-from segattn.geometry import Source, Volume
 from segattn.io.frames import FLIP_LPS
-from segattn.limits import require_voxels
+from segattn.runtime.limits import require_voxels
+from segattn.volumes.geometry import Source, Volume
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
 # An MPO is a JPEG with previews after it.

@@ -14,10 +14,10 @@ from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
 from segattn.errors import InputError, Location
-from segattn.geometry import Volume
 from segattn.io import nibabel_image, slicer
 from segattn.io.paths import SUFFIXES, format_of
 from segattn.io.voxels import COPY_AGAIN
+from segattn.volumes.geometry import Volume
 
 # What the libraries raise for damaged bytes. SimpleITK has only RuntimeError, and Pillow uses SyntaxError.
 _DAMAGE = (

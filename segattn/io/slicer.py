@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, warn
-from segattn.geometry import Grid, Volume
 from segattn.io import nrrd
 from segattn.io.paths import format_of
-from segattn.limits import require_voxels
+from segattn.runtime.limits import require_voxels
+from segattn.volumes.geometry import Grid, Volume
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, Location, warn
-from segattn.limits import require_voxels
+from segattn.runtime.limits import require_voxels
 
 COPY_AGAIN = "Copy or export the scan again."
 _CHUNK_VOXELS = 1 << 18

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, unknown_name
-from segattn.geometry import Volume
 from segattn.io.paths import SUFFIXES, AnyPath, suffix_of
+from segattn.volumes.geometry import Volume
 
 _SUFFIX_OF_FORMAT = {"nifti": ".nii.gz", "nrrd": ".nrrd", "mha": ".mha", "png": ".png", "tiff": ".tif"}
 _WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha", ".png", ".tif", ".tiff")

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from segattn.config import gate_names
+from segattn.config.settings import gate_names
 from segattn.errors import InputError
 from segattn.gates import create_gate
 from segattn.gates._interface import AttentionMap, Expose, Gate, MapKind

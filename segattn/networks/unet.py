@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from segattn import layers
-from segattn.config import NetworkSettings, validated
+from segattn.config.schema import validated
+from segattn.config.settings import NetworkSettings
 from segattn.errors import InputError
 from segattn.networks.blocks import PlainBlock, ResidualBlock, Size, Style
 from segattn.networks.sites import Chain

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from segattn.errors import InputError, warn
-from segattn.outputs import atomic
+from segattn.runtime.outputs import atomic
 
 Row = dict[str, float | None]
 

@@ -13,22 +13,23 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from segattn.config import Settings
-from segattn.devices import compute_dtype, is_out_of_memory
 from segattn.errors import TrainingError
 from segattn.networks.unet import UNet
+from segattn.runtime.devices import MEMORY_ADVICE, compute_dtype, is_out_of_memory
 from segattn.training.checkpoints import Checkpoint
 from segattn.training.data_module import PatchData
+from segattn.training.distributed import GONE, Processes
 from segattn.training.module import SegmentationModule
-from segattn.training.monitor import Leg, Monitor
-from segattn.training.planner import MEMORY_ADVICE
+from segattn.training.monitor import FitContext, Monitor
 from segattn.training.stopping import Paused, ending_for, signal_flag
-from segattn.training.team import GONE, Team
 
 _PRECISIONS: dict[torch.dtype, Any] = {torch.float32: 32, torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 _SGD_GRADIENT_NORM = 12
 
 
-def fit(network: UNet, data: PatchData, settings: Settings, device: torch.device, team: Team, leg: Leg) -> Checkpoint:
+def fit(
+    network: UNet, data: PatchData, settings: Settings, device: torch.device, processes: Processes, context: FitContext
+) -> Checkpoint:
     """Train the network in place to the end of the budget, and return the last checkpoint.
 
     Raises:
@@ -36,14 +37,14 @@ def fit(network: UNet, data: PatchData, settings: Settings, device: torch.device
     """
     recipe = settings.training
     with _quiet_lightning(), signal_flag() as flag, _explained():
-        monitor = Monitor(leg, settings, team, flag)
+        monitor = Monitor(context, settings, processes, flag)
         options = recipe.model_dump(include={"optimizer", "learning_rate", "weight_decay", "channels_last"})
         Trainer(
             accelerator=device.type,
-            devices=team.devices,
-            num_nodes=team.nodes,
-            strategy=DDPStrategy() if team.size > 1 else "auto",
-            plugins=[team.environment],
+            devices=processes.devices,
+            num_nodes=processes.nodes,
+            strategy=DDPStrategy() if processes.size > 1 else "auto",
+            plugins=[processes.environment],
             use_distributed_sampler=False,
             precision=_PRECISIONS[compute_dtype(device, recipe.precision)],
             gradient_clip_val=_SGD_GRADIENT_NORM if recipe.optimizer == "sgd" else None,
@@ -59,7 +60,7 @@ def fit(network: UNet, data: PatchData, settings: Settings, device: torch.device
             enable_model_summary=False,
         ).fit(SegmentationModule(network, budget_spent=monitor.progress, **options), datamodule=data)
     # A signal may also have come while the last checkpoint was being written.
-    if number := int(team.greatest(monitor.signal or flag.number)[0]):
+    if number := int(processes.maximum(monitor.signal or flag.number)[0]):
         raise ending_for(number)
     if monitor.progress() < 1:
         raise Paused

@@ -9,12 +9,12 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import Timer
 from torch import Tensor, nn
 
-from segattn.allocator import keep_freed_memory
-from segattn.config import Optimizer
-from segattn.data.recipe import RATES
-from segattn.devices import memory_format, set_memory_format
+from segattn.config.settings import Optimizer
 from segattn.errors import TrainingError, unknown_name
 from segattn.networks.unet import UNet
+from segattn.planning.recipe import RATES
+from segattn.runtime.allocator import keep_freed_memory
+from segattn.runtime.devices import memory_format, set_memory_format
 from segattn.training.loss import foreground_masks, is_regions, segmentation_loss, supervised_loss
 from segattn.training.optimizers import make_optimizer, rate_factor
 

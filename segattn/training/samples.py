@@ -13,9 +13,9 @@ from torch.utils.data import Sampler
 
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
-from segattn.labels import LabelMap
 from segattn.layers import resize
 from segattn.training.patches import RandPatch
+from segattn.volumes.labels import LabelMap
 
 
 class Targets(transforms.Transform):

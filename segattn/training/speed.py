@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import torch
 
-from segattn.allocator import keep_freed_memory
-from segattn.config import TrainingSettings
-from segattn.devices import autocast, compute_dtype, memory_format, set_memory_format
+from segattn.config.settings import TrainingSettings
 from segattn.networks.unet import UNet
+from segattn.runtime.allocator import keep_freed_memory
+from segattn.runtime.devices import autocast, compute_dtype, memory_format, set_memory_format
 from segattn.training.loss import supervised_loss
 
 # Large enough to keep the device busy, and small enough to take a second or two in all.

@@ -9,16 +9,16 @@ from torch import Tensor
 from segattn.config import Plan, Settings
 from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError
-from segattn.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
+from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
 from segattn.networks.unet import UNet
-from segattn.outputs import OutputFolder
+from segattn.runtime.outputs import OutputFolder
 
 _ARCHITECTURE = ("widths", "kernels", "strides")
 _PREPARATION = ("spacing_mm", "slice_axis", "patch_voxels")
 
 
 @dataclass(frozen=True)
-class Parent:
+class PretrainedModel:
     """The model of `--init`. Of an ensemble, that is its first fold.
 
     Attributes:
@@ -31,7 +31,7 @@ class Parent:
     seen: frozenset[str]
 
     @classmethod
-    def load(cls, path: str | Path) -> "Parent":
+    def load(cls, path: str | Path) -> "PretrainedModel":
         spec, networks = read_model(Path(path))
         fold, network = next(iter(networks.items()))
         run = Path(path).resolve().parent if (Path(path) / DESCRIPTION).exists() else Path(path)
@@ -41,7 +41,7 @@ class Parent:
     def save(self, folder: Path) -> None:
         write_model(OutputFolder(folder), "", self.spec.model_copy(update={"folds": None}), {0: self.network})
 
-    def bequeath(self, settings: Settings) -> Settings:
+    def inherit_settings(self, settings: Settings) -> Settings:
         """The settings with the model's architecture, and with its spacing and patch unless they set others."""
         plan, variant = self.spec.plan, self.spec.network
         ours = {"gate": self.spec.gate, "dim": plan.dim}

@@ -8,9 +8,9 @@ from numbers import Integral
 import numpy as np
 
 from segattn.errors import InputError, unknown_name
-from segattn.geometry import Shape
 from segattn.viz.ranges import Range
 from segattn.viz.scene import Scene
+from segattn.volumes.geometry import Shape
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from scipy import ndimage
 
-from segattn.geometry import enclosing
-from segattn.labels import LabelMap
 from segattn.viz.scene import Cut
+from segattn.volumes.geometry import enclosing
+from segattn.volumes.labels import LabelMap
 
 # The first ones are those that the maps' colour scale lacks.
 _COLOURS = (

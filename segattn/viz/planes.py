@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segattn.geometry import Shape
+from segattn.volumes.geometry import Shape
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import ndimage
 
 from segattn.errors import InputError, warn
-from segattn.geometry import Orientation, Shape, Volume, is_oriented
 from segattn.io import read_mask, read_volume
-from segattn.labels import LabelMap
 from segattn.viz.planes import Plane, planes_of
 from segattn.viz.ranges import Range, intensity_ranges, to_bytes
+from segattn.volumes.geometry import Orientation, Shape, Volume, is_oriented
+from segattn.volumes.labels import LabelMap
 
 if TYPE_CHECKING:
     from segattn.inference.averaging import ChannelWeights

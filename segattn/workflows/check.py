@@ -9,7 +9,7 @@ from segattn.data.check import CheckReport, check_dataset
 from segattn.data.layouts import find_dataset
 
 if TYPE_CHECKING:
-    from segattn.config_files import ConfigSource
+    from segattn.config.files import ConfigSource
 
 
 def check(
@@ -34,7 +34,7 @@ def check(
             find_dataset(Path(dataset), image=[image] if isinstance(image, str) else image, label=label)
         )
     # The schemas take longer to import than a small dataset takes to check.
-    from segattn.config_files import load_settings
+    from segattn.config.files import load_settings
 
     settings = load_settings(config, overrides, image_patterns=image, label_pattern=label)
     found = find_dataset(Path(dataset), image=settings.image_patterns, label=settings.label_pattern)

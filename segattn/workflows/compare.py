@@ -7,26 +7,26 @@ from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from segattn.config_files import ConfigSource
-from segattn.data.survey import Survey
+from segattn.config.files import ConfigSource
 from segattn.errors import InputError, without_warnings
 from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import case_dice
 from segattn.io.paths import AnyPath
-from segattn.outputs import csv_text, json_text
-from segattn.progress import Progress
-from segattn.viz.comparison import comparison_report
-from segattn.viz.snapshot import Snapshot
-from segattn.viz.tables import comparison_tables
-from segattn.workflows.arms import Arms, gather_arms
-from segattn.workflows.job import Job
-from segattn.workflows.run_folder import REPORT
-from segattn.workflows.study_folder import Unit
-from segattn.workflows.study_request import StudyRequest, study_settings
+from segattn.reports.comparison import comparison_report
+from segattn.reports.snapshot import Snapshot
+from segattn.reports.tables import comparison_tables
+from segattn.runs.dataset import CheckedDataset
+from segattn.runs.folder import REPORT
+from segattn.runs.job import Job
+from segattn.runtime.outputs import csv_text, json_text
+from segattn.runtime.progress import Progress
+from segattn.studies.arms import Arms, gather_arms
+from segattn.studies.folder import Unit
+from segattn.studies.request import StudyRequest, study_settings
 
 if TYPE_CHECKING:
-    from segattn.workflows.study import Study
+    from segattn.studies.study import Study
 
 
 def compare(
@@ -75,10 +75,12 @@ def compare(
     return run_comparison(request, gather_arms(request.settings, gates, arms or {}), *request.surveys())
 
 
-def run_comparison(request: StudyRequest, arms: Arms, survey: Survey, test: Survey | None) -> Comparison:
+def run_comparison(
+    request: StudyRequest, arms: Arms, survey: CheckedDataset, test: CheckedDataset | None
+) -> Comparison:
     # Only now, so that a mistake is reported before torch and Lightning have taken seconds to load.
+    from segattn.studies.study import Study
     from segattn.training.stopping import Paused
-    from segattn.workflows.study import Study
 
     study = Study(survey, test, request.out, request.job)
     arms, seed_count = study.extend(arms, request.seed_count)
@@ -125,7 +127,7 @@ def _all_scores(trials: Mapping[str, Sequence[Trial]]) -> str:
 def _snapshots(study: "Study", trials: Mapping[str, Sequence[Trial]]) -> dict[str, Snapshot]:
     """Each arm's first run, on the case of median Dice. An arm whose model no longer loads is left out."""
     from segattn.networks.sites import gate_sites
-    from segattn.workflows.scoring import snapshot_against
+    from segattn.runs.scoring import snapshot_against
 
     first = trials[CONTROL][0]
     dice = [case_dice(runs[0].evaluation) for runs in trials.values()]

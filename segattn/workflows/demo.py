@@ -4,21 +4,21 @@ import os
 import time
 from pathlib import Path
 
-from segattn.config_files import load_settings
+from segattn.config.files import load_settings
 from segattn.data.layouts import pair_masks
 from segattn.data.phantoms import make_phantoms
-from segattn.data.survey import survey_dataset
 from segattn.evaluation.summary import Evaluation
 from segattn.inference.model import Model
 from segattn.io import read_mask
-from segattn.outputs import OutputFolder
-from segattn.progress import Progress
-from segattn.viz.report import ScoredCases
+from segattn.reports.run import ScoredCases
+from segattn.runs.dataset import load_dataset
+from segattn.runs.folder import RunFolder
+from segattn.runs.job import Job
+from segattn.runs.run import TrainingRun
+from segattn.runs.scoring import snapshot_against
+from segattn.runtime.outputs import OutputFolder
+from segattn.runtime.progress import Progress
 from segattn.workflows.evaluate import evaluate
-from segattn.workflows.job import Job
-from segattn.workflows.run_folder import RunFolder
-from segattn.workflows.scoring import snapshot_against
-from segattn.workflows.training_run import TrainingRun
 
 # Small patches, so that even a slow laptop converges in the time.
 _CONFIG = {"time": "75s", "plan": {"widths": [8, 16, 32], "patch_voxels": [32, 32, 16], "batch_size": 2}}
@@ -44,5 +44,5 @@ def demo(out: str | os.PathLike[str], *, overwrite: bool = False, progress: bool
         return sections[0]
 
     sections: list[ScoredCases] = []
-    TrainingRun(survey_dataset(phantoms, settings), folder, job, first_section=score_unseen).complete()
+    TrainingRun(load_dataset(phantoms, settings), folder, job, first_section=score_unseen).complete()
     return sections[0].evaluation

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from segattn.config import GridMismatch
-from segattn.config_files import ConfigSource, load_settings
+from segattn.config.files import ConfigSource, load_settings
+from segattn.config.settings import GridMismatch
 from segattn.data.layouts import pair_masks
 from segattn.data.layouts.declarations import declared_labels, read_description
 from segattn.data.reading import aligned_mask
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.scores import score_case
 from segattn.evaluation.summary import SCORE_FILES, Evaluation, summarize, write_scores
-from segattn.geometry import Volume
 from segattn.io import read_mask
-from segattn.labels import LabelMap
-from segattn.outputs import OutputFolder
-from segattn.progress import Progress
-from segattn.workflows.run_folder import REPORT, require_no_run
+from segattn.runs.folder import REPORT, require_no_run
+from segattn.runtime.outputs import OutputFolder
+from segattn.runtime.progress import Progress
+from segattn.volumes.geometry import Volume
+from segattn.volumes.labels import LabelMap
 
 _DRAWN = 3
 
@@ -89,7 +89,7 @@ def evaluate(
     evaluation = summarize(cases, labels_for(values).names)
     if folder:
         # Only now, since matplotlib takes longer to load than many a folder takes to score.
-        from segattn.viz.evaluation import evaluation_report, masks_snapshot, worst_cases
+        from segattn.reports.evaluation import evaluation_report, masks_snapshot, worst_cases
 
         write_scores(evaluation, folder)
         files = {name: (prediction_file, reference_file) for name, prediction_file, reference_file in pairs}

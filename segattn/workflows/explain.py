@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from segattn.config_files import ConfigSource, load_settings
+from segattn.config.files import ConfigSource, load_settings
 from segattn.data.cases import Case
 from segattn.data.check import CheckReport, check_dataset
 from segattn.data.layouts import find_dataset, order_channels
@@ -15,17 +15,17 @@ from segattn.data.reading import read_image, read_reference
 from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.explanation import Explanation
-from segattn.geometry import Volume
 from segattn.inference.model import Model, load_model
-from segattn.labels import LabelMap
-from segattn.model_folder import results_folder
+from segattn.inference.model_folder import results_folder
 from segattn.networks.ensemble import Ensemble
 from segattn.networks.sites import require_gates
-from segattn.outputs import json_text
-from segattn.progress import Progress
-from segattn.viz.explanation import explanation_report
-from segattn.workflows.gate_trials import try_gates
-from segattn.workflows.run_folder import REPORT, require_no_run
+from segattn.reports.explanation import explanation_report
+from segattn.runs.folder import REPORT, require_no_run
+from segattn.runtime.outputs import json_text
+from segattn.runtime.progress import Progress
+from segattn.studies.gate_ablation import try_gates
+from segattn.volumes.geometry import Volume
+from segattn.volumes.labels import LabelMap
 
 DATA = "explanation.json"
 

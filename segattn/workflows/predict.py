@@ -12,12 +12,12 @@ from segattn.data.cases import Case
 from segattn.data.layouts import find_scans
 from segattn.errors import InputError, Problem
 from segattn.inference.model import Model
+from segattn.inference.model_folder import results_folder, weights_digest
 from segattn.inference.prediction import VOLUMES, Prediction, case_outputs, write_prediction, write_volumes
 from segattn.inference.predictor import PredictOptions, Predictor, Prepared
 from segattn.io import output_suffix, scan_files
-from segattn.model_folder import results_folder, weights_digest
-from segattn.outputs import OutputFolder
-from segattn.progress import Progress
+from segattn.runtime.outputs import OutputFolder
+from segattn.runtime.progress import Progress
 
 T = TypeVar("T")
 

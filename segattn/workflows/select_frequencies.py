@@ -10,25 +10,26 @@ from typing import Any
 import numpy as np
 import yaml
 
-from segattn.config import Settings, gate_names
-from segattn.config_files import ConfigSource, load_settings
-from segattn.data.planning import network_dim
-from segattn.data.survey import Survey
+from segattn.config import Settings
+from segattn.config.files import ConfigSource, load_settings
+from segattn.config.settings import gate_names
 from segattn.errors import InputError
 from segattn.evaluation.comparison import CONTROL, patient_scores
 from segattn.evaluation.selection import Selection, select, set_sizes
 from segattn.gates import _frequencies
 from segattn.gates._frequencies import Frequency
 from segattn.io.paths import AnyPath
-from segattn.outputs import csv_text, json_text
-from segattn.progress import Progress
-from segattn.viz.frequencies import frequency_sheet, selection_report
-from segattn.workflows.arms import gather_arms
+from segattn.planning.planner import network_dim
+from segattn.reports.selection import frequency_sheet, selection_report
+from segattn.runs.dataset import CheckedDataset
+from segattn.runs.folder import REPORT, STUDY
+from segattn.runs.job import Job
+from segattn.runtime.outputs import csv_text, json_text
+from segattn.runtime.progress import Progress
+from segattn.studies.arms import gather_arms
+from segattn.studies.folder import StudyFolder
+from segattn.studies.request import StudyRequest, study_settings
 from segattn.workflows.compare import run_comparison
-from segattn.workflows.job import Job
-from segattn.workflows.run_folder import REPORT, STUDY
-from segattn.workflows.study_folder import StudyFolder
-from segattn.workflows.study_request import StudyRequest, study_settings
 
 CONFIG, COMPARISON = "config.yaml", "comparison"
 # The second step has seeds of its own, or the best candidate would bring along the luck that made it the best.
@@ -87,8 +88,8 @@ def run_selection(
     dim = network_dim(survey.fingerprint, asked)
     candidates = _candidates(given, dim)
 
+    from segattn.studies.study import Study
     from segattn.training.stopping import Paused
-    from segattn.workflows.study import Study
 
     training, split = _training_cases(survey)
     study, last = Study(training, None, request.out, request.job), replace(request, out=Path(request.out, COMPARISON))
@@ -132,7 +133,7 @@ def _candidates(given: str | Sequence[Sequence[int]] | None, dim: int) -> list[F
     return candidates
 
 
-def _training_cases(survey: Survey) -> tuple[Survey, dict[str, Any]]:
+def _training_cases(survey: CheckedDataset) -> tuple[CheckedDataset, dict[str, Any]]:
     """Without the cases that `train` would validate on, and the settings under which it validates on just those."""
     asked = survey.settings
     one_fold = asked.fold is not None or asked.splits

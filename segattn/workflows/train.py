@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from segattn.config import Settings
-from segattn.config_files import ConfigSource, load_settings
-from segattn.data.survey import survey_dataset
+from segattn.config.files import ConfigSource, load_settings
 from segattn.errors import InputError, without_warnings
 from segattn.io.paths import AnyPath
-from segattn.progress import Progress
-from segattn.workflows.job import Job, Run
-from segattn.workflows.run_folder import RunFolder
+from segattn.runs.dataset import load_dataset
+from segattn.runs.folder import RunFolder
+from segattn.runs.job import Job, Run
+from segattn.runtime.progress import Progress
 
 
 def train(
@@ -87,13 +87,13 @@ def run_job(job: Job, settings: Settings, dataset: AnyPath, out: AnyPath) -> tup
     folder = RunFolder(out)
     settings = folder.admit(settings, job)
     job.progress.say(f"Checking {dataset}")
-    survey = survey_dataset(dataset, settings)
+    survey = load_dataset(dataset, settings)
     if not folder.read():
         # The split is drawn later, under the run's lock. One that cannot be drawn is refused here already.
         with without_warnings():
             survey.split(settings)
     # Only now, so that a mistake is reported before torch and Lightning have taken seconds to load.
-    from segattn.workflows.training_run import TrainingRun
+    from segattn.runs.run import TrainingRun
 
     run = TrainingRun(survey, folder, job)
-    return run.complete(), run.leads
+    return run.complete(), run.is_main

@@ -5,7 +5,7 @@ from segattn import Volume
 from segattn.config import Settings
 from segattn.data.cache import cached_case
 from segattn.data.preprocess import preprocess
-from segattn.data.survey import survey_dataset
+from segattn.runs.dataset import load_dataset
 from tests.builders import ORIENTATIONS, blob_case, blob_dataset, make_plan, oblique_affine, save, stored_as
 
 PLAN = make_plan(spacing_mm=[1, 1, 1])
@@ -41,7 +41,7 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
 
 def test_an_edited_mask_gets_a_new_entry(tmp_path):
     def entries():
-        return list(survey_dataset(folder, Settings(fold="all")).cached(PLAN, tmp_path / "cache"))
+        return list(load_dataset(folder, Settings(fold="all")).cached(PLAN, tmp_path / "cache"))
 
     folder = blob_dataset(tmp_path / "data", 2)
     before = entries()

@@ -14,9 +14,9 @@ from segattn.cli.check import print_report
 from segattn.data.check import check_dataset
 from segattn.data.layouts import find_dataset
 from segattn.errors import InputError, InputWarning
-from segattn.geometry import Volume
 from segattn.io import write_volume
-from segattn.labels import LabelMap
+from segattn.volumes.geometry import Volume
+from segattn.volumes.labels import LabelMap
 from tests.data.builders import AFFINE, errors, image, mask, save, shifted, write_folders
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 from segattn.data.cases import Case, organ_labels
 from segattn.data.reading import read_image, read_reference
 from segattn.errors import InputError, InputWarning
-from segattn.geometry import Volume
 from segattn.io import write_volume
+from segattn.volumes.geometry import Volume
 from tests.data.builders import AFFINE, SHAPE, image, mask, save, shifted
 
 TURNED = [[2, -1], [0, 1], [1, -1]]

@@ -12,8 +12,8 @@ import segattn
 from segattn import InputError, InputWarning
 from segattn.evaluation.scores import score_case
 from segattn.evaluation.statistics import auroc, mean_interval
-from segattn.geometry import Grid
-from segattn.labels import LabelMap
+from segattn.volumes.geometry import Grid
+from segattn.volumes.labels import LabelMap
 from tests.builders import dice, oblique_affine, save, stored_as
 
 SHAPE, SPACING = (20, 16, 12), (0.5, 1.0, 3.0)

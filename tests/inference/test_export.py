@@ -7,7 +7,7 @@ import torch
 from scipy import special
 
 import segattn
-from segattn.extras import import_extra
+from segattn.runtime.extras import import_extra
 from tests.builders import ensemble_of, random_model, smooth_scan, with_random_norms
 
 

@@ -8,9 +8,9 @@ import torch
 from scipy import stats
 
 from segattn import InputError, InputWarning, Model, Volume
-from segattn.config import TrainingRanges
+from segattn.config.plan import TrainingRanges
 from segattn.inference.restore import decide
-from segattn.labels import LabelMap
+from segattn.volumes.labels import LabelMap
 from tests.builders import ORIENTATIONS, oblique_affine, random_model, save, smooth_scan, stored_as, voxels
 
 CT = [{"kind": "ct", "low": -200, "high": 300, "mean": 40, "std": 100}]

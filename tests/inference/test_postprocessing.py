@@ -8,9 +8,9 @@ from segattn import InputWarning, Model, Volume
 from segattn.config import Settings
 from segattn.data.cases import Case
 from segattn.inference.postprocessing import keep_largest_parts
-from segattn.labels import LabelMap
-from segattn.progress import Progress
-from segattn.workflows.scoring import score_cases
+from segattn.runs.scoring import score_cases
+from segattn.runtime.progress import Progress
+from segattn.volumes.labels import LabelMap
 from tests.builders import random_model
 
 

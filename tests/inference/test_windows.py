@@ -10,7 +10,7 @@ from segattn import Volume
 from segattn.data.preprocess import preprocess
 from segattn.inference.restore import decide, planes_at_slices, resized
 from segattn.inference.windows import blended_planes, choose_window, window_starts
-from segattn.labels import LabelMap
+from segattn.volumes.labels import LabelMap
 from tests.builders import make_plan, random_model, smooth_scan
 
 

@@ -5,8 +5,8 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 from segattn.errors import InputError
-from segattn.geometry import Volume
 from segattn.io import read_mask
+from segattn.volumes.geometry import Volume
 from tests.io.builders import oblique, refusal, save_nifti, with_findings
 
 CODES = np.zeros((24, 20, 16), int)

@@ -8,8 +8,8 @@ import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
-from segattn.geometry import Volume
 from segattn.io import read_mask, read_volume, write_channels, write_volume
+from segattn.volumes.geometry import Volume
 from tests.io.builders import (
     ORIENTATIONS,
     itk_corners,

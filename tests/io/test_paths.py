@@ -3,8 +3,8 @@ import pytest
 import SimpleITK as sitk
 
 from segattn.errors import InputError
-from segattn.geometry import Volume
 from segattn.io import case_name, is_scan, list_scans, output_suffix, read_volume, scan_files
+from segattn.volumes.geometry import Volume
 from tests.io.builders import itk_image, oblique, phantom, save_series
 
 

@@ -4,8 +4,8 @@ import SimpleITK as sitk
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw
 
-from segattn.geometry import Volume
 from segattn.io import read_mask, read_volume, write_volume
+from segattn.volumes.geometry import Volume
 from tests.io.builders import LPS, oblique, phantom, refusal, with_findings
 
 GREY = phantom((6, 9), np.uint8)

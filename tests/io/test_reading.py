@@ -12,8 +12,8 @@ import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
 from segattn.errors import InputError
-from segattn.geometry import Volume
 from segattn.io import read_mask, read_volume, write_volume
+from segattn.volumes.geometry import Volume
 from tests.io.builders import (
     ORIENTATIONS,
     itk_corners,

@@ -3,7 +3,7 @@ import torch
 
 import segattn
 from segattn import InputError, UNet
-from segattn.config_files import load_settings, presets
+from segattn.config.files import load_settings, presets
 from segattn.networks.blocks import ResidualBlock, Style
 from segattn.networks.sites import Chain
 

@@ -12,13 +12,13 @@ from segattn.evaluation.explanation import Explanation, SiteEvidence
 from segattn.evaluation.scores import score_case
 from segattn.evaluation.statistics import Interval
 from segattn.evaluation.summary import summarize
-from segattn.geometry import Orientation, Volume
 from segattn.inference.averaging import ChannelWeights
 from segattn.inference.prediction import Prediction
 from segattn.inference.scratch import ScratchMap
-from segattn.labels import LabelMap
-from segattn.viz.report import ScoredCases
-from segattn.viz.snapshot import snapshot
+from segattn.reports.run import ScoredCases
+from segattn.reports.snapshot import snapshot
+from segattn.volumes.geometry import Orientation, Volume
+from segattn.volumes.labels import LabelMap
 
 ORIENTATIONS = [
     Orientation(axes, flips) for axes in permutations(range(3)) for flips in product((False, True), repeat=3)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from segattn.labels import LabelMap
-from segattn.viz.explanation import explanation_report
-from segattn.viz.report import run_report
+from segattn.reports.explanation import explanation_report
+from segattn.reports.run import run_report
+from segattn.volumes.labels import LabelMap
 from tests.viz.cases import ROW, SPATIAL, explanation_of, scored
 
 pytestmark = pytest.mark.slow

@@ -9,9 +9,9 @@ from PIL import Image
 
 import segattn
 from segattn import InputError, InputWarning, Volume
-from segattn.geometry import Source
 from segattn.io import write_volume
-from segattn.labels import LabelMap
+from segattn.volumes.geometry import Source
+from segattn.volumes.labels import LabelMap
 from tests.viz.cases import ORIENTATIONS, channel_weights, one_sided, prediction_of, stored_as
 
 

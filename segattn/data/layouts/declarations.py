@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from segattn.errors import InputError
-from segattn.labels import LabelMap
-from segattn.limits import MAX_MANIFEST_BYTES, MAX_NESTING, read_text
+from segattn.runtime.limits import MAX_MANIFEST_BYTES, MAX_NESTING, read_text
+from segattn.volumes.labels import LabelMap
 
 _INTEGER = re.compile(r"\s*(-?[0-9]{1,18})(\.0*)?\s*")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from segattn.data.layouts.columns import has_scan_suffix, is_known_heading
 from segattn.errors import InputError
-from segattn.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 30

@@ -1,0 +1,105 @@
+"""The schema of a plan, as `plan.json` and a model store it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from segattn.config.schema import Section
+from segattn.errors import InputError
+from segattn.volumes.labels import LabelMap
+
+Axis = Annotated[int, Field(ge=0, le=2)]
+Widths = Annotated[list[Annotated[int, Field(gt=0, le=4096)]], Field(min_length=2, max_length=10)]
+
+
+class ZScore(Section):
+    """Each scan by its own mean and deviation."""
+
+    kind: Literal["zscore"] = "zscore"
+
+
+class Window(Section):
+    """Clip, then scale alike in every scan, so that HU ("ct") or uptake ("suv") keep their physical meaning."""
+
+    kind: Literal["ct", "suv"]
+    low: float
+    high: float
+    mean: float
+    std: PositiveFloat
+
+    @model_validator(mode="after")
+    def _require_a_window(self) -> Self:
+        if self.low > self.high:
+            raise InputError(f"The window runs from {self.low:g} down to {self.high:g}.", "Swap `low` and `high`.")
+        return self
+
+
+Normalization = Annotated[ZScore | Window, Field(discriminator="kind")]
+
+
+class Plan(Section):
+    """How scans are prepared and how large the network is. Axes are canonical: 0 is R, 1 is A, 2 is S.
+
+    A 2D plan has a `slice_axis`, which is never resampled, and its patch, kernels and strides leave that axis out.
+    """
+
+    dim: Annotated[int, Field(ge=2, le=3)]
+    channels: list[str]
+    labels: dict[str, list[int]]
+    normalization: list[Normalization]
+    spacing_mm: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
+    slice_axis: Axis | None
+    patch_voxels: list[PositiveInt]
+    batch_size: PositiveInt
+    widths: Widths
+    kernels: list[list[PositiveInt]]
+    strides: list[list[PositiveInt]]
+    mirror_axes: list[Axis]
+    reasons: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _require_consistency(self) -> Self:
+        if len(self.patch_voxels) != self.dim or (self.slice_axis is None) != (self.dim == 3):
+            raise InputError(f"The patch and the slice axis do not suit a {self.dim}D plan.")
+        return self
+
+    @property
+    def label_map(self) -> LabelMap:
+        return LabelMap.parse(self.labels)
+
+    @property
+    def axes(self) -> list[int]:
+        """The canonical axes that the network sees."""
+        return [axis for axis in range(3) if axis != self.slice_axis]
+
+    @property
+    def window_voxels(self) -> tuple[int, ...]:
+        """The patch as a box in the volume."""
+        sizes = dict(zip(self.axes, self.patch_voxels, strict=True))
+        return tuple(sizes.get(axis, 1) for axis in range(3))
+
+    @property
+    def patch_mirror_axes(self) -> list[int]:
+        """The mirror axes, counted among the axes of a patch."""
+        return [index for index, axis in enumerate(self.axes) if axis in self.mirror_axes]
+
+
+class TrainingRanges(Section):
+    """The least and the most that the training scans showed, by which prediction notices a stranger.
+
+    Attributes:
+        spacing_mm: For each canonical axis.
+        low: For each channel, of a scan's 1st percentile.
+        high: Likewise of its 99th.
+        spread: Likewise of the distance between the two.
+    """
+
+    spacing_mm: list[tuple[float, float]]
+    low: list[tuple[float, float]]
+    high: list[tuple[float, float]]
+    spread: list[tuple[float, float]]

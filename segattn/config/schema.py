@@ -1,0 +1,43 @@
+"""The base of every schema, and the refusal of values that do not fit one."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    model_validator,
+)
+
+from segattn.errors import InputError, Location, unknown_name
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+        return values
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validated(schema: type[S], values: Mapping[str, Any], file: Location = None) -> S:
+    """An instance of the schema, or a refusal that names a key at fault."""
+    try:
+        return schema.model_validate(values)
+    except InputError as error:
+        raise InputError(error.problem.cause, error.problem.remedy, file) from None
+    except ValidationError as error:
+        # Of a union's branches, the one that got furthest says most.
+        first = max(error.errors(), key=lambda found: len(found["loc"]))
+        key = ".".join(str(part) for part in first["loc"] if part != "str" and "[" not in str(part))
+        rule = first["msg"].removeprefix("Value error, ")
+        found = "is missing" if first["type"] == "missing" else f"cannot be {str(first['input'])[:80]!r}"
+        raise InputError(f"`{key}` {found}.", f"{rule[0].upper()}{rule[1:]}.", file) from None

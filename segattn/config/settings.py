@@ -1,0 +1,149 @@
+"""What a user can ask for. docs/settings.md describes every key."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from segattn.config.duration import Duration
+from segattn.config.plan import Axis, Normalization, Widths
+from segattn.config.schema import Section
+from segattn.errors import InputError, unknown_name
+from segattn.gates import list_gates
+from segattn.runtime.device_names import DeviceName, Precision
+from segattn.volumes.labels import LabelMap
+
+T = TypeVar("T")
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
+Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
+Optimizer = Literal["muon", "sgd"]
+GridMismatch = Literal["refuse", "resample", "trust"]
+
+
+def gate_names(*descriptions: str | list[str]) -> list[str]:
+    """The gates in descriptions such as "attention+se", or in lists of those, in order and without `none`."""
+    chains = (chain for item in descriptions for chain in ([item] if isinstance(item, str) else item))
+    return [name for chain in chains for name in map(str.strip, chain.split("+")) if name != "none"]
+
+
+class NetworkSettings(Section):
+    """The variants of the U-Net."""
+
+    gate_options: dict[str, dict[str, JsonValue]] = {}
+    norm: Literal["batch", "instance", "group"] = "batch"
+    activation: Literal["relu", "leaky_relu"] = "relu"
+    encoder: Literal["plain", "residual"] = "plain"
+    encoder_blocks: Annotated[int, Field(ge=1, le=16)] = 1
+    block_gate: str = "none"
+    placement: Literal["standard", "pre", "post", "identity", "convolution"] = "standard"
+    head: Literal["single", "deep", "fused"] = "single"
+    downsampling: Literal["strided", "max_pool"] = "strided"
+    upsampling: Literal["transposed", "linear"] = "transposed"
+    conv_bias: bool = False
+    gating_signal: bool = False
+    init: Literal["default", "he"] = "default"
+
+    @model_validator(mode="after")
+    def _require_a_place_for_the_gate(self) -> Self:
+        if self.placement == "identity" and self.encoder != "residual":
+            raise InputError("Plain blocks have no identity path to gate.", "Set network.encoder=residual.")
+        if self.placement == "convolution" and self.block_gate != "sk":
+            raise InputError("Only `sk` can replace a convolution.", "Set network.block_gate=sk.")
+        if self.placement != "standard" and not gate_names(self.block_gate):
+            raise InputError("network.placement is set, but the blocks have no gate.", "Set network.block_gate too.")
+        return self
+
+
+class TrainingSettings(Section):
+    """The recipe. What is None here, the planner fills in."""
+
+    optimizer: Optimizer = "muon"
+    learning_rate: PositiveFloat | None = None
+    weight_decay: Annotated[float, Field(ge=0)] | None = None
+    foreground_fraction: Fraction = 0.5
+    augmentation: Annotated[float, Field(ge=0, le=3)] | None = None
+    postprocessing: Literal["auto", "none"] = "auto"
+    precision: Precision = "auto"
+    channels_last: bool | None = None
+    workers: NonNegativeInt | None = None
+    checkpoint_every: Duration = "3m"
+
+
+class PlanSettings(Section):
+    """The fields of the plan that the user has fixed."""
+
+    spacing_mm: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] | None = None
+    slice_axis: Axis | None = None
+    patch_voxels: Annotated[list[PositiveInt], Field(min_length=2, max_length=3)] | None = None
+    batch_size: PositiveInt | None = None
+    widths: Widths | None = None
+    kernels: list[Listed[PositiveInt]] | None = None
+    strides: list[Listed[PositiveInt]] | None = None
+    mirror_axes: Listed[Axis] | None = None
+    normalization: Listed[Literal["ct", "suv", "zscore"] | Normalization] | None = None
+
+
+class Settings(Section):
+    """Everything that a user can set for a run."""
+
+    gate: str | list[str] = "attention"
+    dim: Annotated[int, Field(ge=2, le=3)] | None = None
+    time: Duration | None = None
+    steps: PositiveInt | None = None
+    seed: Seed = 0
+    device: DeviceName = "auto"
+    devices: PositiveInt | None = None
+    nodes: PositiveInt | None = None
+    init: str | None = None
+    folds: Annotated[int, Field(ge=1, le=100)] | None = None
+    fold: NonNegativeInt | Literal["all"] | None = None
+    splits: str | None = None
+    validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    split_seed: Seed = 0
+    labels: dict[str, Listed[int]] | None = None
+    grid_mismatch: GridMismatch = "refuse"
+    tolerance_mm: Annotated[float, Field(ge=0)] = 2.0
+    image_patterns: Listed[str] = []
+    label_pattern: str | None = None
+    plan: PlanSettings = PlanSettings()
+    network: NetworkSettings = NetworkSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @model_validator(mode="after")
+    def _require_consistency(self) -> Self:
+        if self.time and self.steps:
+            raise InputError("Both a time and a number of steps are set.", "Give one of --time and --steps.")
+        if self.fold == "all" and (self.folds or self.splits):
+            raise InputError("--fold all trains one model on every case.", "Leave out --folds and --splits.")
+        if self.folds == 1 and not self.splits:
+            raise InputError("Cross-validation needs at least two folds.", "Raise --folds, or leave it out.")
+        available = list_gates()
+        for name in gate_names(self.gate, self.network.block_gate, *self.network.gate_options):
+            if name not in available:
+                raise unknown_name("gate", name, available)
+        if self.label_map and not self.label_map.classes:
+            raise InputError("The `labels` setting names no class.", "Name one, as in {tumour: 1}.")
+        return self
+
+    @property
+    def has_folds(self) -> bool:
+        return bool(self.folds or self.splits or isinstance(self.fold, int))
+
+    @property
+    def label_map(self) -> LabelMap | None:
+        return None if self.labels is None else LabelMap.parse(self.labels)
+
+    def given(self) -> dict[str, Any]:
+        """By dotted key, the settings that have been set, as opposed to left at their defaults."""
+        values = self.model_dump(mode="json", exclude_unset=True)
+        for section in values.keys() & {"plan", "network", "training"}:
+            values |= {f"{section}.{key}": value for key, value in values.pop(section).items()}
+        return values

@@ -1,0 +1,209 @@
+"""What is wrong with a dataset as a whole: the faults that show only when its cases are compared."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median, mode
+
+from segattn.data.cases import Dataset
+from segattn.data.check.inspection import CaseSummary
+from segattn.errors import Problem, Severity
+from segattn.volumes.labels import LabelMap
+
+# No protocol varies this much, but a header in the wrong unit does.
+_ODD_SPACING_FACTOR = 20
+
+
+def compare_cases(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
+    yield from _groups_across_splits(dataset)
+    if cases:
+        yield from _channel_counts(dataset, cases)
+        yield from _undeclared_values(cases, labels)
+        yield from _misnamed_organs(dataset, labels)
+        yield from _misnumbered_segments(cases, labels)
+        yield from _absent_classes(dataset, cases, labels)
+        yield from _duplicates(cases)
+        yield from _odd_spacings(cases)
+
+
+def doubtful_classes(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[Problem]:
+    """Where no labels are declared, values that would silently be classes though they may mean one thing."""
+    drawn = {frozenset(summary.label_voxels) - {0} for summary in cases} - {frozenset()}
+    if drawn == {frozenset({1}), frozenset({255})}:
+        yield Problem(
+            "warning",
+            "Some masks hold the value 1 and the others 255, so they are trained as two classes.",
+            "If they mean the same, pass --set 'labels={foreground: [1, 255]}'.",
+            str(dataset.path),
+        )
+    # A shrunk mask of thin structures has no edges to tell its greys by.
+    values = sorted(frozenset().union(*drawn))
+    if len(values) > 3 and values[0] >= 16 and values[-1] == 255:
+        yield Problem(
+            "warning",
+            f"The masks hold 255 and {len(values) - 1} greys, as after interpolation, and each is trained as a class.",
+            "Threshold the masks or, if these are classes, name them in the `labels` setting.",
+            str(dataset.path),
+        )
+
+
+def _groups_across_splits(dataset: Dataset) -> Iterator[Problem]:
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for case in dataset.cases:
+        if case.group is not None:
+            groups[case.group].setdefault(case.split or "", case.name)
+    for group, splits in groups.items():
+        # A case without a split can follow its group into training or validation, but never into the test.
+        if len(splits.keys() - {""}) > 1 or splits.keys() == {"", "test"}:
+            sides = ", ".join(f"{name!r} in {split or 'no split'}" for split, name in splits.items())
+            yield Problem(
+                "error",
+                f"The group {group!r} is on several sides of the split: {sides}.",
+                "Give all cases of a patient the same split, or the scores will be too good.",
+                str(dataset.path),
+            )
+
+
+def _channel_counts(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[Problem]:
+    expected, reason = mode(len(summary.intensities) for summary in cases), "the other cases have"
+    # One name for each file leaves open how many channels a file holds, as for colour pictures.
+    named = len(dataset.channels)
+    if named and (named == expected or any(named != len(summary.case.images) for summary in cases)):
+        expected, reason = named, f"the dataset names {', '.join(dataset.channels)}, which is"
+    for summary in cases:
+        if (count := len(summary.intensities)) != expected:
+            yield Problem(
+                "error",
+                f"The scan has {count} channel{'s' * (count != 1)}, but {reason} {expected}.",
+                "Give every case the same channels, and declare just those.",
+                str(summary.case.images[0]),
+            )
+
+
+def _undeclared_values(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
+    known = labels.known_values
+    unknown = sorted({value for summary in cases for value in summary.label_voxels} - known)
+    if not unknown:
+        return
+    declared = {name: values for name, values in labels.declaration().items() if values != [0]}
+    if len(labels.classes) == 1 and len(unknown) == 1:
+        mapped = declared | {labels.names[0]: [*declared[labels.names[0]], *unknown]}
+    else:
+        mapped = declared | {f"label_{value}": [value] for value in unknown}
+    dropped = declared | {"background": [*labels.background, *unknown]}
+    remedy = f"Correct the mask, map the value with {_setting(mapped)}, or drop it with {_setting(dropped)}."
+    for summary in cases:
+        found = [f"{v} in {count:,} voxels" for v, count in summary.label_voxels.items() if v not in known]
+        if found:
+            cause = f"The mask holds a value that the labels do not declare: {', '.join(found)}."
+            yield Problem("error", cause, remedy, _mask_file(summary))
+
+
+def _misnamed_organs(dataset: Dataset, labels: LabelMap) -> Iterator[Problem]:
+    """Organs are numbered by their names, so a `labels` setting that numbers them otherwise would swap them."""
+    if not (dataset.labels and dataset.cases[0].organ_masks):
+        return
+    declared = {name.casefold(): values for name, values in labels.classes.items()}
+    for organ, (value,) in dataset.labels.classes.items():
+        if value not in (values := declared.get(organ.casefold(), (value,))):
+            yield Problem(
+                "error",
+                f"The `labels` setting gives {organ!r} the values {list(values)}, but its masks are read as {value}.",
+                f"Organs are numbered by name: start from {_setting(dataset.labels.declaration())}.",
+                str(dataset.path),
+            )
+
+
+def _misnumbered_segments(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
+    """3D Slicer numbers segments as they are drawn, so one value may be another structure in each file."""
+    segments = [(summary, value, name.casefold()) for summary in cases for value, name in summary.segment_names.items()]
+    values_of, names_of = defaultdict(list), defaultdict(list)
+    for _, value, name in segments:
+        values_of[name].append(value)
+        names_of[value].append(name)
+    usual_value = {name: mode(values) for name, values in values_of.items()}
+    usual_name = {value: mode(names) for value, names in names_of.items()}
+    declared = {name.casefold(): values for name, values in labels.classes.items()}
+    # Values of one class may be mixed up freely.
+    class_of = {v: [v in values for values in labels.classes.values()] for v in names_of}
+    severity: Severity
+    for summary, value, name in segments:
+        found = f"The segment {summary.segment_names[value]!r} has the value {value} here"
+        if name in declared and value not in declared[name]:
+            severity, cause = "error", f"{found}, and {list(declared[name])} in the labels."
+        elif name not in declared and class_of[value] != class_of[usual_value[name]]:
+            severity, cause = "error", f"{found}, and {usual_value[name]} in other masks."
+        elif name not in declared and name != usual_name[value] and len(labels.classes) > 1:
+            severity, cause = "warning", f"{found}, which other masks call {usual_name[value]!r}."
+        else:
+            continue
+        remedy = "Give a structure one value in every mask, as by exporting from 3D Slicer with a colour table."
+        yield Problem(severity, cause, remedy, _mask_file(summary))
+
+
+def _absent_classes(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
+    unlabelled = {*labels.background, *labels.ignore}
+    positives = []
+    for summary in cases:
+        if summary.label_voxels.keys() - unlabelled:
+            positives.append(summary)
+        else:
+            cause = "The mask has no foreground, so the case is trained on as a negative."
+            yield Problem("note", cause, "Check that nothing was left undrawn.", _mask_file(summary))
+    if not positives:
+        cause = "No mask holds any foreground, so there is nothing to learn."
+        yield Problem("error", cause, "Check the masks and the `labels` setting.", str(dataset.path))
+        return
+    for name, values in labels.classes.items():
+        lacking = [summary for summary in positives if summary.label_voxels.keys().isdisjoint(values)]
+        if len(lacking) == len(positives):
+            cause = f"The label {name!r}, with the values {list(values)}, is in no mask, and cannot be learnt."
+            yield Problem("warning", cause, "Check the values, or leave it out of `labels`.", str(dataset.path))
+        elif 2 * len(lacking) < len(positives):
+            having = len(positives) - len(lacking)
+            cause = f"The label {name!r} is missing here, though {having} of {len(cases)} cases have it."
+            remedy = "Check that it was drawn: what is not drawn is learnt as background."
+            yield from (Problem("warning", cause, remedy, _mask_file(summary)) for summary in lacking)
+
+
+def _duplicates(cases: Sequence[CaseSummary]) -> Iterator[Problem]:
+    first_of: dict[str, CaseSummary] = {}
+    for summary in cases:
+        first = first_of.setdefault(summary.digest, summary)
+        if first is not summary:
+            leaks = {first.case.split, summary.case.split} == {"train", "validation"}
+            yield Problem(
+                "error" if leaks else "warning",
+                f"The case {summary.case.name!r} is a duplicate of {first.case.name!r}: the same scan, with "
+                f"{'the same' if first.mask_digest == summary.mask_digest else 'another'} mask"
+                f"{', on the other side of the split' * leaks}.",
+                "Remove one of them.",
+                str(summary.case.images[0]),
+            )
+
+
+def _odd_spacings(cases: Sequence[CaseSummary]) -> Iterator[Problem]:
+    usual = median(min(summary.spacing_mm) for summary in cases)
+    for summary in cases:
+        if not 1 / _ODD_SPACING_FACTOR < min(summary.spacing_mm) / usual < _ODD_SPACING_FACTOR:
+            yield Problem(
+                "warning",
+                f"The finest spacing is {min(summary.spacing_mm):.3g} mm, where {usual:.3g} mm is usual.",
+                "Check the spacing and its unit in the header.",
+                str(summary.case.images[0]),
+            )
+
+
+def _mask_file(summary: CaseSummary) -> str:
+    return str(summary.case.mask or summary.case.images[0])
+
+
+def _setting(declaration: dict[str, list[int]]) -> str:
+    """The option that declares these labels, quoted for YAML and for the shell."""
+
+    def key(name: str) -> str:
+        plain = re.fullmatch(r"(?!(?:yes|no|on|off|true|false|null)$)[a-z]\w*", name, re.IGNORECASE)
+        return name if plain else json.dumps(name, ensure_ascii=False).replace("'", r"\u0027")
+
+    return f"--set 'labels={{{', '.join(f'{key(name)}: {values}' for name, values in declaration.items())}}}'"

@@ -1,0 +1,137 @@
+"""What the check learns from one case alone."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from segattn.data.cases import Case
+from segattn.data.reading import read_image, read_reference
+from segattn.errors import InputError, Problem, collect_problems, warn
+from segattn.io import read_mask, read_volume, segment_names
+from segattn.volumes.geometry import Orientation, Shape, Volume
+from segattn.volumes.labels import LabelMap
+
+if TYPE_CHECKING:
+    from segattn.config.settings import GridMismatch
+
+Measure = Callable[[Volume, np.ndarray], Any]
+
+# Whole scans are worked through in pieces of about this many voxels, so that no step copies one.
+_PIECE_VOXELS = 1 << 20
+
+
+@dataclass(frozen=True)
+class CaseSummary:
+    """A readable case, without its voxels. Axes are in the canonical order.
+
+    Attributes:
+        digest: A hash of the image's voxels and geometry, whatever its storage order and type.
+        mask_digest: A hash of the mask's values on the image's grid.
+        label_voxels: How many voxels hold each value that occurs in the mask, 0 included.
+        segment_names: The names that the mask's own file gives to those values.
+        intensities: The lowest and the highest finite value of each channel.
+        measured: What the caller's `measure` returned.
+    """
+
+    case: Case
+    digest: str
+    mask_digest: str
+    label_voxels: dict[int, int]
+    segment_names: dict[int, str]
+    shape: Shape
+    spacing_mm: tuple[float, ...]
+    voxel_ml: float
+    intensities: tuple[tuple[float, float], ...]
+    measured: Any = None
+
+
+def inspect_case(
+    case: Case,
+    dataset_labels: LabelMap | None,
+    grid_mismatch: GridMismatch,
+    measure: Measure | None,
+    channels: int | None = None,
+) -> tuple[CaseSummary | None, list[Problem]]:
+    """The summary of a case, None if it cannot be used, and all that is wrong with its files."""
+    with collect_problems() as problems:
+        image = read_image(case.images, channels)
+        mask = read_reference(case, image, dataset_labels, grid_mismatch)
+        return _summarise(case, image, mask, measure), problems
+    # The first fault hid the files after it, and the user should not find theirs one run at a time.
+    refused = {problem.file for problem in problems if problem.severity == "error"}
+    for read, paths in ((read_volume, case.images), (read_mask, case.masks)):
+        for path in (path for path in paths if str(path) not in refused):
+            with collect_problems() as more:
+                read(path)
+            problems += more
+    return None, problems
+
+
+def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | None) -> CaseSummary:
+    intensities = tuple(_finite_range(channel) for channel in image.array)
+    label_voxels = _count_values(mask)
+    files = case.images if len(case.images) == len(intensities) else [case.images[0]] * len(intensities)
+    for index, (file, (low, high)) in enumerate(zip(files, intensities, strict=True)):
+        if low == high:
+            what = "the image" if len(intensities) == 1 else f"channel {index}"
+            warn(f"Every finite voxel of {what} is {low:g}.", "Check that it was exported whole.", file)
+        elif (low, high) == (min(label_voxels), max(label_voxels)) and np.array_equal(image.array[index], mask):
+            raise InputError(
+                f"The label holds the same voxels as the image, {file}.",
+                "Check the paths: one file seems to be given as both.",
+                case.masks[0],
+            )
+    orientation = Orientation.of(image.affine)
+    grid = orientation.apply_to_grid(image.grid)
+    # Headers in two orientations agree only to float32, hence the rounding. Adding 0 turns -0 into 0.
+    geometry = np.concatenate([grid.affine[:3, :3].round(4).ravel(), grid.affine[:3, 3].round(2)]) + 0.0
+    mask_type = np.result_type(*map(np.min_scalar_type, (min(label_voxels), max(label_voxels))))
+    names = segment_names(case.mask) if case.mask else {}
+    return CaseSummary(
+        case,
+        _digest(orientation.apply(image.array), np.dtype(np.float32), geometry.tobytes()),
+        _digest(orientation.apply(mask[None]), mask_type, mask_type.str.encode()),
+        label_voxels,
+        {value: name for value, name in names.items() if value in label_voxels},
+        grid.shape,
+        tuple(grid.spacing_mm.tolist()),
+        grid.voxel_ml,
+        intensities,
+        measure(image, mask) if measure else None,
+    )
+
+
+def _finite_range(channel: np.ndarray) -> tuple[float, float]:
+    low, high = float(channel.min()), float(channel.max())
+    if np.isfinite(high - low):
+        return low, high
+    finite = channel[np.isfinite(channel)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+
+
+def _count_values(mask: np.ndarray) -> dict[int, int]:
+    counts: Counter[int] = Counter()
+    flat = mask.ravel(order="K")
+    for start in range(0, flat.size, _PIECE_VOXELS):
+        piece = flat[start : start + _PIECE_VOXELS]
+        values, voxels = np.unique(piece[piece != 0], return_counts=True)
+        counts.update(dict(zip(values.tolist(), voxels.tolist(), strict=True)))
+    counts[0] = mask.size - counts.total()
+    return {value: count for value, count in sorted(counts.items()) if count}
+
+
+def _digest(array: np.ndarray, dtype: np.dtype, salt: bytes) -> str:
+    digest = hashlib.sha256(repr(array.shape).encode() + salt)
+    step = max(1, _PIECE_VOXELS // (array.shape[1] * array.shape[2]))
+    for channel in array:
+        for start in range(0, channel.shape[2], step):
+            # Transposed, which is the order that most files are stored in.
+            with np.errstate(over="ignore"):
+                digest.update(np.ascontiguousarray(channel[:, :, start : start + step].T, dtype).data)
+    return digest.hexdigest()

@@ -1,0 +1,167 @@
+"""The stored model: `model.json`, and `weights.safetensors` or one such file for each fold.
+
+It holds no case name, path or header text. Loading never unpickles, and never imports a module that the folder
+names: a gate is only ever looked up, by name, among those that are registered or installed.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+import safetensors.torch
+from pydantic import Field, model_validator
+from safetensors import SafetensorError
+from torch import nn
+
+from segattn import __version__
+from segattn.config import Plan
+from segattn.config.plan import TrainingRanges
+from segattn.config.schema import Section, validated
+from segattn.config.settings import NetworkSettings, gate_names
+from segattn.errors import InputError, require_format, unknown_name, warn
+from segattn.gates import list_gates
+from segattn.networks.unet import UNet
+from segattn.runtime.limits import MAX_CONFIG_BYTES, read_text
+from segattn.runtime.outputs import OutputFolder, json_text
+
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+_RESTORE = "Copy the model folder again from where it was trained."
+
+
+class ModelSpec(Section):
+    """All that a model is, apart from its weights.
+
+    Attributes:
+        folds: How many networks a whole ensemble has; None for a single network.
+        largest_part: The labels of which prediction keeps only the largest connected part.
+    """
+
+    gate: str | list[str]
+    network: NetworkSettings
+    plan: Plan
+    ranges: TrainingRanges
+    folds: Annotated[int, Field(ge=1, le=100)] | None = None
+    largest_part: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _require_known_labels(self) -> Self:
+        for name in set(self.largest_part) - set(self.plan.label_map.names):
+            raise unknown_name("label", name, self.plan.label_map.names)
+        return self
+
+    def weights_file(self, fold: int) -> str:
+        return f"weights-{fold}.safetensors" if self.folds else "weights.safetensors"
+
+    def build_network(self) -> UNet:
+        plan = self.plan
+        network = UNet(
+            plan.dim,
+            len(plan.normalization),
+            plan.label_map.outputs,
+            widths=plan.widths,
+            kernels=plan.kernels,
+            strides=plan.strides,
+            gate=self.gate,
+            **self.network.model_dump(),
+        )
+        network.favour_background(regions=plan.label_map.nested)
+        return network
+
+
+def results_folder(out: str | os.PathLike[str]) -> OutputFolder:
+    """A folder for results on patients' scans, which a model folder must never hold."""
+    if (Path(out) / DESCRIPTION).exists():
+        raise InputError(
+            "This is a model folder, which is for sharing and holds no case.", "Choose another --out.", out
+        )
+    return OutputFolder(out)
+
+
+def weights_bytes(network: nn.Module) -> bytes:
+    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
+    return safetensors.torch.save(
+        {name: value.cpu().contiguous().clone() for name, value in network.state_dict().items()}
+    )
+
+
+def weights_digest(network: nn.Module) -> str:
+    return hashlib.sha256(weights_bytes(network)).hexdigest()
+
+
+def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Mapping[int, UNet]) -> None:
+    """Write the networks, by fold, and then the description that lists them."""
+    checksums = {}
+    for fold, network in networks.items():
+        weights, file = weights_bytes(network), spec.weights_file(fold)
+        with folder.write(prefix + file) as path:
+            path.write_bytes(weights)
+        checksums[file] = hashlib.sha256(weights).hexdigest()
+    fields = spec.model_dump(mode="json")
+    checksums[DESCRIPTION] = _fields_digest(fields)
+    header = {"format_version": FORMAT_VERSION, "segattn_version": __version__, "sha256": checksums}
+    folder.write_text(prefix + DESCRIPTION, json_text(header | fields))
+
+
+def read_model(path: Path) -> tuple[ModelSpec, dict[int, UNet]]:
+    """Open a model folder, or the run folder that holds one. A single network counts as fold 0."""
+    folder = next((folder for folder in (path, path / "model") if (folder / DESCRIPTION).is_file()), None)
+    if folder is None:
+        raise InputError(
+            f"There is no {DESCRIPTION} here.",
+            "Give a model folder, or the folder of a run that has finished.",
+            path,
+        )
+    spec, checksums = _read_description(folder / DESCRIPTION)
+    for name in gate_names(spec.gate, spec.network.block_gate):
+        if name not in list_gates():
+            raise InputError(
+                f"The model uses the gate {name!r}, which is not installed.",
+                "Install the package that provides it, or call segattn.register_gate before loading.",
+                folder,
+            )
+    files = {fold: spec.weights_file(fold) for fold in range(spec.folds or 1)}
+    missing = [str(fold) for fold, file in files.items() if file not in checksums]
+    if len(missing) == len(files):
+        raise InputError("The description lists no weights.", _RESTORE, folder / DESCRIPTION)
+    if missing:
+        cause = f"This ensemble of {spec.folds} lacks fold {', '.join(missing)}, and predicts with the others."
+        warn(cause, "Train what is missing with --resume.", folder)
+    present = {fold: file for fold, file in files.items() if file in checksums}
+    return spec, {fold: _read_network(spec, folder / file, checksums[file]) for fold, file in present.items()}
+
+
+def _read_network(spec: ModelSpec, file: Path, checksum: str) -> UNet:
+    network = spec.build_network()
+    try:
+        weights = file.read_bytes()
+        if hashlib.sha256(weights).hexdigest() != checksum:
+            raise InputError("The weights are damaged, or belong to another model.", _RESTORE, file)
+        network.load_state_dict(safetensors.torch.load(weights))
+    except OSError as error:
+        raise InputError(f"Cannot read the weights: {error.strerror}.", _RESTORE, file) from None
+    except (RuntimeError, SafetensorError):
+        raise InputError(f"The weights do not fit the network in {DESCRIPTION}.", _RESTORE, file.parent) from None
+    return network.eval()
+
+
+def _read_description(file: Path) -> tuple[ModelSpec, dict[str, str]]:
+    try:
+        stored = json.loads(read_text(file, MAX_CONFIG_BYTES))
+        require_format("model", stored.pop("format_version"), FORMAT_VERSION, file)
+        del stored["segattn_version"]
+        checksums = dict(stored.pop("sha256"))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError("This is not a whole segattn model description.", _RESTORE, file) from None
+    # Another spacing or order of labels would fit the weights just as well, and give wrong masks in silence.
+    if checksums.get(DESCRIPTION) != _fields_digest(stored):
+        raise InputError("The description has been edited or damaged since the model was saved.", _RESTORE, file)
+    return validated(ModelSpec, stored, file), checksums
+
+
+def _fields_digest(fields: Mapping[str, object]) -> str:
+    """Of the content, so that other line ends or indentation do no harm."""
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()

@@ -1,0 +1,148 @@
+"""What planning needs to know of a dataset, measured in canonical orientation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from segattn.config.plan import TrainingRanges
+from segattn.data.preprocess import intensity_range
+from segattn.volumes.geometry import Orientation, Volume
+from segattn.volumes.labels import LabelMap
+
+_SAMPLES_PER_CASE = 2000
+_MIN_SAMPLES_PER_LABEL = 100
+# A part smaller than this is taken for a slip of the pen, unless the label has no larger one.
+_SPECK_VOXELS = 10
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The voxels of one value or class in one case. Lengths are per axis.
+
+    Attributes:
+        voxels: Their number.
+        centre_mm: Their centroid, from the middle of the scan.
+        spread_mm: The standard deviation of their positions.
+        chord_mm: The mean length of a straight run through the thinner of their connected parts.
+        intensities: A sample (channels, n) of the scan there.
+        parts: The number of their connected parts, apart from specks.
+    """
+
+    voxels: int
+    centre_mm: np.ndarray
+    spread_mm: np.ndarray
+    chord_mm: np.ndarray
+    intensities: np.ndarray
+    parts: int = 1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One case. `intensity_range` is (channels, 2), and `structures` go by mask value."""
+
+    shape: tuple[int, ...]
+    spacing_mm: np.ndarray
+    intensity_range: np.ndarray
+    structures: Mapping[int, Structure]
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    channels: tuple[str, ...]
+    labels: LabelMap
+    cases: Sequence[Measurement]
+
+    @property
+    def shapes(self) -> np.ndarray:
+        return np.array([case.shape for case in self.cases])
+
+    @property
+    def spacings_mm(self) -> np.ndarray:
+        return np.array([case.spacing_mm for case in self.cases])
+
+    @property
+    def intensity_ranges(self) -> np.ndarray:
+        return np.array([case.intensity_range for case in self.cases])
+
+    def structures(self, name: str) -> list[Structure | None]:
+        """A class in each case; None where it is absent."""
+        values = self.labels.classes[name]
+        return [_merged([case.structures[v] for v in values if v in case.structures]) for case in self.cases]
+
+    def one_piece_labels(self) -> list[str]:
+        """The labels that are a single connected part in nine tenths of the cases that hold them."""
+        parts = {name: [found.parts for found in self.structures(name) if found] for name in self.labels.names}
+        return [name for name, counts in parts.items() if counts and counts.count(1) >= 0.9 * len(counts)]
+
+    def ranges(self) -> TrainingRanges:
+        def extremes(values: np.ndarray) -> list[tuple[float, float]]:
+            return [(float(column.min()), float(column.max())) for column in values.T]
+
+        low, high = np.moveaxis(self.intensity_ranges, -1, 0)
+        return TrainingRanges(
+            spacing_mm=extremes(self.spacings_mm),
+            low=extremes(low),
+            high=extremes(high),
+            spread=extremes(high - low),
+        )
+
+
+def measure(image: Volume, mask: np.ndarray) -> Measurement:
+    """Measure a case, given its mask values in the image's own order."""
+    canonical = image.canonical()
+    grid, mm = canonical.grid, canonical.grid.spacing_mm
+    present = LabelMap.of_values(np.unique(mask[mask != 0]))
+    codes = Orientation.of(image.affine).apply(present.encode(mask))
+    samples = max(_MIN_SAMPLES_PER_LABEL, _SAMPLES_PER_CASE // max(1, len(present.classes)))
+    structures = {}
+    for code, box in enumerate(ndimage.find_objects(codes), start=1):
+        inside = codes[box] == code
+        voxels = np.count_nonzero(inside)
+        centre, spread = np.array([_profile(inside, axis) for axis in range(3)]).T
+        centre += [span.start - (size - 1) / 2 for span, size in zip(box, grid.shape, strict=True)]
+        step = -(-voxels // samples)
+        intensities = np.array([channel[box][inside][::step] for channel in canonical.array], dtype=np.float32)
+        value = int(present.written_values[code])
+        chords, parts = _chords(inside)
+        structures[value] = Structure(int(voxels), centre * mm, spread * mm, chords * mm, intensities, parts)
+    return Measurement(grid.shape, mm, intensity_range(canonical), structures)
+
+
+def _profile(inside: np.ndarray, axis: int) -> tuple[float, float]:
+    """The centre and the spread along one axis, in voxels."""
+    counts = np.moveaxis(inside, axis, 0).sum(axis=(1, 2))
+    positions = np.arange(len(counts))
+    centre = np.average(positions, weights=counts)
+    # A voxel has a width of its own, with a variance of 1/12.
+    return centre, np.sqrt(np.average((positions - centre) ** 2, weights=counts) + 1 / 12)
+
+
+def _chords(inside: np.ndarray) -> tuple[np.ndarray, int]:
+    """For each axis, the lower quartile of the connected parts' mean chords, and the number of those parts."""
+    parts, count = ndimage.label(inside, np.ones((3, 3, 3)))
+    voxels = np.bincount(parts[inside], minlength=count + 1)
+    kept = voxels >= min(_SPECK_VOXELS, voxels.max())
+    chords = []
+    for axis in range(3):
+        along, numbers = np.moveaxis(inside, axis, 0), np.moveaxis(parts, axis, 0)
+        entries = np.concatenate([numbers[0][along[0]], numbers[1:][along[1:] > along[:-1]]])
+        chords.append(np.percentile(voxels[kept] / np.bincount(entries)[kept.nonzero()], 25))
+    return np.array(chords), int(kept.sum())
+
+
+def _merged(parts: list[Structure]) -> Structure | None:
+    if len(parts) < 2:
+        return next(iter(parts), None)
+    voxels = [part.voxels for part in parts]
+    centre = np.average([part.centre_mm for part in parts], axis=0, weights=voxels)
+    variances = [part.spread_mm**2 + (part.centre_mm - centre) ** 2 for part in parts]
+    return Structure(
+        sum(voxels),
+        centre,
+        np.sqrt(np.average(variances, axis=0, weights=voxels)),
+        np.max([part.chord_mm for part in parts], axis=0),
+        np.concatenate([part.intensities for part in parts], axis=1),
+        sum(part.parts for part in parts),
+    )

@@ -1,0 +1,87 @@
+"""How each channel's intensities are normalised: found from its name or, where that is silent, from its values."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from segattn.config.plan import Normalization, Window, ZScore
+from segattn.data.preprocess import AIR_HU
+from segattn.errors import InputError
+from segattn.planning.fingerprint import Fingerprint
+
+# Uptake is clipped here or higher, so that a hot bladder does not drown the rest. Muscle has about 0.7.
+_SUV_CEILING, _SUV_BACKGROUND = 15.0, 0.7
+
+
+def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[list[Normalization], str]:
+    """A scheme for each channel, and the reasons. `given` holds schemes or their kinds."""
+    count = fingerprint.intensity_ranges.shape[1]
+    if given and len(given) not in (1, count):
+        raise InputError(
+            f"plan.normalization has {len(given)} entries for {count} channels.",
+            "Give one, or one for each channel.",
+        )
+    # One name may stand for a file of several channels, such as a colour picture.
+    names = fingerprint.channels if len(fingerprint.channels) == count else ("",) * count
+    choices: list[tuple[Any, str]] = [
+        (given[channel % len(given)], "as set") if given else _kind(fingerprint, channel, names[channel])
+        for channel in range(count)
+    ]
+    builders: dict[str, Any] = {"ct": _ct_window, "suv": _suv_window, "zscore": lambda *_: ZScore()}
+    schemes = [
+        builders[kind](fingerprint, channel) if isinstance(kind, str) else kind
+        for channel, (kind, _) in enumerate(choices)
+    ]
+    return schemes, "; ".join(dict.fromkeys(reason for _, reason in choices))
+
+
+def _kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
+    words = set(re.findall("[a-z]+", name.lower()))
+    pet, mr = words & {"pet", "pt", "suv"}, words & {"mr", "mri"}
+    if words & {"ct", "cta", "cect", "ncct"} and not pet:
+        return (
+            "ct",
+            f"the channel is named {name}, so it is clipped to the labels' range and scaled alike in every scan",
+        )
+    low, high = np.median(fingerprint.intensity_ranges[:, channel], axis=0)
+    if AIR_HU - 100 <= low <= -700 and -100 <= high <= 3100 and not mr:
+        return "ct", "the intensities run from air to tissue in HU, so they are clipped to the labels' range"
+    if (pet or not mr) and _looks_like_suv(fingerprint, channel, named=bool(pet)):
+        return "suv", "the intensities are on the SUV scale, so they are clipped and scaled alike in every scan"
+    if pet:
+        return "zscore", "PET, but not in SUV in every scan, so each is scaled by its own mean and deviation"
+    if len(fingerprint.intensity_ranges[0]) == 3 and (fingerprint.shapes.min(axis=1) == 1).all():
+        return (
+            "zscore",
+            "each colour of each picture is scaled by its own mean and deviation, which evens out the light",
+        )
+    return "zscore", "neither HU nor SUV, so each scan is scaled by its own mean and deviation"
+
+
+def _looks_like_suv(fingerprint: Fingerprint, channel: int, *, named: bool) -> bool:
+    """From nothing to a few units in every scan. Without a name, the labels must be hot too, unlike 0-to-1 data."""
+    low, high = fingerprint.intensity_ranges[:, channel].T
+    on_scale = low.min() > -0.2 and np.median(low) < 0.7 and high.min() > 0.2 and high.max() < 100
+    return bool(on_scale and (named or (np.median(high) < 30 and np.median(_labelled(fingerprint, channel)) > 2)))
+
+
+def _labelled(fingerprint: Fingerprint, channel: int) -> np.ndarray:
+    structures = (found for name in fingerprint.labels.names for found in fingerprint.structures(name) if found)
+    values = np.concatenate([structure.intensities[channel] for structure in structures]).astype(np.float64)
+    return np.where(np.isfinite(values), values, AIR_HU).clip(min=AIR_HU)
+
+
+def _suv_window(fingerprint: Fingerprint, channel: int) -> Window:
+    high = max(_SUV_CEILING, float(np.percentile(_labelled(fingerprint, channel), 90)))
+    return Window(kind="suv", low=0, high=high, mean=_SUV_BACKGROUND, std=2 * high / _SUV_CEILING)
+
+
+def _ct_window(fingerprint: Fingerprint, channel: int) -> Window:
+    values = _labelled(fingerprint, channel)
+    low, high = np.percentile(values, (0.5, 99.5))
+    # Labels of nearly one intensity must not flatten their surroundings into the same value.
+    margin = max(0, 0.1 * np.ptp(np.median(fingerprint.intensity_ranges[:, channel], axis=0)) - (high - low)) / 2
+    low, high = max(low - margin, AIR_HU), high + margin
+    std = max(values.clip(low, high).std(), (high - low) / 10) or 1.0
+    return Window(kind="ct", low=low, high=high, mean=values.clip(low, high).mean(), std=std)

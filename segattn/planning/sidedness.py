@@ -1,0 +1,48 @@
+"""Which axes may be mirrored without teaching the network that a left organ is a right one."""
+
+import re
+
+import numpy as np
+
+from segattn.planning.fingerprint import Fingerprint
+
+_SIDE_WORDS = ({"left", "right", "l", "r"}, {"anterior", "posterior"}, {"superior", "inferior", "upper", "lower"})
+# A structure is to one side of a point when its centre is this many of its standard deviations away, which
+# puts some four fifths of it on that side.
+_MARGIN = 1.0
+# The share of cases that must agree. With fewer than five cases that means all, and chance alone often gives
+# it: mirroring is then given up, which is the safe mistake.
+_AGREEMENT = 0.8
+
+
+def sided_axes(fingerprint: Fingerprint) -> dict[int, str]:
+    """The axes along which the labels have a side, each with its evidence.
+
+    An axis is sided if a label's name says so, if a label keeps to one side of another, or if it keeps to one side
+    of the scan.
+    """
+    names = fingerprint.labels.names
+    absent = np.full(3, np.nan)
+    structures = [fingerprint.structures(name) for name in names]
+    centres = np.array([[found.centre_mm if found else absent for found in cases] for cases in structures])
+    spreads = np.array([[found.spread_mm if found else absent for found in cases] for cases in structures])
+
+    sided: dict[int, str] = {}
+    for index, name in enumerate(names):
+        offsets = (centres[index] - centres[:index]) / np.minimum(spreads[index], spreads[:index])
+        for other, axis in np.argwhere(_one_sided(offsets)):
+            sided.setdefault(int(axis), f"label {name} keeps to one side of label {names[other]}")
+    for index, axis in np.argwhere(_one_sided(centres / spreads)):
+        sided.setdefault(int(axis), f"label {names[index]} keeps to one side of the scan")
+    for axis, words in enumerate(_SIDE_WORDS):
+        for name in names:
+            if words & {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}:
+                sided.setdefault(axis, f"the name {name} gives a side")
+    return dict(sorted(sided.items()))
+
+
+def _one_sided(offsets: np.ndarray) -> np.ndarray:
+    """From offsets (structures, cases, axes), NaN where absent, whether each keeps to a side: (structures, axes)."""
+    cases = np.isfinite(offsets).sum(axis=1)
+    agreeing = np.maximum((offsets > _MARGIN).sum(axis=1), (offsets < -_MARGIN).sum(axis=1))
+    return (cases > 0) & (agreeing >= _AGREEMENT * cases)

@@ -1,0 +1,35 @@
+"""The plan, for people to read."""
+
+from typing import Any
+
+from segattn.config import Plan, Settings
+from segattn.config.plan import Window
+
+
+def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
+    """Each choice's field, value and reason."""
+    recipe, network = settings.training, settings.network
+
+    def box(sizes: list[Any]) -> str:
+        return "×".join(f"{size:.4g}" for size in sizes)
+
+    values = {
+        "budget": settings.time or f"{settings.steps} steps",
+        "dim": f"{plan.dim}D",
+        "slice_axis": str(plan.slice_axis),
+        "spacing_mm": box(plan.spacing_mm),
+        "normalization": ", ".join(
+            f"{scheme.kind.upper()} {scheme.low:.4g} to {scheme.high:.4g}" if isinstance(scheme, Window) else "z-score"
+            for scheme in plan.normalization
+        ),
+        "patch_voxels": box(plan.patch_voxels),
+        "batch_size": str(plan.batch_size),
+        "widths": ", ".join(map(str, plan.widths)),
+        "kernels": ", ".join(map(box, plan.kernels)),
+        "strides": ", ".join(map(box, plan.strides)),
+        "mirror_axes": ", ".join(map(str, plan.mirror_axes)) or "none",
+        "recipe": f"{recipe.optimizer} at {recipe.learning_rate:g}, {network.norm} norm, {network.encoder} encoder, "
+        f"{network.head} head",
+        "augmentation": f"{recipe.augmentation:g}",
+    }
+    return [(field, value, plan.reasons[field]) for field, value in values.items() if field in plan.reasons]

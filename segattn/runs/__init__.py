@@ -1,0 +1,1 @@
+"""A training run: its description, its folder, and the work on each of its folds."""

@@ -1,0 +1,69 @@
+"""One call of `train`: what it is asked beyond the settings, and what it returns."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from segattn.config import Plan
+from segattn.config.duration import parse_duration
+from segattn.errors import InputError
+from segattn.evaluation.summary import Evaluation
+from segattn.runtime.progress import Progress
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options that do not shape the model, and so may differ from one resume to the next.
+
+    Attributes:
+        started: When the call began, on the monotonic clock.
+        voxels_per_second: The speed to plan for, where several runs must share one.
+    """
+
+    started: float
+    cache: str | os.PathLike[str] | None = None
+    resume: bool = False
+    overwrite: bool = False
+    stop_after: str | None = None
+    tensorboard: bool = False
+    logger: Any = None
+    progress: Progress = field(default_factory=lambda: Progress(True))
+    voxels_per_second: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.resume and self.overwrite:
+            raise InputError("--resume keeps a run, and --overwrite replaces it.", "Give one of them.")
+        try:
+            _ = self.pause_at
+        except ValueError as error:
+            raise InputError(f"--stop-after cannot be {self.stop_after!r}.", f"Please {error}.") from None
+
+    @property
+    def pause_at(self) -> float:
+        return math.inf if self.stop_after is None else self.started + parse_duration(str(self.stop_after))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run, as far as it has come. It serves as a path, so `load_model(run)` works.
+
+    Attributes:
+        path: The run folder.
+        plan: The plan.
+        steps: The steps that were trained; with folds, by all those of this call together.
+        seconds: The time that they took, from start-up to report, summed over resumes.
+        validation: The scores on the validation cases' own grids, for all finished folds; None without any.
+        finished: False if `stop_after` has paused it.
+    """
+
+    path: Path
+    plan: Plan = field(repr=False)
+    steps: int
+    seconds: float
+    validation: Evaluation | None = field(repr=False)
+    finished: bool = True
+
+    def __fspath__(self) -> str:
+        return str(self.path)

@@ -1,0 +1,92 @@
+"""Which device to use, and the precision and memory format that it gains from."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, get_args
+
+import torch
+
+from segattn.errors import InputError, unknown_name
+from segattn.runtime.device_names import DeviceName, Precision
+
+MEMORY_ADVICE = "Free the device, or start again with a lower plan.patch_voxels, plan.batch_size or plan.widths."
+
+
+def choose_device(name: str) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        return torch.device(next(kind for kind, present in available.items() if present))
+    if name not in available:
+        raise unknown_name("device", name, get_args(DeviceName))
+    if not available[name]:
+        raise InputError(f"This machine, or this build of torch, has no {name} device.", "Use --device cpu or auto.")
+    return torch.device(name)
+
+
+def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
+    """A half precision only where the hardware has it: emulated, it is slower than fp32."""
+    if precision not in get_args(Precision):
+        raise unknown_name("precision", precision, get_args(Precision))
+    if precision == "auto" and device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    if precision == "auto" and device.type == "cpu" and _cpu_gains_from_bf16():
+        return torch.bfloat16
+    return torch.float32
+
+
+def precision_name(device: torch.device, precision: str) -> str:
+    return str(compute_dtype(device, precision)).removeprefix("torch.")
+
+
+def _cpu_gains_from_bf16() -> bool:
+    """Intel's AVX-512 BF16 is slower than its fp32, so there it takes AMX. Only AMD has SSE4a."""
+    cpu = torch.cpu.get_capabilities()
+    return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and cpu.get("sse4a")))
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
+    half = dtype != torch.float32
+    return torch.autocast(device.type, dtype if half else None, enabled=half)
+
+
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """Left to itself, cuDNN convolves float32 with the ten bits of TF32."""
+    cudnn: Any = torch.backends.cudnn
+    before, cudnn.conv.fp32_precision = cudnn.conv.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision = before
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception of its own for it."""
+    return "out of memory" in str(error)
+
+
+def memory_format(device: torch.device, spatial_dims: int, channels_last: bool | None = None) -> torch.memory_format:
+    """By default channels-last, which oneDNN and cuDNN convolve without reordering. Apple GPUs gain nothing from it."""
+    if not (device.type != "mps" if channels_last is None else channels_last):
+        return torch.contiguous_format
+    return torch.channels_last if spatial_dims == 2 else torch.channels_last_3d
+
+
+def set_memory_format(network: torch.nn.Module, layout: torch.memory_format) -> None:
+    """Convert the convolutions' weights. `Module.to` would fail on a gate's parameter of another rank."""
+    ranks = {torch.channels_last: [4], torch.channels_last_3d: [5]}.get(layout, [4, 5])
+    for parameter in network.parameters():
+        if parameter.ndim in ranks:
+            parameter.data = parameter.data.to(memory_format=layout)
+
+
+@contextmanager
+def using_cores(cores: int) -> Iterator[None]:
+    """Hold torch to this many threads. By itself it counts the machine's cores, and not a container's or a job's."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(before, cores)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,128 @@
+"""A study's folder: the record of its design, the scores of its finished runs, and the locks by which jobs share it."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from segattn.config import Settings
+from segattn.errors import InputError, require_format
+from segattn.evaluation.comparison import Trial
+from segattn.evaluation.summary import summarize
+from segattn.runs.dataset import CheckedDataset
+from segattn.runs.folder import FREE_KEYS, REPORT, STUDY, RunFolder, flat_settings, read_record
+from segattn.runtime.outputs import OutputFolder, json_text
+
+STUDY_FORMAT_VERSION = 1
+_RESULTS = (
+    REPORT,
+    "results.json",
+    "scores.csv",
+    "table.csv",
+    "table.md",
+    "table.tex",
+    "config.yaml",
+    "frequencies.png",
+)
+
+
+class Unit(NamedTuple):
+    """One network to train. None stands for a split without folds."""
+
+    arm: str
+    seed: int
+    fold: int | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.arm}/seed{self.seed}" + ("" if self.fold is None else f"-fold{self.fold}")
+
+
+def identity(settings: Settings, survey: CheckedDataset, test: CheckedDataset | None) -> dict[str, Any]:
+    """What two jobs must agree on to be working on one study."""
+    shared = {key: value for key, value in flat_settings(settings).items() if key not in (*FREE_KEYS, "gate", "splits")}
+    splits = settings.splits and hashlib.sha256(Path(settings.splits).read_bytes()).hexdigest()
+    return shared | {"splits": splits, "dataset": _digest(survey), "test": test and _digest(test)}
+
+
+def _digest(survey: CheckedDataset) -> str:
+    cases = [(c.case.name, c.case.group, c.case.split, c.digest, c.mask_digest) for c in survey.report.cases]
+    content = [cases, survey.fingerprint.labels.declaration(), survey.fingerprint.channels]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+class StudyFolder:
+    def __init__(self, root: str | PathLike[str]) -> None:
+        self.root = OutputFolder(root).root
+        if (self.root / "plan.json").exists():
+            raise InputError("This is a run folder.", "Choose another --out.", self.root)
+
+    @property
+    def outputs(self) -> OutputFolder:
+        """With a fresh ledger, since other jobs write here too."""
+        return OutputFolder(self.root)
+
+    def lock(self, unit: Unit | None = None) -> FileLock:
+        """That of a unit, or the one to hold while the study's own files are read and written."""
+        return FileLock(self.root / ".locks" / ("study" if unit is None else f"units/{unit.name}"))
+
+    def join(self, wanted: dict[str, Any], *, overwrite: bool) -> dict[str, Any] | None:
+        """The record of the study that is here, if it is this one. None if a new one is to begin."""
+        if overwrite or not (self.root / STUDY).exists():
+            self.outputs.claim(STUDY, *_RESULTS, overwrite=overwrite)
+            return None
+        record = read_record(self.root / STUDY, "format_version", "identity", "shared", "speed", "arms")
+        require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
+        changed = [
+            f"the {key} cases differ"
+            if key in ("dataset", "test", "splits")
+            else f"`{key}` is {wanted.get(key)}, and was {was}"
+            for key, was in record["identity"].items()
+            if wanted.get(key) != was
+        ]
+        if changed:
+            remedy = "Give the options that it was begun with, pass --overwrite, or choose another --out."
+            raise InputError(f"The study here is another one: {'; '.join(changed)}.", remedy, self.root)
+        return record
+
+    def clear(self) -> None:
+        """Remove whatever study was here."""
+        with ExitStack() as stack:
+            for lock in self.root.glob(".locks/units/*/*"):
+                try:
+                    stack.enter_context(FileLock(lock, timeout=0))
+                except Timeout:
+                    raise InputError("Another job is working on this study.", "Wait, or stop it.", self.root) from None
+            arms: Collection[str] = ()
+            with suppress(InputError):
+                arms = read_record(self.root / STUDY, "arms")["arms"]
+            for run in self.root.glob("runs/*/seed*"):
+                if run.parent.name in arms:
+                    RunFolder(run).clear()
+            self.outputs.clear("scores", *_RESULTS, STUDY)
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        self.outputs.write_text(STUDY, json_text({"format_version": STUDY_FORMAT_VERSION} | record))
+
+    def run(self, unit: Unit) -> RunFolder:
+        return RunFolder(self.root / "runs" / unit.arm / f"seed{unit.seed}")
+
+    def is_done(self, unit: Unit) -> bool:
+        return (self.root / "scores" / f"{unit.name}.json").exists()
+
+    def write_trial(self, unit: Unit, trial: Trial) -> None:
+        costs = {"parameters": trial.parameters, "steps": trial.steps, "seconds": trial.seconds}
+        scores = {"labels": list(trial.evaluation.labels), "cases": trial.evaluation.cases}
+        self.outputs.write_text(f"scores/{unit.name}.json", json_text({**costs, **scores}))
+
+    def read_trial(self, unit: Unit) -> Trial:
+        costs = ("parameters", "steps", "seconds")
+        stored = read_record(self.root / "scores" / f"{unit.name}.json", "cases", "labels", *costs)
+        return Trial(
+            unit.seed, unit.fold, summarize(stored["cases"], stored["labels"]), *(stored[key] for key in costs)
+        )

@@ -1,0 +1,100 @@
+"""What budgets from minutes on a slow CPU to days on a large GPU make of typical datasets."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from segattn.config import Settings
+from segattn.config.files import load_settings
+from segattn.planning.fingerprint import Fingerprint, Measurement, Structure
+from segattn.planning.planner import Capacity, make_plan
+from segattn.planning.recipe import choose_recipe
+from segattn.volumes.labels import LabelMap
+
+GIB, MINUTE, DAY = 2**30, 60, 86_400
+# The voxels a second that the trial network trains on, and the memory that is left to a step.
+DEVICES = {"slow CPU": (1.5e5, math.inf), "8 GiB GPU": (2e7, 5.8 * GIB), "80 GiB GPU": (1.5e8, 67 * GIB)}
+# Shape, spacing, the thickness of each structure in millimetres, and the number of cases.
+DATASETS = {
+    "thick slices": ((320, 320, 20), (0.6, 0.6, 3.6), [12, 25], 32),
+    "whole-body CT": ((512, 512, 600), (0.8, 0.8, 1.5), np.linspace(8, 80, 24), 60),
+    "tiny lesions": ((182, 218, 182), (1, 1, 1), [3], 100),
+    "large pictures": ((3500, 2300, 1), (1, 1, 1), [14], 45),
+}
+
+
+def planned(dataset, device, seconds, settings=None):
+    shape, spacing, chords, count = DATASETS[dataset]
+    structures = {
+        value: Structure(1000, np.zeros(3), np.full(3, 10.0), np.full(3, float(chord)), np.arange(99.0)[None])
+        for value, chord in enumerate(chords, start=1)
+    }
+    case = Measurement(shape, np.array(spacing, float), np.array([[0.0, 900]]), structures)
+    fingerprint = Fingerprint((), LabelMap.of_values(structures), [case] * count)
+    speed, memory = DEVICES[device]
+    capacity, settings = Capacity(speed * seconds, memory), settings or Settings()
+    return choose_recipe(fingerprint, settings, make_plan(fingerprint, settings, capacity), capacity)
+
+
+def step_voxels(plan):
+    return plan.batch_size * math.prod(plan.patch_voxels)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dataset", DATASETS)
+def test_more_time_never_gives_a_smaller_plan(dataset, device):
+    sizes = []
+    for seconds in np.geomspace(MINUTE, 7 * DAY, 20):
+        _, plan = planned(dataset, device, seconds)
+        network = [len(plan.widths), plan.widths[0], plan.widths[-1]]
+        sizes.append([math.prod(plan.patch_voxels), step_voxels(plan), *network, *-np.array(plan.spacing_mm)])
+    for shorter, longer in pairwise(np.array(sizes)):
+        assert (longer >= shorter).all(), (shorter, longer)
+    assert sizes[0] != sizes[-1]
+
+
+@pytest.mark.parametrize("dataset", DATASETS)
+def test_minutes_on_a_slow_cpu_buy_hundreds_of_steps_and_keep_the_thinnest_structure(dataset):
+    settings, plan = planned(dataset, "slow CPU", 5 * MINUTE)
+    _, spacing, chords, _ = DATASETS[dataset]
+    assert DEVICES["slow CPU"][0] * 5 * MINUTE / step_voxels(plan) > 500
+    assert (np.array(plan.spacing_mm) <= np.maximum(spacing, min(chords) / 2.5) + 1e-4).all()
+    assert (settings.training.optimizer, plan.widths[0] <= 16) == ("muon", True)
+
+
+def test_a_short_budget_coarsens_whole_bodies_and_leaves_tiny_lesions_and_thick_slices_their_detail():
+    body, lesions, thick = (
+        planned(name, "slow CPU", 5 * MINUTE)[1] for name in ("whole-body CT", "tiny lesions", "thick slices")
+    )
+    assert min(body.spacing_mm) > 3
+    assert max(lesions.spacing_mm) <= 1.2
+    assert thick.spacing_mm[2] == 3.6
+
+
+@pytest.mark.parametrize("device", ["8 GiB GPU", "80 GiB GPU"])
+@pytest.mark.parametrize("dataset", DATASETS)
+def test_two_days_on_a_gpu_arrive_at_the_class_of_nnunet(dataset, device):
+    settings, plan = planned(dataset, device, 2 * DAY)
+    network, recipe = settings.network, settings.training
+    assert (network.norm, network.encoder, network.head) == ("instance", "residual", "deep")
+    assert (recipe.optimizer, recipe.learning_rate, recipe.weight_decay, recipe.augmentation) == ("sgd", 0.01, 3e-5, 2)
+    assert (plan.widths[0], plan.widths[-1]) == (32, 512 if plan.dim == 2 else 320)
+    assert step_voxels(plan) > 1.4e6
+    assert DEVICES[device][0] * 2 * DAY / step_voxels(plan) > 250_000
+    assert plan.spacing_mm == list(DATASETS[dataset][1])
+    if dataset == "thick slices":
+        assert (plan.kernels[0], plan.strides[0]) == ([3, 3, 1], [2, 2, 1])
+
+
+def test_a_small_gpu_gets_the_step_that_nnunet_fits_into_it():
+    small, large = (planned("whole-body CT", device, 2 * DAY)[1] for device in ("8 GiB GPU", "80 GiB GPU"))
+    assert step_voxels(small) <= 2 * 128**3 <= step_voxels(large)
+    assert "memory" in small.reasons["patch_voxels"]
+
+
+def test_a_large_budget_replaces_nothing_that_the_user_set():
+    given = load_settings(None, {"network.norm": "batch", "training.optimizer": "muon"})
+    settings, _ = planned("tiny lesions", "80 GiB GPU", DAY, given)
+    assert (settings.network.norm, settings.training.optimizer, settings.network.head) == ("batch", "muon", "deep")

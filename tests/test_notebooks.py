@@ -1,0 +1,39 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import segattn
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def outputs(notebook):
+    return [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
+
+
+@each_notebook
+def test_a_stored_notebook_has_still_pictures_and_uses_only_the_public_api(path):
+    notebook = json.loads(path.read_text(encoding="utf-8"))
+    shown = {kind for output in outputs(notebook) for kind in output.get("data", {})}
+    # A stored widget would be shown as an error, since no kernel knows it.
+    assert shown == {"image/png", "text/plain"}
+    printed = "".join("".join(output.get("text", "")) for output in outputs(notebook))
+    assert not re.search(r"(^|\s)/\w+/", printed) and path.stat().st_size < 700_000
+    code = "".join("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code")
+    assert set(re.findall(r"segattn\.(\w+)", code)) <= set(segattn.__all__)
+
+
+@pytest.mark.slow
+@each_notebook
+def test_a_notebook_runs(path, tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    # The notebooks write to ../runs.
+    (folder := tmp_path / "notebooks").mkdir()
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
+    assert any("image/png" in output.get("data", {}) for output in outputs(notebook))
