@@ -14,6 +14,7 @@ import segattn
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import autocast, compute_dtype, memory_format, set_memory_format
 from segattn.training.loss import segmentation_loss
+from segattn.volumes.targets import Targets
 
 
 def main() -> None:
@@ -30,7 +31,7 @@ def main() -> None:
     def step(forward: torch.nn.Module) -> float:
         started = time.perf_counter()
         with autocast(device, compute_dtype(device, "auto")):
-            loss = segmentation_loss(forward(image), image > 0)
+            loss = segmentation_loss(forward(image), image > 0, Targets(3))
         loss.backward()
         loss.item()
         return time.perf_counter() - started

@@ -42,7 +42,7 @@ def restore(system: str, out: str) -> None:
         scores = scores.movedim(0, -1).contiguous()  # As the slab holds them.
         started = time.monotonic()
         for z, (plane,) in enumerate(planes_at_slices(([plane.clone()] for plane in scores), WORKING[0], SCAN[0])):
-            labels[z] = label_map.written_values[decide(plane, SCAN[::-1], label_map)]
+            labels[z] = label_map.written_values[decide(plane, SCAN[::-1], label_map.targets)]
     print(time.monotonic() - started)
     np.save(out, np.asarray(labels, np.uint8))
 

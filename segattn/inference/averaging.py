@@ -48,7 +48,7 @@ class MeanOfPasses:
     """
 
     def __init__(self, members: Sequence[Member], plan: Plan, device: torch.device, *, tta: bool) -> None:
-        self._flat, self._nested, self._device = plan.dim == 2, plan.label_map.nested, device
+        self._flat, self._targets, self._device = plan.dim == 2, plan.label_map.targets, device
         axes = [2 + axis for axis in plan.patch_mirror_axes] if tta else []
         mirrors = [flips for count in range(len(axes) + 1) for flips in combinations(axes, count)]
         self._passes = list(product(members, mirrors))
@@ -79,7 +79,7 @@ class MeanOfPasses:
     def _run(self, member: Member, x: Tensor) -> list[Tensor]:
         logits, *maps = member.engine(x)
         self._weights[member].append(maps[len(self.sites) :])
-        return [logits.sigmoid_() if self._nested else _softmax(logits), *maps[: len(self.sites)]]
+        return [logits.sigmoid_() if self._targets.regions else _softmax(logits), *maps[: len(self.sites)]]
 
 
 def _softmax(logits: Tensor) -> Tensor:

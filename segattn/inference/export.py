@@ -94,9 +94,9 @@ def _facts(spec: ModelSpec) -> dict[str, Any]:
             mode="json", include={"channels", "normalization", "spacing_mm", "slice_axis", "patch_voxels"}
         ),
         "patch_mirror_axes": plan.patch_mirror_axes,
-        "activation": "sigmoid" if labels.nested else "softmax",
-        "outputs": outputs[-labels.outputs :],
+        "activation": "sigmoid" if labels.targets.regions else "softmax",
+        "outputs": outputs[-labels.targets.channels :],
         "background": values[0],
-        "painting_order": labels.painting_order if labels.nested else None,
+        "painting_order": labels.painting_order if labels.targets.regions else None,
         "largest_part": spec.largest_part,
     }

@@ -34,7 +34,7 @@ class Model:
 
     def __init__(self, spec: ModelSpec, networks: UNet | Mapping[int, UNet], device: torch.device) -> None:
         self._spec, self._networks = spec, {0: networks} if isinstance(networks, UNet) else networks
-        whole = Ensemble(self._networks, regions=spec.plan.label_map.nested).eval() if spec.folds else self._networks[0]
+        whole = Ensemble(self._networks, spec.plan.label_map.targets).eval() if spec.folds else self._networks[0]
         self.network = whole.to(device)
         set_memory_format(whole, memory_format(device, spec.plan.dim))
         self._last_compiled: dict[tuple[PredictOptions, str], Predictor] = {}

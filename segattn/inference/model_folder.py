@@ -61,14 +61,14 @@ class ModelSpec(Section):
         network = UNet(
             plan.dim,
             len(plan.normalization),
-            plan.label_map.outputs,
+            plan.label_map.targets.channels,
             widths=plan.widths,
             kernels=plan.kernels,
             strides=plan.strides,
             gate=self.gate,
             **self.network.model_dump(),
         )
-        network.favour_background(regions=plan.label_map.nested)
+        network.favour_background(plan.label_map.targets)
         return network
 
 

@@ -107,7 +107,9 @@ class Predictor:
         canonical = Orientation.of(scan.affine).apply(labels)
         rolled = np.moveaxis(canonical, axis, 2)
         counts = np.zeros(len(label_map.written_values), np.int64)
-        channels = {"probabilities": label_map.outputs, "uncertainty": 1} if self._options.probabilities else {}
+        channels = (
+            {"probabilities": label_map.targets.channels, "uncertainty": 1} if self._options.probabilities else {}
+        )
         scores = {kind: ScratchMap(scan, count, axis) for kind, count in channels.items()}
         attention: dict[str, ScratchMap] = {}
 
@@ -120,8 +122,8 @@ class Predictor:
             if scores:
                 probabilities = resized(probabilities, shape)
                 scores["probabilities"].write(z, probabilities)
-                scores["uncertainty"].write(z, entropy(probabilities, label_map))
-            codes = decide(probabilities, shape, label_map)
+                scores["uncertainty"].write(z, entropy(probabilities, label_map.targets))
+            codes = decide(probabilities, shape, label_map.targets)
             rolled[:, :, z] = label_map.written_values[codes].T
             counts += np.bincount(codes.ravel(), minlength=len(counts))
             for site, plane in zip(passes.sites, maps, strict=True):

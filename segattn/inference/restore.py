@@ -8,7 +8,7 @@ from torch import Tensor
 
 from segattn.layers import resize
 from segattn.volumes.geometry import Shape
-from segattn.volumes.labels import LabelMap
+from segattn.volumes.targets import Targets
 
 
 def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) -> Iterator[list[Tensor]]:
@@ -28,14 +28,10 @@ def resized(plane: Tensor, shape: Shape) -> Tensor:
     return resize(plane[None].permute(0, 3, 1, 2), (shape[1], shape[0]))[0].permute(1, 2, 0)
 
 
-def decide(probabilities: Tensor, shape: Shape, labels: LabelMap) -> np.ndarray:
+def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> np.ndarray:
     """The codes of a slice: the likeliest class or, with regions, the smallest one that is more likely than not."""
-    if labels.nested:
-        inside = (resized(probabilities, shape) > 0.5).cpu().numpy()
-        codes = np.zeros(inside.shape[:-1], np.intp)
-        for index in labels.painting_order:
-            codes[inside[..., index]] = index + 1
-        return codes
+    if targets.regions:
+        return targets.paint((resized(probabilities, shape) > 0.5).cpu().numpy())
     # A winner has at least an even share, and interpolation makes no new peak. Few classes reach one in any slice.
     peaks = probabilities.amax(0).amax(0)
     candidates = (~(peaks < 0.99 / len(peaks))).nonzero()[:, 0]
@@ -45,9 +41,9 @@ def decide(probabilities: Tensor, shape: Shape, labels: LabelMap) -> np.ndarray:
     return candidates.cpu().numpy()[winners]
 
 
-def entropy(probabilities: Tensor, labels: LabelMap) -> Tensor:
+def entropy(probabilities: Tensor, targets: Targets) -> Tensor:
     """The entropy in nats, (..., 1). With regions, that of the least certain one."""
     p = probabilities.clamp(0, 1)
-    if labels.nested:
+    if targets.regions:
         return (torch.special.entr(p) + torch.special.entr(1 - p)).amax(-1, keepdim=True)
     return torch.special.entr(p).sum(-1, keepdim=True)

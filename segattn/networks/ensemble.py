@@ -6,17 +6,18 @@ import torch
 from torch import Tensor, nn
 
 from segattn.networks.unet import UNet
+from segattn.volumes.targets import Targets
 
 
 class Ensemble(nn.ModuleDict):
     """U-Nets by name. Like one of them it returns logits: those of the mean of their probabilities."""
 
-    def __init__(self, members: Mapping[int, UNet], *, regions: bool) -> None:
+    def __init__(self, members: Mapping[int, UNet], targets: Targets) -> None:
         super().__init__({f"fold{fold}": network for fold, network in members.items()})
-        self._regions = regions
+        self._targets = targets
 
     def forward(self, x: Tensor) -> Tensor:
         logits = torch.stack([member(x).float() for member in self.values()])
-        if self._regions:
+        if self._targets.regions:
             return logits.sigmoid().mean(0).logit(eps=1e-7)
         return logits.log_softmax(2).logsumexp(0).log_softmax(1)

@@ -14,6 +14,7 @@ from segattn.config.settings import NetworkSettings
 from segattn.errors import InputError
 from segattn.networks.blocks import PlainBlock, ResidualBlock, Size, Style
 from segattn.networks.sites import Chain
+from segattn.volumes.targets import Targets
 
 _RARE_LOGIT = -3.0
 
@@ -97,11 +98,11 @@ class UNet(nn.Module):
         """The logits to train on, finest first: one for each decoder level under `head="deep"`, else just one."""
         return self._logits(x, every_scale=self.variant.head == "deep")
 
-    def favour_background(self, *, regions: bool) -> None:
+    def favour_background(self, targets: Targets) -> None:
         """Start every label as rare, which spares the first hundreds of steps the work of learning that."""
         with torch.no_grad():
             for head in [self.fusion] if self.variant.head == "fused" else self.heads:
-                head.get_parameter("bias")[0 if regions else 1 :] = _RARE_LOGIT
+                head.get_parameter("bias")[targets.first_label_channel :] = _RARE_LOGIT
 
     def _logits(self, x: Tensor, *, every_scale: bool) -> list[Tensor]:
         if x.ndim != self.spatial_dims + 2 or x.shape[1] != self.in_channels:

@@ -53,7 +53,7 @@ class Capacity:
     def below(self, plan: Plan) -> "Capacity":
         """The capacity of a device on which this plan has proved too large."""
         voxels = plan.batch_size * math.prod(plan.patch_voxels)
-        return Capacity(self.work, 0.6 * voxels * _voxel_bytes(plan.dim, plan.label_map.outputs))
+        return Capacity(self.work, 0.6 * voxels * _voxel_bytes(plan.dim, plan.label_map.targets.channels))
 
 
 def network_dim(fingerprint: Fingerprint, settings: Settings) -> int:
@@ -85,7 +85,7 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, capacity: Capacity) 
     _, first_width, max_width = [tier for tier in _WIDTH_TIERS if capacity.rounded_work >= tier[0]][-1]
     affordable = {
         "budget": max(_MIN_STEP_VOXELS, _STEP_VOXELS * (capacity.rounded_work / _STEP_WORK) ** _STEP_POWER),
-        "memory": capacity.memory / _voxel_bytes(dim, fingerprint.labels.outputs),
+        "memory": capacity.memory / _voxel_bytes(dim, fingerprint.labels.targets.channels),
     }
     limit, step_voxels = min(affordable.items(), key=lambda item: item[1])
     patch_voxels = math.prod(fixed.patch_voxels or [step_voxels / (fixed.batch_size or _MIN_BATCH[dim])])

@@ -169,7 +169,7 @@ class FoldRun:
             out.write_text(SPLIT, json_text(replace(self._prepared.split, folds=[self._cases]).to_json()))
         sections = []
         if cases := [case for case in self._survey.cases if case.name in self._cases.validation]:
-            may_prune = self._settings.training.postprocessing == "auto" and not spec.plan.label_map.nested
+            may_prune = self._settings.training.postprocessing == "auto" and not spec.plan.label_map.targets.regions
             one_piece = self._survey.fingerprint.one_piece_labels() if may_prune else []
             deadline = self._started + self._budget_seconds - CLOSING_SECONDS
             model = Model(spec, network, self._device)

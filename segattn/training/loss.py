@@ -5,48 +5,46 @@ import torch.nn.functional as F
 from monai.losses import DiceLoss
 from torch import Tensor
 
-# Over the whole batch, since a patch often lacks a class.
+from segattn.volumes.targets import Targets
+
+# Dice is taken over the whole batch, since a single patch often lacks a class.
 _dice = DiceLoss(batch=True)
 
 
-def is_regions(logits: Tensor, label: Tensor) -> bool:
-    """Whether there is a mask for each logit, as opposed to one map of class indices."""
-    return label.shape[1] == logits.shape[1]
-
-
-def foreground_masks(logits: Tensor, label: Tensor) -> Tensor:
+def foreground_masks(label: Tensor, targets: Targets) -> Tensor:
     """One mask (N, K, *S) for each class but the background, or for each region."""
-    if is_regions(logits, label):
+    if targets.regions:
         return label.bool()
-    classes = torch.arange(1, logits.shape[1], device=label.device)
+    classes = torch.arange(1, targets.channels, device=label.device)
     return label == classes.view(1, -1, *[1] * (label.ndim - 2))
 
 
-def segmentation_loss(logits: Tensor, label: Tensor, valid: Tensor | None = None) -> Tensor:
+def segmentation_loss(logits: Tensor, label: Tensor, targets: Targets, valid: Tensor | None = None) -> Tensor:
     """The loss of logits (N, K, *S) against class indices (N, 1, *S) or region masks (N, K, *S)."""
     logits = logits.float().contiguous()
-    masks = foreground_masks(logits, label).float()
-    if is_regions(logits, label):
+    masks = foreground_masks(label, targets).float()
+    if targets.regions:
         probabilities = logits.sigmoid()
         entropy = F.binary_cross_entropy_with_logits(logits, masks, reduction="none").mean(1, keepdim=True)
     else:
         log_probabilities = logits.log_softmax(1)
-        probabilities, entropy = log_probabilities[:, 1:].exp(), -log_probabilities.gather(1, label.long())
+        probabilities = log_probabilities[:, 1:].exp()
+        entropy = -log_probabilities.gather(1, label.long())
     if valid is None:
         return _dice(probabilities, masks) + entropy.mean()
     return _dice(probabilities * valid, masks * valid) + (entropy * valid).sum() / valid.sum().clamp(min=1)
 
 
-def supervised_loss(scales: list[Tensor], label: Tensor, valid: Tensor | None = None) -> Tensor:
-    """The weighted mean of the loss at each scale, finest first, with weights that halve."""
-
-    def at_scale(target: Tensor, logits: Tensor) -> Tensor:
-        same = target.shape[2:] == logits.shape[2:]
-        return target if same else F.interpolate(target.float(), logits.shape[2:], mode="nearest-exact")
-
+def supervised_loss(scales: list[Tensor], label: Tensor, targets: Targets, valid: Tensor | None = None) -> Tensor:
+    """Deep supervision: the mean of the loss at each scale, finest first, with weights that halve at each scale."""
     weights = [0.5**level for level in range(len(scales))]
-    losses = [
-        weight * segmentation_loss(logits, at_scale(label, logits), None if valid is None else at_scale(valid, logits))
-        for weight, logits in zip(weights, scales, strict=True)
-    ]
+    losses = []
+    for weight, logits in zip(weights, scales, strict=True):
+        counted = None if valid is None else _shrink_to(logits, valid)
+        losses.append(weight * segmentation_loss(logits, _shrink_to(logits, label), targets, counted))
     return torch.stack(losses).sum() / sum(weights)
+
+
+def _shrink_to(logits: Tensor, mask: Tensor) -> Tensor:
+    size = logits.shape[2:]
+    return mask if mask.shape[2:] == size else F.interpolate(mask.float(), size, mode="nearest-exact")

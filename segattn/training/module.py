@@ -15,8 +15,9 @@ from segattn.networks.unet import UNet
 from segattn.planning.recipe import RATES
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import memory_format, set_memory_format
-from segattn.training.loss import foreground_masks, is_regions, segmentation_loss, supervised_loss
+from segattn.training.loss import foreground_masks, segmentation_loss, supervised_loss
 from segattn.training.optimizers import make_optimizer, rate_factor
+from segattn.volumes.targets import Targets
 
 
 class SegmentationModule(LightningModule):
@@ -77,7 +78,7 @@ class SegmentationModule(LightningModule):
             group["lr"] = rate
         image, label, valid = _unpack(batch)
         scales = self.network.forward_deep(image) if isinstance(self.network, UNet) else [self.network(image)]
-        loss = supervised_loss(scales, label, valid)
+        loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid)
         # The mean over the processes, so that all of them stop together.
         mean = self.trainer.strategy.reduce(loss.detach().clone())
         if not torch.isfinite(mean):
@@ -91,9 +92,13 @@ class SegmentationModule(LightningModule):
     def validation_step(self, batch: Mapping[str, Tensor], batch_index: int) -> None:
         image, label, valid = _unpack(batch)
         logits = self(image)
-        self.log("val_loss", segmentation_loss(logits, label, valid), batch_size=len(image), sync_dist=True)
-        found = logits > 0 if is_regions(logits, label) else foreground_masks(logits, logits.argmax(1, keepdim=True))
-        masks = torch.stack([found, foreground_masks(logits, label)]) & (True if valid is None else valid.bool())
+        targets = _targets_of(logits, label)
+        self.log("val_loss", segmentation_loss(logits, label, targets, valid), batch_size=len(image), sync_dist=True)
+        predicted = logits > 0 if targets.regions else logits.argmax(1, keepdim=True)
+        masks = torch.stack([foreground_masks(predicted, targets), foreground_masks(label, targets)])
+        if valid is not None:
+            masks &= valid.bool()
+        # The numerator and the denominator of each label's Dice, summed over the samples and their voxels.
         counts = torch.stack([2 * masks.all(0), masks.sum(0)])
         self._overlaps.append(counts.transpose(1, 2).flatten(2).sum(2))
 
@@ -111,6 +116,11 @@ class SegmentationModule(LightningModule):
                 # Every rank must use the same rate, or their weights drift apart.
                 shares.append(self.trainer.strategy.broadcast(timer.time_elapsed() / (timer.time_elapsed() + left)))
         return max(shares, default=None)
+
+
+def _targets_of(logits: Tensor, label: Tensor) -> Targets:
+    """A batch may come from any loader, so its shape is all that tells regions from classes."""
+    return Targets(logits.shape[1], regions=label.shape[1] == logits.shape[1])
 
 
 def _unpack(batch: Mapping[str, Any]) -> tuple[Tensor, Tensor, Tensor | None]:

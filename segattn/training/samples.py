@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from monai import transforms
 from monai.data import Dataset, get_track_meta, set_track_meta
@@ -15,28 +15,7 @@ from segattn.config import Plan
 from segattn.data.cache import CachedCase
 from segattn.layers import resize
 from segattn.training.patches import RandPatch
-from segattn.volumes.labels import LabelMap
-
-
-class Targets(transforms.Transform):
-    """From codes to what the loss takes.
-
-    "label" becomes class indices (1, *S) or, with nested regions, one mask a region (R, *S). With an ignore label,
-    "valid" (1, *S) says which voxels count.
-    """
-
-    def __init__(self, labels: LabelMap) -> None:
-        self._labels = labels
-
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        codes, labels = data["label"].long(), self._labels
-        sample = {"image": data["image"], "label": codes}
-        if labels.ignore:
-            sample["valid"] = codes != labels.ignore_code
-            sample["label"] = codes * sample["valid"]
-        if labels.nested:
-            sample["label"] = torch.from_numpy(labels.membership)[codes[0]].movedim(-1, 0)
-        return sample
+from segattn.volumes.targets import Targets
 
 
 class RandLowResolution(transforms.RandomizableTransform):
@@ -67,7 +46,12 @@ def pipeline(plan: Plan, foreground_fraction: float, strength: float) -> transfo
             transforms.RandAdjustContrastd("image", 0.3 * share, (0.7, 1.5), retain_stats=True),
             transforms.RandAdjustContrastd("image", 0.1 * share, (0.7, 1.5), invert_image=True, retain_stats=True),
         ]
-    return transforms.Compose([*steps, Targets(plan.label_map)], map_items=False)
+    steps.append(partial(_with_targets, plan.label_map.targets))
+    return transforms.Compose(steps, map_items=False)
+
+
+def _with_targets(targets: Targets, patch: dict[str, Any]) -> dict[str, Any]:
+    return patch | targets.from_codes(patch["label"].long())
 
 
 class PatchDataset(Dataset):

@@ -10,6 +10,7 @@ from segattn.networks.unet import UNet
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import autocast, compute_dtype, memory_format, set_memory_format
 from segattn.training.loss import supervised_loss
+from segattn.volumes.targets import Targets
 
 # Large enough to keep the device busy, and small enough to take a second or two in all.
 _PROBES = {
@@ -60,7 +61,7 @@ def step_seconds(
     for _ in range(steps):
         started = time.perf_counter()
         with autocast(device, compute_dtype(device, settings.precision)):
-            loss = supervised_loss(network.forward_deep(image), label)
+            loss = supervised_loss(network.forward_deep(image), label, Targets(network.out_channels))
         loss.backward()
         if device.type != "cpu":
             torch.accelerator.synchronize()

@@ -24,7 +24,7 @@ def count_workers(given: int | None, plan: Plan, device_type: str, cores: int, p
     wanted = (0 if device_type == "cpu" else min(cores - 1, _MAX_WORKERS)) if given is None else given
     if not wanted:
         return 0
-    voxel_bytes = 4 * len(plan.normalization) + max(8, plan.label_map.outputs) + 1
+    voxel_bytes = 4 * len(plan.normalization) + max(8, plan.label_map.targets.channels) + 1
     batch_bytes = plan.batch_size * math.prod(plan.patch_voxels) * voxel_bytes
     free = shutil.disk_usage("/dev/shm").free
     fitting = free // (batch_bytes * _BATCHES_IN_FLIGHT * processes)

@@ -9,6 +9,7 @@ import numpy as np
 
 from segattn.errors import InputError, Location
 from segattn.runtime.limits import MAX_CLASSES
+from segattn.volumes.targets import Targets
 
 Declaration = Mapping[str, int | Sequence[int]]
 
@@ -71,15 +72,13 @@ class LabelMap:
         nowhere = [False] * len(sets)
         return np.array([nowhere, *([inner <= outer for outer in sets] for inner in sets), nowhere], dtype=bool)
 
-    @property
-    def nested(self) -> bool:
-        """Whether classes contain each other, so that each is a region with a sigmoid of its own."""
-        return int(self.membership.sum()) > len(self.classes)
-
-    @property
-    def outputs(self) -> int:
-        """How many channels the network predicts. Regions need none for the background."""
-        return len(self.classes) + (not self.nested)
+    @cached_property
+    def targets(self) -> Targets:
+        """What a network is trained towards: regions if any class contains another, and otherwise plain classes."""
+        nested = int(self.membership.sum()) > len(self.classes)
+        channels = len(self.classes) if nested else 1 + len(self.classes)
+        ignore_code = self.ignore_code if self.ignore else None
+        return Targets(channels, nested, ignore_code, self.membership, self.painting_order)
 
     @cached_property
     def painting_order(self) -> list[int]:

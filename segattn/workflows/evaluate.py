@@ -71,7 +71,7 @@ def evaluate(
         warn(f"These references have no prediction, and are scored against an empty one: {', '.join(missing)}.")
     ignore: tuple[int, ...] = ()
     if not declared and (beside := _labels_beside(Path(references))):
-        declared, ignore = beside if beside.nested else None, beside.ignore
+        declared, ignore = beside if beside.targets.regions else None, beside.ignore
 
     def labels_for(values: set[int]) -> LabelMap:
         return declared or replace(LabelMap.of_values(values - set(ignore)), ignore=ignore)

@@ -10,7 +10,7 @@ from segattn import Volume
 from segattn.data.preprocess import preprocess
 from segattn.inference.restore import decide, planes_at_slices, resized
 from segattn.inference.windows import blended_planes, choose_window, window_starts
-from segattn.volumes.labels import LabelMap
+from segattn.volumes.targets import Targets
 from tests.builders import make_plan, random_model, smooth_scan
 
 
@@ -127,4 +127,4 @@ def test_leaving_out_classes_that_cannot_win_changes_no_label(seed):
     torch.manual_seed(seed)
     probabilities = (torch.randn(5, 6, 12) * seed / 3 + torch.randn(12) * seed / 2).softmax(-1)
     expected = F.interpolate(probabilities.permute(2, 0, 1)[None], (13, 17), mode="bilinear")[0].argmax(0)
-    np.testing.assert_array_equal(decide(probabilities, (17, 13, 1), LabelMap.of_values(range(12))), expected)
+    np.testing.assert_array_equal(decide(probabilities, (17, 13, 1), Targets(12)), expected)

@@ -19,7 +19,7 @@ def test_any_values_come_back_in_a_type_that_holds_them(values, dtype):
     labels = LabelMap.of_values(values)
     mask = np.random.default_rng(0).choice(values, (5, 6, 7)).transpose(2, 0, 1)[::-1]
     np.testing.assert_array_equal(labels.written_values[labels.encode(mask)], mask)
-    assert (labels.written_values.dtype, labels.outputs, labels.nested) == (dtype, len(values), False)
+    assert (labels.written_values.dtype, labels.targets.channels, labels.targets.regions) == (dtype, len(values), False)
 
 
 def test_more_classes_than_a_byte_holds():
@@ -36,7 +36,7 @@ def test_a_merged_label_is_written_as_its_first_value():
 def test_nested_regions_in_any_order(order):
     labels = LabelMap.parse(dict(list(BRATS.items())[::order]))
     codes = encode(labels, [0, 2, 1, 4])
-    assert (labels.nested, labels.outputs) == (True, 3)
+    assert (labels.targets.regions, labels.targets.channels) == (True, 3)
     assert labels.membership[codes][:, ::order].tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 1]]
     assert labels.written_values[codes].tolist() == [0, 2, 1, 4]
     assert [labels.names[index] for index in labels.painting_order] == list(BRATS)

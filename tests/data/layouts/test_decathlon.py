@@ -96,7 +96,7 @@ def test_labels_in_either_direction(find, declared, classes):
 def test_regions_are_written_as_declared(find):
     declared = {"background": 0, "organ": [1, 2, 3, 4], "mass": [2, 3, 4], "tumour": 2, "ignore": 5}
     labels = find({"labels": declared, "regions_class_order": [1, 4, 2]}).labels
-    assert labels.nested
+    assert labels.targets.regions
     assert (labels.written_values.tolist(), labels.ignore) == ([0, 1, 4, 2], (5,))
     resaved = find(json.dumps({"labels": declared, "regions_class_order": [1, 4, 2]}, sort_keys=True)).labels
     assert (resaved.names, resaved.written_values.tolist()) == (["mass", "organ", "tumour"], [0, 4, 1, 2])

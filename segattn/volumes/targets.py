@@ -1,0 +1,61 @@
+"""What a network is trained towards: classes or regions, and the voxels that do not count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """What the output channels of a network mean. `LabelMap.targets` gives those of a task.
+
+    Classes exclude each other, so they share a softmax, in which channel 0 is the background. Regions may contain
+    each other, so each has a sigmoid of its own, and the background needs no channel.
+
+    The last three attributes tie the channels to the codes of a `LabelMap`. They are empty where there are no codes,
+    as in a batch from the user's own loader.
+
+    Attributes:
+        channels: The number of output channels.
+        regions: Whether the channels are regions rather than classes.
+        ignore_code: The code of the voxels that the loss leaves out, if there are any.
+        membership: For each code, which of the regions hold a voxel with that code.
+        painting_order: The indices of the regions, largest first.
+    """
+
+    channels: int
+    regions: bool = False
+    ignore_code: int | None = None
+    membership: np.ndarray | tuple[()] = ()
+    painting_order: Sequence[int] = ()
+
+    @property
+    def first_label_channel(self) -> int:
+        """The first channel that is not the background's."""
+        return 0 if self.regions else 1
+
+    def from_codes(self, codes: "Tensor") -> dict[str, "Tensor"]:
+        """Turn the codes (1, *S) of a patch into what the loss takes.
+
+        "label" holds class indices (1, *S), or one mask for each region (channels, *S). If voxels can be ignored,
+        "valid" (1, *S) says which ones count.
+        """
+        sample = {"label": codes}
+        if self.ignore_code is not None:
+            sample["valid"] = codes != self.ignore_code
+            sample["label"] = codes * sample["valid"]
+        if self.regions:
+            sample["label"] = codes.new_tensor(self.membership).bool()[codes[0]].movedim(-1, 0)
+        return sample
+
+    def paint(self, inside: np.ndarray) -> np.ndarray:
+        """Turn region masks (*S, channels) into codes (*S). A voxel takes the smallest region that holds it."""
+        codes = np.zeros(inside.shape[:-1], np.intp)
+        for index in self.painting_order:
+            codes[inside[..., index]] = index + 1
+        return codes
