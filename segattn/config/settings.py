@@ -17,7 +17,7 @@ from segattn.config.plan import Axis, Normalization, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
 from segattn.gates import list_gates
-from segattn.runtime.device_names import DeviceName, Precision
+from segattn.runtime.choices import DeviceName, GridMismatch, Precision
 from segattn.volumes.labels import LabelMap
 
 T = TypeVar("T")
@@ -25,7 +25,6 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Optimizer = Literal["muon", "sgd"]
-GridMismatch = Literal["refuse", "resample", "trust"]
 
 
 def gate_names(*descriptions: str | list[str]) -> list[str]:

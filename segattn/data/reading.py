@@ -1,22 +1,17 @@
 """Reading a case: its channels onto one grid, and its reference onto the same."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from segattn.data.cases import Case
 from segattn.errors import InputError, warn
 from segattn.io import read_mask, read_volume
+from segattn.runtime.choices import GridMismatch
 from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Grid, Orientation, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
-
-# The schemas take longer to import than a small dataset takes to check.
-if TYPE_CHECKING:
-    from segattn.config.settings import GridMismatch
 
 
 def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:

@@ -13,8 +13,7 @@ import numpy as np
 from segattn.config import Plan, Settings
 from segattn.data.cache import CachedCase, cached_case, default_cache
 from segattn.data.cases import Case, Dataset
-from segattn.data.check import MAX_READERS, CheckReport, check_dataset
-from segattn.data.check.inspection import CaseSummary
+from segattn.data.check import MAX_READERS, CaseSummary, CheckReport, check_dataset
 from segattn.data.layouts import find_dataset, order_channels
 from segattn.data.reading import read_image, read_reference
 from segattn.data.splits import Candidate, Fold, patient_numbers, split_cases

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import torch
 
 from segattn.errors import InputError, unknown_name
-from segattn.runtime.device_names import DeviceName, Precision
+from segattn.runtime.choices import DeviceName, Precision
 
 MEMORY_ADVICE = "Free the device, or start again with a lower plan.patch_voxels, plan.batch_size or plan.widths."
 

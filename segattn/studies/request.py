@@ -8,7 +8,7 @@ from typing import Any
 
 from segattn.config import Settings
 from segattn.config.files import ConfigSource, load_settings
-from segattn.data.layouts.names import folded
+from segattn.data.case_names import folded
 from segattn.errors import InputError
 from segattn.io.paths import AnyPath
 from segattn.runs.dataset import CheckedDataset, load_dataset

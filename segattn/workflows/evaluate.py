@@ -10,8 +10,8 @@ import numpy as np
 
 from segattn.config.files import ConfigSource, load_settings
 from segattn.config.settings import GridMismatch
+from segattn.data.dataset_json import declared_labels, read_description
 from segattn.data.layouts import pair_masks
-from segattn.data.layouts.declarations import declared_labels, read_description
 from segattn.data.reading import aligned_mask
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.scores import score_case

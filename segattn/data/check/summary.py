@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from segattn.data.cases import Dataset
-from segattn.data.check.inspection import CaseSummary
+from segattn.data.check.case_checks import CaseSummary
 from segattn.volumes.labels import LabelMap
 
 

@@ -1,20 +1,28 @@
-"""Finding the cases in a user's files, one module a layout. No voxel is read here."""
+"""Finding the cases in a user's files. No voxel is read here.
+
+Each file whose name has no leading underscore is one layout: `decathlon`, `folders`, `manifest` and `patterns`.
+The files with an underscore hold what the layouts share, and what other commands build on them.
+
+To add a layout, write a file with a function `from_NAME(path)` that returns a `Dataset`, and call it from
+`_read_layout` below. It raises `InputError` if it cannot make sense of the whole, and puts the faults of single
+cases in `Dataset.problems`.
+"""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from segattn.data.case_names import name_clashes
 from segattn.data.cases import Dataset
-from segattn.data.layouts.channels import order_channels
-from segattn.data.layouts.decathlon import from_description
+from segattn.data.layouts._channels import order_channels
+from segattn.data.layouts._pairing import pair_masks
+from segattn.data.layouts._paths import refusing_os_errors, require_path
+from segattn.data.layouts._prediction_inputs import find_scans
+from segattn.data.layouts.decathlon import from_decathlon
 from segattn.data.layouts.folders import entries_named, from_folders
 from segattn.data.layouts.manifest import from_manifest, is_manifest
-from segattn.data.layouts.names import name_clashes
-from segattn.data.layouts.pairing import pair_masks
-from segattn.data.layouts.paths import refusing_os_errors, require_path
 from segattn.data.layouts.patterns import from_patterns
-from segattn.data.layouts.scans import find_scans
 from segattn.errors import InputError
 
 __all__ = ["find_dataset", "find_scans", "order_channels", "pair_masks"]
@@ -46,6 +54,7 @@ def find_dataset(path: str | os.PathLike[str], *, image: Sequence[str] = (), lab
 
 
 def _read_layout(path: Path, image: Sequence[str], label: str | None) -> Dataset:
+    """Tell which layout the user means, and read it."""
     if image or label:
         if not (image and label):
             raise InputError(
@@ -56,9 +65,9 @@ def _read_layout(path: Path, image: Sequence[str], label: str | None) -> Dataset
         return from_patterns(path, image, label)
     if path.is_dir():
         descriptions = entries_named(path, ["dataset.json"])
-        return from_description(descriptions[0]) if descriptions else from_folders(path)
+        return from_decathlon(descriptions[0]) if descriptions else from_folders(path)
     if path.suffix.lower() == ".json":
-        return from_description(path)
+        return from_decathlon(path)
     if is_manifest(path):
         return from_manifest(path, labelled=True)
     raise InputError(

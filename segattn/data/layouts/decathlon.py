@@ -4,16 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from segattn.data.case_names import distinct_names, safe_name
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, Split
-from segattn.data.layouts.declarations import declared_channels, declared_labels, lower_keys, read_description
+from segattn.data.dataset_json import declared_channels, declared_labels, lower_keys, read_description
+from segattn.data.layouts._paths import listed_path, missing_files
 from segattn.data.layouts.folders import from_folders, join_splits, pair_folders, split_folders
-from segattn.data.layouts.names import distinct_names, safe_name
-from segattn.data.layouts.paths import listed_path, missing_files
 from segattn.errors import InputError, Problem
 from segattn.io import list_scans
 
 
-def from_description(file: Path) -> Dataset:
+def from_decathlon(file: Path) -> Dataset:
     description = read_description(file)
     channels, labels = declared_channels(description, file), declared_labels(description, file)
     listed = _listed_cases(description, file)

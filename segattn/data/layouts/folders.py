@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import multimode
 
+from segattn.data.case_names import folded, listing, name_of
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, Split
-from segattn.data.layouts.channels import cases_of_channels, is_complete, numbered_channels
-from segattn.data.layouts.names import folded, listing, name_of
-from segattn.data.layouts.pairing import ambiguous_masks, match_masks
+from segattn.data.layouts._channels import cases_of_channels, is_complete, numbered_channels
+from segattn.data.layouts._pairing import ambiguous_masks, match_masks
 from segattn.errors import InputError, Problem
 from segattn.io import list_scans
 from segattn.io.paths import visible_entries

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from segattn.data.case_names import distinct_names, folded, listing, safe_name
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, organ_labels
-from segattn.data.layouts.channels import channel_names
-from segattn.data.layouts.columns import NO_VALUE, Columns, find_columns
-from segattn.data.layouts.names import distinct_names, folded, listing, safe_name
-from segattn.data.layouts.paths import listed_path, missing_files
-from segattn.data.layouts.table import read_table
+from segattn.data.layouts._channels import channel_names
+from segattn.data.layouts._csv_columns import NO_VALUE, Columns, find_columns
+from segattn.data.layouts._csv_rows import read_table
+from segattn.data.layouts._paths import listed_path, missing_files
 from segattn.errors import InputError, Problem
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from segattn.data.case_names import listing, safe_name
 from segattn.data.cases import Case, Dataset, organ_labels
-from segattn.data.layouts.channels import channel_names
-from segattn.data.layouts.names import listing, safe_name
+from segattn.data.layouts._channels import channel_names
 from segattn.errors import InputError, Problem, unknown_name
 from segattn.io import case_name, is_scan
 from segattn.io.paths import is_segmentation

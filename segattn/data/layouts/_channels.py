@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from segattn.data.case_names import folded, name_of
 from segattn.data.cases import Case, Dataset
-from segattn.data.layouts.names import folded, name_of
 from segattn.errors import InputError, Problem
 
 # A column or pattern by one of these names says nothing about what the scan shows.

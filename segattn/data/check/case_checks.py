@@ -1,12 +1,10 @@
 """What the check learns from one case alone."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +12,9 @@ from segattn.data.cases import Case
 from segattn.data.reading import read_image, read_reference
 from segattn.errors import InputError, Problem, collect_problems, warn
 from segattn.io import read_mask, read_volume, segment_names
+from segattn.runtime.choices import GridMismatch
 from segattn.volumes.geometry import Orientation, Shape, Volume
 from segattn.volumes.labels import LabelMap
-
-if TYPE_CHECKING:
-    from segattn.config.settings import GridMismatch
 
 Measure = Callable[[Volume, np.ndarray], Any]
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from segattn.data.case_names import folded, listing, name_clashes, name_of
 from segattn.data.cases import Case
-from segattn.data.layouts.names import folded, listing, name_clashes, name_of
-from segattn.data.layouts.paths import refusing_os_errors, require_path
+from segattn.data.layouts._paths import refusing_os_errors, require_path
 from segattn.errors import InputError, Problem, warn
 from segattn.io import list_scans
 

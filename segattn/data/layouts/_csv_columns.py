@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import digits
 
-from segattn.data.layouts.channels import GENERIC_NAMES
-from segattn.data.layouts.paths import listed_path
+from segattn.data.layouts._channels import GENERIC_NAMES
+from segattn.data.layouts._paths import listed_path
 from segattn.errors import InputError
 from segattn.io import is_scan
 from segattn.io.paths import suffix_of

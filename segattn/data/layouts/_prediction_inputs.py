@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from segattn.data.case_names import listing, name_clashes, name_of
 from segattn.data.cases import Case
-from segattn.data.layouts.channels import cases_of_channels, is_complete, numbered_channels, order_channels
+from segattn.data.layouts._channels import cases_of_channels, is_complete, numbered_channels, order_channels
+from segattn.data.layouts._paths import refusing_os_errors
 from segattn.data.layouts.manifest import from_manifest, is_manifest
-from segattn.data.layouts.names import listing, name_clashes, name_of
-from segattn.data.layouts.paths import refusing_os_errors
 from segattn.data.layouts.patterns import from_patterns
 from segattn.errors import InputError, Problem, warn
 from segattn.io import list_scans

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median, mode
 
 from segattn.data.cases import Dataset
-from segattn.data.check.inspection import CaseSummary
+from segattn.data.check.case_checks import CaseSummary
 from segattn.errors import Problem, Severity
 from segattn.volumes.labels import LabelMap
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from pathlib import Path
 
-from segattn.data.layouts.columns import has_scan_suffix, is_known_heading
+from segattn.data.layouts._csv_columns import has_scan_suffix, is_known_heading
 from segattn.errors import InputError
 from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
 

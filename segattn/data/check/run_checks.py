@@ -1,0 +1,69 @@
+"""Running the checks of single cases, in several threads, and then those that compare the cases."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from statistics import mode
+from typing import get_args
+
+from segattn.data.cases import Dataset
+from segattn.data.check.case_checks import CaseSummary, Measure, inspect_case
+from segattn.data.check.dataset_checks import compare_cases, doubtful_classes
+from segattn.data.check.report import CheckReport
+from segattn.data.check.summary import summarise
+from segattn.errors import Problem, Severity, collect_problems
+from segattn.runtime.choices import GridMismatch
+from segattn.runtime.cores import allowed_cores
+from segattn.volumes.labels import LabelMap
+
+# Each thread holds a whole scan, so memory rather than cores sets the bound.
+MAX_READERS = 4
+# A waiting task takes as much memory as a case's summary, so they are queued in batches.
+_QUEUED_CASES = 128
+
+
+def check_dataset(
+    dataset: Dataset,
+    *,
+    labels: LabelMap | None = None,
+    grid_mismatch: GridMismatch = "refuse",
+    measure: Measure | None = None,
+) -> CheckReport:
+    """Read every case but the test cases. A bad case never raises: it is a problem in the report.
+
+    Args:
+        dataset: The cases, and the problems of their layout.
+        labels: The user's labels, which override the dataset's. With neither, each value found is a class.
+        grid_mismatch: What to do with a mask on another grid than its image.
+        measure: Called with the image and the mask values of each readable case, from several threads.
+    """
+    wanted = [case for case in dataset.cases if case.split != "test"]
+    inspect = partial(inspect_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure)
+    results: list[tuple[CaseSummary | None, list[Problem]]] = []
+    with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
+        for start in range(0, len(wanted), _QUEUED_CASES):
+            results += pool.map(inspect, wanted[start : start + _QUEUED_CASES])
+    if any(summary and len(summary.intensities) == 3 for summary, _ in results):
+        # Only now is it known that the grey pictures, if any, are among colour ones.
+        results = [
+            inspect(summary.case, channels=3) if summary and len(summary.intensities) == 1 else (summary, found)
+            for summary, found in results
+        ]
+    cases = tuple(summary for summary, _ in results if summary)
+    problems = [*dataset.problems, *(problem for _, found in results for problem in found)]
+    if not wanted and all(problem.severity != "error" for problem in problems):
+        cause, remedy = "There is no case to train on.", "Add labelled cases whose split is not `test`."
+        problems.append(Problem("error", cause, remedy, str(dataset.path)))
+
+    labels = labels or dataset.labels
+    if labels is None:
+        with collect_problems() as refusals:
+            labels = LabelMap.of_values({value for summary in cases for value in summary.label_voxels})
+        problems += [*refusals, *doubtful_classes(dataset, cases)]
+    if labels is None:
+        labels = LabelMap({})
+    else:
+        problems += compare_cases(dataset, cases, labels)
+
+    channels = mode(len(summary.intensities) for summary in cases) if cases else 0
+    ordered = sorted(dict.fromkeys(problems), key=lambda problem: get_args(Severity).index(problem.severity))
+    return CheckReport(tuple(ordered), labels, channels, cases, summarise(dataset, cases, labels, channels))

@@ -1,0 +1,11 @@
+"""The values of the options that take one of a few words.
+
+They are kept apart from the settings and the devices, so that using them imports neither pydantic nor torch.
+"""
+
+from typing import Literal
+
+DeviceName = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "fp32"]
+# What to do with a mask that is on another grid than its image.
+GridMismatch = Literal["refuse", "resample", "trust"]
