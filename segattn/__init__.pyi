@@ -16,6 +16,7 @@ from .gates._interface import Expose as Expose
 from .gates._interface import Features as Features
 from .gates._interface import Gate as Gate
 from .gates._interface import spatial_map as spatial_map
+from .inference.batch import BatchResult as BatchResult
 from .inference.model import Model as Model
 from .inference.model import load_model as load_model
 from .inference.prediction import Prediction as Prediction
@@ -32,6 +33,8 @@ from .workflows.check import check as check
 from .workflows.compare import compare as compare
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
+from .workflows.plan import plan as plan
+from .workflows.predict import predict as predict
 from .workflows.select_frequencies import select_frequencies as select_frequencies
 from .workflows.train import train as train
 

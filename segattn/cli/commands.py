@@ -17,13 +17,12 @@ from segattn.cli.options import (
     NO_PATTERNS,
     PAUSED,
     Configuration,
-    Device,
     Patterns,
     Repeatable,
     Training,
 )
 from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
-from segattn.errors import InputError
+from segattn.runtime.device_names import DeviceName, Precision
 
 _IGNORED = Parameter(show=False)
 
@@ -102,18 +101,14 @@ def plan(
         json: Print JSON.
     """
     from segattn.planning.table import plan_rows
-    from segattn.runs.dataset import load_dataset
+    from segattn.runs.description import prepare
+    from segattn.workflows.options import requested_settings
 
-    settings = options.settings(patterns)
-    survey = load_dataset(dataset, settings)
-    from segattn.runs.device_planning import plan_run
-    from segattn.training.transfer import PretrainedModel
-
-    blueprint = plan_run(survey.fingerprint, settings, PretrainedModel.load(settings.init) if settings.init else None)
+    run = prepare(dataset, requested_settings(**options.keywords(patterns)))
     if json:
-        print_json(blueprint.spec.plan.model_dump(mode="json"))
+        print_json(run.plan.model_dump(mode="json"))
     else:
-        print_table(["Field", "Value", "Reason"], plan_rows(blueprint.settings, blueprint.spec.plan))
+        print_table(["Field", "Value", "Reason"], plan_rows(run.resolved, run.plan))
 
 
 @app.command(sort_key=3)
@@ -139,13 +134,23 @@ def train(
         overwrite: Replace an earlier run there.
         tensorboard: Also write the curves for TensorBoard.
     """
+    # The budget includes the time that the imports take.
     started = time.monotonic()
     from segattn.runs.job import Job
-    from segattn.workflows.train import run_job
+    from segattn.workflows.options import requested_settings
+    from segattn.workflows.train import open_run
 
-    job = Job(started, options.cache, resume, overwrite, stop_after, tensorboard)
-    run, is_main = run_job(job, options.settings(patterns), dataset, out)
-    if not is_main:
+    job = Job(
+        started=started,
+        cache=options.cache,
+        resume=resume,
+        overwrite=overwrite,
+        stop_after=stop_after,
+        tensorboard=tensorboard,
+    )
+    training = open_run(dataset, out, requested_settings(**options.keywords(patterns)), job)
+    run = training.complete()
+    if not training.processes.is_main:
         return 0
     if not run.finished:
         print(f"Paused after {run.steps} steps and {run.seconds:.0f} s. Go on with --resume.")
@@ -167,9 +172,9 @@ def predict(
     attention: bool = False,
     probabilities: bool = False,
     tta: bool = False,
-    device: Device = "auto",
+    device: DeviceName = "auto",
     engine: Literal["torch", "openvino"] = "torch",
-    precision: Literal["auto", "fp32"] = "auto",
+    precision: Precision = "auto",
     format: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -191,16 +196,14 @@ def predict(
         resume: Skip the cases that are complete for this model, scan and options.
         overwrite: Replace earlier outputs.
     """
-    if engine == "openvino" and device not in ("auto", "cpu"):
-        raise InputError(f"--engine openvino runs on the CPU, and --device is {device}.", "Leave one of them out.")
-    from segattn.inference.model import load_model
+    from segattn.inference.batch import predict_batch
     from segattn.inference.predictor import PredictOptions
-    from segattn.workflows.predict import predict_batch
+    from segattn.workflows.predict import open_model
 
     # Python would spend its last half second on collecting torch's modules.
     atexit.register(gc.freeze)
     options = PredictOptions(attention, probabilities, tta, precision, engine)
-    loaded = load_model(model, device=device if engine == "torch" else "cpu")
+    loaded = open_model(model, device, engine)
     result = predict_batch(loaded, scans, out, options, image=image, format=format, resume=resume, overwrite=overwrite)
     for problem in result.refused:
         print(f"error: {problem}", file=sys.stderr)
@@ -260,7 +263,7 @@ def explain(
     out: Path,
     patterns: Patterns = NO_PATTERNS,
     options: Configuration = NO_CONFIGURATION,
-    device: Device | None = None,
+    device: DeviceName | None = None,
     overwrite: bool = False,
 ) -> None:
     """Measure whether each gate's map marks the structures, and whether the network needs it.
@@ -307,18 +310,11 @@ def gates(*, json: bool = False) -> None:
     if json:
         print_json(described)
         return
-    print_table(
-        ["Gate", "Attends to", "Paper", "Options"],
-        (
-            [
-                gate["name"],
-                gate["attends_to"],
-                gate["paper"],
-                "\n".join(f"{k}={v}" for k, v in gate["options"].items()),
-            ]
-            for gate in described
-        ),
-    )
+    rows = []
+    for gate in described:
+        options = "\n".join(f"{option}={default}" for option, default in gate["options"].items())
+        rows.append([gate["name"], gate["attends_to"], gate["paper"], options])
+    print_table(["Gate", "Attends to", "Paper", "Options"], rows)
     print("Set an option with --set network.gate_options.GATE.OPTION=VALUE")
 
 

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-if TYPE_CHECKING:
-    from segattn.config import Settings
+from segattn.runtime.device_names import DeviceName
 
 PAUSED = 75
 
-Device = Literal["auto", "cpu", "cuda", "mps"]
 Repeatable = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=False)]
 
 
@@ -61,7 +59,7 @@ class Training(Configuration):
     """nnU-Net's splits_final.json, to take the folds from."""
     init: str | None = None
     """A model or a run to fine-tune."""
-    device: Device | None = None
+    device: DeviceName | None = None
     """Where to train. By default a GPU if there is one."""
     devices: int | None = None
     """How many devices to train on, on each node."""
@@ -70,16 +68,13 @@ class Training(Configuration):
     cache: Path | None = None
     """Where preprocessed cases are kept. By default segattn/ in the user's cache folder."""
 
-    def settings(self, patterns: Patterns) -> "Settings":
-        from segattn.config.files import load_settings
-
-        gate: str | list[str] | None = self.gate
+    def keywords(self, patterns: Patterns) -> dict[str, Any]:
+        """These options as the functions take them, but for `cache`, which is no setting."""
+        keywords = vars(self) | vars(patterns) | {"overrides": self.overrides()}
+        del keywords["set"], keywords["cache"]
         if self.gate and set(self.gate) & set("[,"):
-            gate = [name.strip(" '\"") for name in self.gate.strip("[] ").split(",")]
-        names = ("dim", "time", "steps", "seed", "folds", "fold", "splits", "init", "device", "devices", "nodes")
-        flags = {name: getattr(self, name) for name in names}
-        flags |= {"gate": gate, "image_patterns": patterns.image, "label_pattern": patterns.label}
-        return load_settings(self.config, self.overrides(), **flags)
+            keywords["gate"] = [name.strip(" '\"") for name in self.gate.strip("[] ").split(",")]
+        return keywords
 
 
 NO_PATTERNS, NO_CONFIGURATION, DEFAULT_TRAINING = Patterns(), Configuration(), Training()

@@ -1,18 +1,15 @@
 """The commands that train many runs. Their docstrings are the text of `--help`."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from cyclopts import Parameter
 
+import segattn
 from segattn.cli.options import DEFAULT_TRAINING, NO_PATTERNS, PAUSED, Patterns, Repeatable, Training
 from segattn.cli.tables import print_table
 from segattn.errors import InputError
-
-if TYPE_CHECKING:
-    from segattn.studies.request import StudyRequest
 
 
 @Parameter(name="*")
@@ -35,26 +32,19 @@ class Design:
     tensorboard: bool = False
     """Also write each run's curves for TensorBoard."""
 
-    def gate_list(self) -> list[str]:
-        return [gate for listed in self.gates for gate in listed.strip("[] ").split(",")]
-
-    def configs(self) -> dict[str, str]:
-        configs = {}
+    def keywords(self) -> dict[str, Any]:
+        """These options as the functions take them."""
+        gates = [gate for listed in self.gates for gate in listed.strip("[] ").split(",")]
+        arms = {}
         for given in self.arm:
             name, _, config = map(str.strip, given.partition("="))
-            if not config or name in configs:
+            if not config or name in arms:
                 remedy = "Give each a name of its own, as in --arm deep=deep.yaml."
                 raise InputError(f"--arm {given!r} is not a new NAME=FILE.", remedy)
-            configs[name] = str(Path(config).expanduser())
-        return configs
-
-    def request(self, dataset: Path, out: Path, patterns: Patterns, options: Training) -> "StudyRequest":
-        started = time.monotonic()
-        from segattn.runs.job import Job
-        from segattn.studies.request import StudyRequest
-
-        job = Job(started, options.cache, self.resume, self.overwrite, self.stop_after, self.tensorboard)
-        return StudyRequest(dataset, out, options.settings(patterns), job, self.seeds, self.test)
+            arms[name] = str(Path(config).expanduser())
+        keywords = vars(self) | {"gates": gates, "arms": arms}
+        del keywords["arm"]
+        return keywords
 
 
 _DEFAULT_DESIGN = Design()
@@ -77,13 +67,9 @@ def compare(
         dataset: A dataset folder or CSV manifest.
         out: The study's folder.
     """
-    request = design.request(dataset, out, patterns, options)
     from segattn.reports.tables import HEADER, table_row
-    from segattn.studies.arms import gather_arms
-    from segattn.workflows.compare import run_comparison
 
-    arms = gather_arms(request.settings, design.gate_list(), design.configs())
-    comparison = run_comparison(request, arms, *request.surveys())
+    comparison = segattn.compare(dataset, out, cache=options.cache, **design.keywords(), **options.keywords(patterns))
     if not comparison.finished:
         return _paused()
     print_table(HEADER, map(table_row, comparison.arms.values()))
@@ -113,12 +99,11 @@ def select_frequencies(
         out: The folder for the runs, the config and the report.
         candidates: A name such as low8, or a list such as [[0,0],[0,1]]. By default all 49 in 2D, and 32 in 3D.
     """
-    request = design.request(dataset, out, patterns, options)
     from segattn.config.files import parse_overrides
-    from segattn.workflows.select_frequencies import COMPARISON, CONFIG, run_selection
+    from segattn.studies.folder import COMPARISON, CONFIG
 
-    given = parse_overrides([f"candidates={candidates or ''}"])["candidates"]
-    selection = run_selection(request, given, design.gate_list(), design.configs())
+    keywords = design.keywords() | options.keywords(patterns) | parse_overrides([f"candidates={candidates or ''}"])
+    selection = segattn.select_frequencies(dataset, out, cache=options.cache, **keywords)
     if not selection.finished:
         return _paused()
     print_table(["Frequencies", "Dice"], ([f"The best {size}", f"{dice:.4f}"] for size, dice in selection.sets.items()))

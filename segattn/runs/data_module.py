@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from segattn.config.files import ConfigSource, load_settings
-from segattn.errors import InputError
+from segattn.errors import InputError, without_warnings
 from segattn.inference.model import Model
 from segattn.networks.unet import UNet
-from segattn.runs.dataset import load_dataset
-from segattn.runs.device_planning import plan_run
+from segattn.runs.description import prepare
+from segattn.runs.device_planning import model_spec
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.devices import choose_device
 from segattn.training.data_module import PatchData, Stream
@@ -33,6 +33,16 @@ class SegmentationDataModule(PatchData):
 
     Attributes:
         plan: The plan.
+
+    Raises:
+        InputError: The dataset has errors, or a setting is invalid.
+
+    Example:
+        >>> data = segattn.SegmentationDataModule("my_data", config={"gate": "se"}, overrides={"plan.batch_size": 2})
+        >>> batch = next(iter(data.train_dataloader()))
+        >>> list(batch["image"].shape) == [2, 1, *data.plan.patch_voxels]
+        True
+        >>> module = segattn.SegmentationModule(data.build_network())
     """
 
     def __init__(
@@ -45,34 +55,30 @@ class SegmentationDataModule(PatchData):
         label: str | None = None,
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
-        settings = load_settings(config, overrides, image_patterns=image, label_pattern=label)
-        if not settings.time and not settings.steps:
-            # Not by the clock, by which each process of a Trainer might plan another network.
-            steps = _NOMINAL_STEPS["cpu" if choose_device(settings.device).type == "cpu" else "gpu"]
-            settings = settings.model_copy(update={"steps": steps})
-        survey = load_dataset(dataset, settings)
-        self._parent = PretrainedModel.load(settings.init) if settings.init else None
-        folds = survey.split(settings, self._parent.seen if self._parent else ())
-        if len(folds) > 1 and settings.fold is None:
+        request = load_settings(config, overrides, image_patterns=image, label_pattern=label)
+        if not request.time and not request.steps:
+            # A time would not do: by the clock, each process of a Trainer might plan another network.
+            steps = _NOMINAL_STEPS["cpu" if choose_device(request.device).type == "cpu" else "gpu"]
+            request = request.model_copy(update={"steps": steps})
+        run = prepare(dataset, request)
+        if len(run.folds) > 1:
             raise InputError("A data module serves one fold.", "Set `fold` too.")
-        fold = folds[settings.fold if isinstance(settings.fold, int) else 0]
-        blueprint = plan_run(survey.fingerprint, settings, self._parent)
-        self._spec, plan = blueprint.spec, blueprint.spec.plan
-        entries = dict(survey.cached(plan, cache))
-        device = choose_device(blueprint.settings.device)
-        super().__init__(
-            blueprint.settings,
-            plan,
-            [entries[name] for name in fold.training],
-            [entries[name] for name in fold.validation],
-            Stream(count_workers(settings.training.workers, plan, device.type, allowed_cores())),
-        )
+        fold = run.split.folds[run.folds[0] or 0]
+        self._spec = model_spec(run.resolved, run.plan, run.dataset.fingerprint)
+        with without_warnings():
+            self._pretrained = PretrainedModel.load(request.init) if request.init else None
+        entries = dict(run.dataset.cached(run.plan, cache))
+        training = [entries[name] for name in fold.training]
+        validation = [entries[name] for name in fold.validation]
+        device = choose_device(run.resolved.device)
+        workers = count_workers(run.resolved.training.workers, run.plan, device.type, allowed_cores())
+        super().__init__(run.resolved, run.plan, training, validation, Stream(workers))
 
     def build_network(self) -> UNet:
         """A new network, as the settings and the plan describe it. With `init`, it has that model's weights."""
         network = self._spec.build_network()
-        if self._parent:
-            self._parent.transfer(network, self.plan)
+        if self._pretrained:
+            self._pretrained.transfer(network, self.plan)
         return network
 
     def to_model(self, network: UNet) -> Model:

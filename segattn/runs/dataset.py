@@ -1,6 +1,5 @@
 """A dataset that has passed its check, with its fingerprint."""
 
-import os
 import time
 from collections.abc import Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from segattn.config import Plan, Settings
+from segattn.config.settings import GridMismatch
 from segattn.data.cache import CachedCase, cached_case, default_cache
 from segattn.data.cases import Case, Dataset
 from segattn.data.check import MAX_READERS, CaseSummary, CheckReport, check_dataset
 from segattn.data.layouts import find_dataset, order_channels
 from segattn.data.reading import read_image, read_reference
-from segattn.data.splits import Candidate, Fold, patient_numbers, split_cases
+from segattn.data.split_record import SplitRecord
+from segattn.data.splits import Candidate, patient_numbers, split_cases
 from segattn.errors import without_warnings
+from segattn.io.paths import AnyPath
 from segattn.planning.fingerprint import Fingerprint, measure
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.outputs import writable_folder
@@ -26,10 +28,18 @@ from segattn.volumes.geometry import Volume
 
 @dataclass(frozen=True)
 class CheckedDataset:
-    """`report.cases` and `fingerprint.cases` list the same cases in the same order. `seconds` is what it took."""
+    """The cases that can be trained on, and what is known of them.
 
-    dataset: Dataset
-    settings: Settings
+    Attributes:
+        found: The files, and what their layout declares about them.
+        grid_mismatch: What is done with a mask on another grid than its scan.
+        report: What the check learnt of each case.
+        fingerprint: The measurements that planning needs, of the same cases in the same order.
+        seconds: How long the check took.
+    """
+
+    found: Dataset
+    grid_mismatch: GridMismatch
     report: CheckReport
     fingerprint: Fingerprint
     seconds: float
@@ -38,13 +48,21 @@ class CheckedDataset:
     def cases(self) -> list[Case]:
         return [summary.case for summary in self.report.cases]
 
+    @property
+    def scan_hashes(self) -> dict[str, str]:
+        return {summary.case.name: summary.digest for summary in self.report.cases}
+
+    @property
+    def mask_hashes(self) -> dict[str, str]:
+        return {summary.case.name: summary.mask_digest for summary in self.report.cases}
+
     def read(self, case: Case) -> tuple[Volume, np.ndarray]:
         """A case's scan and mask values, without the warnings that the check has already given."""
         with without_warnings():
             image = read_image(case.images, self.report.channels)
-            return image, read_reference(case, image, self.dataset.labels, self.settings.grid_mismatch)
+            return image, read_reference(case, image, self.found.labels, self.grid_mismatch)
 
-    def cached(self, plan: Plan, cache: str | os.PathLike[str] | None) -> Generator[tuple[str, CachedCase], None, None]:
+    def cached(self, plan: Plan, cache: AnyPath | None) -> Generator[tuple[str, CachedCase], None, None]:
         """Each case's name and its entry in the cache, which is built if need be."""
         folder = writable_folder(cache or default_cache(), "--cache")
 
@@ -55,45 +73,38 @@ class CheckedDataset:
         with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
             yield from pool.map(entry, self.report.cases)
 
-    def hashes(self) -> tuple[dict[str, str], dict[str, str]]:
-        """By case, the hashes of the scans and those of the masks."""
-        cases = self.report.cases
-        return {each.case.name: each.digest for each in cases}, {each.case.name: each.mask_digest for each in cases}
-
-    def split(self, settings: Settings, seen: Collection[str] = ()) -> list[Fold]:
-        return split_cases(self._candidates(), settings, seen)
+    def split(self, settings: Settings, seen: frozenset[str] = frozenset()) -> SplitRecord:
+        """Draw the folds. `seen` holds the hashes of scans that the starting weights were trained on."""
+        return SplitRecord(split_cases(self._candidates(), settings, seen), self.scan_hashes, self.mask_hashes, seen)
 
     def patients(self) -> dict[str, int]:
         return patient_numbers(self._candidates())
 
     def only(self, names: Collection[str]) -> "CheckedDataset":
-        """As though the dataset held no other cases."""
+        """The dataset as though it held no other cases."""
         cases = tuple(summary for summary in self.report.cases if summary.case.name in names)
         fingerprint = replace(self.fingerprint, cases=[summary.measured for summary in cases])
         seconds = self.seconds * len(cases) / len(self.cases)
-        return CheckedDataset(self.dataset, self.settings, replace(self.report, cases=cases), fingerprint, seconds)
+        return replace(self, report=replace(self.report, cases=cases), fingerprint=fingerprint, seconds=seconds)
 
     def _candidates(self) -> list[Candidate]:
         classes = self.report.labels.classes
-        return [
-            Candidate(
-                summary.case,
-                summary.digest,
-                frozenset(name for name, values in classes.items() if summary.label_voxels.keys() & set(values)),
-            )
-            for summary in self.report.cases
-        ]
+        candidates = []
+        for summary in self.report.cases:
+            present = frozenset(name for name, values in classes.items() if summary.label_voxels.keys() & set(values))
+            candidates.append(Candidate(summary.case, summary.digest, present))
+        return candidates
 
 
-def load_dataset(path: str | os.PathLike[str], settings: Settings, channels: Sequence[str] = ()) -> CheckedDataset:
-    """Find, check and measure a dataset. Any error in it is refused, along with all the others.
+def load_dataset(path: AnyPath, settings: Settings, channels: Sequence[str] = ()) -> CheckedDataset:
+    """Find, check and measure a dataset. If it has errors, one refusal lists them all.
 
     Named channels are put in the order of `channels`.
     """
     started = time.monotonic()
-    dataset = find_dataset(Path(path), image=settings.image_patterns, label=settings.label_pattern)
-    dataset = order_channels(dataset, channels)
-    report = check_dataset(dataset, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
+    found = find_dataset(Path(path), image=settings.image_patterns, label=settings.label_pattern)
+    found = order_channels(found, channels)
+    report = check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
     report.require_ok()
-    fingerprint = Fingerprint(dataset.channels, report.labels, [summary.measured for summary in report.cases])
-    return CheckedDataset(dataset, settings, report, fingerprint, time.monotonic() - started)
+    fingerprint = Fingerprint(found.channels, report.labels, [summary.measured for summary in report.cases])
+    return CheckedDataset(found, settings.grid_mismatch, report, fingerprint, time.monotonic() - started)

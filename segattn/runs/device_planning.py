@@ -1,114 +1,127 @@
-"""Planning a run on the device at hand: its speed sizes the plan, and a trial step proves that it works there."""
+"""Planning a run on the device at hand: its speed sizes the plan, and trials prove that the plan works there."""
 
 import json
 import math
-from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from segattn.config import Plan, Settings
 from segattn.config.duration import parse_duration
-from segattn.config.settings import gate_names
-from segattn.errors import InputError, warn
+from segattn.config.settings import PlanSettings, gate_names
+from segattn.errors import InputError, warn, without_warnings
 from segattn.gates import check_gate_options, gate_options
+from segattn.inference.model import Model
 from segattn.inference.model_folder import ModelSpec
+from segattn.networks.sites import gate_sites
 from segattn.planning.fingerprint import Fingerprint
 from segattn.planning.planner import Capacity, make_plan, network_dim
 from segattn.planning.recipe import choose_recipe
 from segattn.runtime.devices import MEMORY_ADVICE, choose_device, is_out_of_memory
 from segattn.training.speed import Speed, measure_speed, step_seconds, usable_memory
 from segattn.training.transfer import PretrainedModel
+from segattn.volumes.geometry import Volume
 
 DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
-# A number of steps stands for the work at which a time would have bought about as many.
+# A budget in steps is planned like the time that would have bought about as many steps.
 _WORK_PER_SQUARED_STEP = 40
 _MEMORY_RETRIES = 4
 
 
-@dataclass(frozen=True)
-class Blueprint:
-    """The settings with everything resolved, and the model that they describe."""
-
-    settings: Settings
-    spec: ModelSpec
+def model_spec(resolved: Settings, plan: Plan, fingerprint: Fingerprint) -> ModelSpec:
+    return ModelSpec(gate=resolved.gate, network=resolved.network, plan=plan, ranges=fingerprint.ranges())
 
 
-def plan_run(
+def plan_for_device(
     fingerprint: Fingerprint,
-    settings: Settings,
-    parent: PretrainedModel | None = None,
+    request: Settings,
+    pretrained: PretrainedModel | None = None,
     voxels_per_second: float | None = None,
-) -> Blueprint:
-    """Plan for the device of the settings, which is timed unless its speed is given.
+) -> tuple[Settings, Plan]:
+    """The resolved settings and the plan. The device is timed unless its speed is given.
 
-    If "auto" finds one that lacks an operator, the CPU takes over.
+    If "auto" finds a device that lacks an operator, the CPU takes over.
     """
-    device = choose_device(settings.device)
+    device = choose_device(request.device)
     try:
         with torch.random.fork_rng(devices=[]):
-            return _plan_on(device, fingerprint, settings, parent, voxels_per_second)
+            return _plan_on(device, fingerprint, request, pretrained, voxels_per_second)
     except (NotImplementedError, RuntimeError) as error:
-        lacking = isinstance(error, NotImplementedError) or "not supported" in str(error)
-        if device.type == "cpu" or not (lacking or is_out_of_memory(error)):
+        lacks_operator = isinstance(error, NotImplementedError) or "not supported" in str(error)
+        if device.type == "cpu" or not (lacks_operator or is_out_of_memory(error)):
             raise
-        if not lacking:
+        if not lacks_operator:
             raise InputError(f"A step does not fit in the memory of the {device.type} device.", MEMORY_ADVICE) from None
         cause = f"The {device.type} device cannot train this network: {str(error).partition('. ')[0]}."
-        if settings.device != "auto":
+        if request.device != "auto":
             raise InputError(cause, "Use --device cpu.") from None
         warn(cause, "The CPU is used instead.", severity="note")
-        return plan_run(fingerprint, settings.model_copy(update={"device": "cpu"}), parent)
+        return plan_for_device(fingerprint, request.model_copy(update={"device": "cpu"}), pretrained)
+
+
+def try_prediction(spec: ModelSpec, device: str) -> None:
+    """Predict one voxel with its maps, so that a faulty gate fails now and not after the training."""
+    scan = Volume(np.ones((len(spec.plan.normalization), 1, 1, 1)), np.eye(4))
+    with torch.random.fork_rng(devices=[]), without_warnings():
+        model = Model(spec, spec.build_network(), choose_device(device))
+        model.predict(scan, attention=bool(gate_sites(model.network)))
 
 
 def _plan_on(
     device: torch.device,
     fingerprint: Fingerprint,
-    given: Settings,
-    parent: PretrainedModel | None,
+    request: Settings,
+    pretrained: PretrainedModel | None,
     known_speed: float | None,
-) -> Blueprint:
-    settings = parent.inherit_settings(given) if parent else given
-    if settings.steps:
-        work, reason = float(_WORK_PER_SQUARED_STEP * settings.steps**2), "as set"
-    else:
-        budget = settings.time or DEFAULT_TIME[device.type]
-        dim, recipe = network_dim(fingerprint, settings), settings.training
-        speed = Speed(known_speed, recipe) if known_speed else measure_speed(device, dim, recipe)
-        work = speed.voxels_per_second * parse_duration(budget)
-        reason = "as set" if settings.time else f"the default on {device.type}, since neither --time nor --steps is set"
-        reason += f"; a trial network trained on {speed.voxels_per_second:,.0f} voxels a second"
-        settings = settings.model_copy(update={"time": budget, "training": speed.training})
-
+) -> tuple[Settings, Plan]:
+    settings = pretrained.inherit_settings(request) if pretrained else request
+    settings, work, reason = _budget(device, fingerprint, settings, known_speed)
     capacity = Capacity(work, usable_memory(device))
-    retries = 0 if given.plan.patch_voxels or given.plan.batch_size else _MEMORY_RETRIES
+    retries = 0 if request.plan.patch_voxels or request.plan.batch_size else _MEMORY_RETRIES
     while True:
         plan = make_plan(fingerprint, settings, capacity)
-        plan = parent.adjust(plan, given) if parent else plan
+        plan = pretrained.adjust(plan, request) if pretrained else plan
         plan = plan.model_copy(update={"reasons": {"budget": reason, **plan.reasons}})
-        blueprint = _resolve(fingerprint, settings, plan, capacity)
+        resolved, plan = _resolve(fingerprint, settings, plan, capacity)
         shape = (plan.batch_size, len(plan.normalization), *plan.patch_voxels)
         try:
-            network = blueprint.spec.build_network()
             if device.type != "cpu":
-                step_seconds(network, shape, device, blueprint.settings.training, 1)
-            return blueprint
+                network = model_spec(resolved, plan, fingerprint).build_network()
+                step_seconds(network, shape, device, resolved.training, 1)
+            return resolved, plan
         except RuntimeError as error:
             if not is_out_of_memory(error) or not retries:
                 raise
         warn(f"A step of {math.prod(shape):,} voxels does not fit in memory.", "The plan shrinks.", severity="note")
-        retries, capacity = retries - 1, capacity.below(plan)
+        retries -= 1
+        capacity = capacity.below(plan)
 
 
-def _resolve(fingerprint: Fingerprint, settings: Settings, plan: Plan, capacity: Capacity) -> Blueprint:
+def _budget(
+    device: torch.device, fingerprint: Fingerprint, settings: Settings, known_speed: float | None
+) -> tuple[Settings, float, str]:
+    """The settings with their budget and fastest precision, the voxels that this budget trains on, and the reason."""
+    if settings.steps:
+        return settings, float(_WORK_PER_SQUARED_STEP * settings.steps**2), "as set"
+    time = settings.time or DEFAULT_TIME[device.type]
+    dim = network_dim(fingerprint, settings)
+    speed = Speed(known_speed, settings.training) if known_speed else measure_speed(device, dim, settings.training)
+    reason = "as set" if settings.time else f"the default on {device.type}, since neither --time nor --steps is set"
+    reason += f"; a trial network trained on {speed.voxels_per_second:,.0f} voxels a second"
+    timed = settings.model_copy(update={"time": time, "training": speed.training})
+    return timed, speed.voxels_per_second * parse_duration(time), reason
+
+
+def _resolve(fingerprint: Fingerprint, settings: Settings, plan: Plan, capacity: Capacity) -> tuple[Settings, Plan]:
+    """Choose the recipe, and write every choice into the settings, so that they alone repeat the run."""
     settings, plan = choose_recipe(fingerprint, settings, plan, capacity)
-    fixed = settings.plan.model_copy(update={name: getattr(plan, name) for name in type(settings.plan).model_fields})
-    network = settings.network.model_copy(update={"gate_options": _resolved_gate_options(settings)})
-    resolved = settings.model_copy(update={"dim": plan.dim, "labels": plan.labels, "plan": fixed, "network": network})
-    return Blueprint(resolved, ModelSpec(gate=settings.gate, network=network, plan=plan, ranges=fingerprint.ranges()))
+    fixed = settings.plan.model_copy(update={name: getattr(plan, name) for name in PlanSettings.model_fields})
+    network = settings.network.model_copy(update={"gate_options": _all_gate_options(settings)})
+    return settings.model_copy(update={"dim": plan.dim, "labels": plan.labels, "plan": fixed, "network": network}), plan
 
 
-def _resolved_gate_options(settings: Settings) -> dict[str, dict[str, Any]]:
+def _all_gate_options(settings: Settings) -> dict[str, dict[str, Any]]:
     """Every option of the gates in use, so that a stored model does not depend on what the defaults become."""
     given = settings.network.gate_options
     for name, options in given.items():

@@ -19,14 +19,18 @@ from segattn.data.split_record import SPLIT, SplitRecord
 from segattn.errors import InputError, require_format
 from segattn.evaluation.summary import SCORE_FILES
 from segattn.runs.dataset import CheckedDataset
+from segattn.runs.description import RunDescription
 from segattn.runs.job import Job
 from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
 from segattn.runtime.outputs import OutputFolder, json_text
 
 RUN_FORMAT_VERSION = 1
-# Each is written last: the first once a run is planned, and the second once it, or a fold, is finished.
-ENVIRONMENT, RESULT = "environment.json", "result.json"
-REPORT, STUDY = "report.html", "study.json"
+# The last file of a run's description, so it shows that the others are whole.
+ENVIRONMENT = "environment.json"
+# The last file of a finished run or fold.
+RESULT = "result.json"
+REPORT = "report.html"
+STUDY = "study.json"
 _FILES = (
     *(ENVIRONMENT, RESULT, "config.yaml", "plan.json", SPLIT, "metrics.csv", REPORT),
     *("model", "model/model.json", "model/weights.safetensors"),
@@ -39,16 +43,27 @@ FREE_KEYS = ("device", "training.precision", "training.workers", "training.check
 
 @dataclass(frozen=True)
 class StoredRun:
-    """What a run was asked for, by dotted key, and what was made of that."""
+    """A run's description as its folder holds it. `requested` has the settings that the user gave, by dotted key."""
 
     requested: dict[str, Any]
-    settings: Settings
+    resolved: Settings
     plan: Plan
     split: SplitRecord
 
-    def differences(self, settings: Settings, *, defaults_count: bool) -> list[str]:
-        """How other settings depart from these. A key that they leave out counts only with `defaults_count`."""
-        given, resolved, defaults = _request(settings), flat_settings(self.settings), flat_settings(Settings())
+    @property
+    def processes(self) -> int:
+        return (self.resolved.devices or 1) * (self.resolved.nodes or 1)
+
+    def description(self, request: Settings, dataset: CheckedDataset) -> RunDescription:
+        """The description for a job that joins the run, with the settings that a job is free to choose."""
+        resolved = load_settings(self.resolved.model_dump(), job_keys(request))
+        return RunDescription(request, resolved, self.plan, self.split, dataset)
+
+    def differences(self, request: Settings, *, defaults_count: bool) -> list[str]:
+        """How a request departs from this run. A key that it leaves out counts only with `defaults_count`."""
+        given = _requested_keys(request)
+        resolved = flat_settings(self.resolved)
+        defaults = flat_settings(Settings())
         if defaults_count:
             given = {key: defaults[key] for key in self.requested} | given
         return [
@@ -57,47 +72,50 @@ class StoredRun:
             if key not in FREE_KEYS and value not in (resolved[key], self.requested.get(key, defaults[key]))
         ]
 
-    def data_differences(self, survey: CheckedDataset) -> list[str]:
+    def data_differences(self, dataset: CheckedDataset) -> list[str]:
         """How a dataset, or what it says of its cases, departs from the one that the run was begun on."""
-        differences = self.split.differences(*survey.hashes())
-        names = {"labels": survey.fingerprint.labels.declaration(), "channels": list(survey.fingerprint.channels)}
-        for kind, now in names.items():
-            if now != (before := getattr(self.plan, kind)):
-                differences.append(f"the {kind} are {now}, and were {before}")
-        patients = {case.name: case.group for case in survey.cases}
+        differences = self.split.differences(dataset.scan_hashes, dataset.mask_hashes)
+        if (labels := dataset.fingerprint.labels.declaration()) != self.plan.labels:
+            differences.append(f"the labels are {labels}, and were {self.plan.labels}")
+        if (channels := list(dataset.fingerprint.channels)) != self.plan.channels:
+            differences.append(f"the channels are {channels}, and were {self.plan.channels}")
+        patient_of = {case.name: case.group for case in dataset.cases}
         for fold in self.split.folds:
-            if both := {*map(patients.get, fold.training)} & {*map(patients.get, fold.validation)} - {None}:
-                return [*differences, f"patient {both.pop()} is now on both sides of its split"]
+            on_both_sides = set(map(patient_of.get, fold.training)) & set(map(patient_of.get, fold.validation))
+            if patients := on_both_sides - {None}:
+                return [*differences, f"patient {patients.pop()} is now on both sides of its split"]
         return differences
-
-    def for_job(self, settings: Settings) -> Settings:
-        """The resolved settings, with what a job is free to choose anew."""
-        return load_settings(self.settings.model_dump(), job_keys(settings))
 
 
 class RunFolder:
     def __init__(self, root: str | PathLike[str]) -> None:
         self.root = OutputFolder(root).root
         # The run's own copy of the model of --init, which may change or move before the last fold starts.
-        self.parent_model = self.root / "checkpoints" / "init"
+        self.pretrained_model = self.root / "checkpoints" / "init"
 
-    def admit(self, settings: Settings, job: Job) -> Settings:
-        """Refuse now what cannot go here. For a resume, return the settings that the run was begun with."""
-        if settings.init and Path(settings.init).resolve().is_relative_to(self.root.resolve()):
+    @property
+    def holds_a_run(self) -> bool:
+        return (self.root / ENVIRONMENT).is_file()
+
+    def admit(self, request: Settings, job: Job) -> Settings:
+        """Refuse a request that cannot go here. A job that joins a run gets the request that the run was begun with."""
+        if request.init and Path(request.init).resolve().is_relative_to(self.root.resolve()):
             raise InputError("The model to start from lies in this run's folder.", "Choose another --out.", self.root)
         if (self.root / STUDY).exists():
             raise InputError("This is the folder of a study.", "Choose another --out.", self.root)
-        joins = job.resume or (isinstance(settings.fold, int) and not job.overwrite)
+        joins = job.resume or (isinstance(request.fold, int) and not job.overwrite)
         if joins and (stored := self.read()):
-            self.require_same(stored.differences(settings, defaults_count=not job.resume))
-            return load_settings(None, stored.requested | job_keys(settings))
-        if not (job.overwrite or joins) and (self.root / ENVIRONMENT).exists():
-            raise InputError(
-                "A run exists here already.", "Pass --resume or --overwrite, or choose another --out.", self.root
-            )
-        # With `joins`, what lies here without a description is from a job that was killed while it wrote one.
-        OutputFolder(self.root).claim(*_FILES, overwrite=job.overwrite or joins, remedy="Pass --resume or --overwrite")
-        return settings
+            self.require_same(stored.differences(request, defaults_count=not job.resume))
+            return load_settings(None, stored.requested | job_keys(request))
+        # A job that joins may replace files without a description: their job was killed while it wrote one.
+        self.require_free(overwrite=job.overwrite or joins)
+        return request
+
+    def require_free(self, *, overwrite: bool) -> None:
+        if self.holds_a_run and not overwrite:
+            remedy = "Pass --resume or --overwrite, or choose another --out."
+            raise InputError("A run exists here already.", remedy, self.root)
+        OutputFolder(self.root).claim(*_FILES, overwrite=overwrite, remedy="Pass --resume or --overwrite")
 
     def require_same(self, differences: list[str]) -> None:
         if differences:
@@ -108,7 +126,7 @@ class RunFolder:
             )
 
     def read(self) -> StoredRun | None:
-        if not (self.root / ENVIRONMENT).is_file():
+        if not self.holds_a_run:
             return None
         environment = read_record(self.root / ENVIRONMENT, "format_version", "requested")
         require_format("run", environment["format_version"], RUN_FORMAT_VERSION, self.root)
@@ -121,25 +139,23 @@ class RunFolder:
     def clear(self) -> None:
         """Remove whatever run was here."""
         OutputFolder(self.root).clear(ENVIRONMENT)
-        OutputFolder(self.parent_model).clear("model.json", "weights.safetensors")
+        OutputFolder(self.pretrained_model).clear("model.json", "weights.safetensors")
         for fold in [None, *self._folds_here()]:
             self.clear_fold(fold)
 
-    def write(
-        self, asked: Settings, resolved: Settings, plan: Plan, split: SplitRecord, machine: dict[str, Any]
-    ) -> None:
+    def write(self, description: RunDescription, **machine: object) -> None:
         environment = {
             "format_version": RUN_FORMAT_VERSION,
             "python": platform.python_version(),
             "platform": platform.platform(),
             **machine,
             "packages": {package: version(package) for package in _PACKAGES},
-            "requested": _request(asked),
+            "requested": _requested_keys(description.request),
         }
         folder = OutputFolder(self.root)
-        folder.write_text("config.yaml", settings_yaml(resolved))
-        folder.write_text("plan.json", json_text(plan.model_dump(mode="json")))
-        folder.write_text(SPLIT, json_text(split.to_json()))
+        folder.write_text("config.yaml", settings_yaml(description.resolved))
+        folder.write_text("plan.json", json_text(description.plan.model_dump(mode="json")))
+        folder.write_text(SPLIT, json_text(description.split.to_json()))
         folder.write_text(ENVIRONMENT, json_text(environment))
 
     def fold_root(self, fold: int | None) -> Path:
@@ -157,13 +173,20 @@ class RunFolder:
             if (self.fold_root(fold) / RESULT).exists() or any(self.checkpoints(fold).glob("step-*.ckpt"))
         }
 
+    def claim_fold(self, fold: int | None, *, overwrite: bool) -> None:
+        """Make way for training this fold from its start."""
+        if overwrite:
+            self.clear_fold(fold)
+        elif fold in self.begun():
+            raise InputError(f"Fold {fold} has been begun.", "Pass --resume or --overwrite.", self.root)
+
     def clear_fold(self, fold: int | None) -> None:
         OutputFolder(self.fold_root(fold)).clear(*_FILES)
         curves = (self.fold_root(fold) / "tensorboard").glob("events.out.tfevents.*")
         for file in (*self.checkpoints(fold).glob("step-*.ckpt"), *curves):
             file.unlink()
 
-    def planning(self) -> FileLock:
+    def lock(self) -> FileLock:
         """The lock to hold while the run's own files are read or written. Other jobs wait for it."""
         return FileLock(self.root / ".locks" / "run")
 
@@ -172,10 +195,9 @@ class RunFolder:
         """Keep other processes off these folds. A lock ends with its process, however that ends."""
         with ExitStack() as stack:
             for fold in folds:
+                name = "fold" if fold is None else f"fold-{fold}"
                 try:
-                    stack.enter_context(
-                        FileLock(self.root / ".locks" / f"fold-{fold}".removesuffix("-None"), timeout=0)
-                    )
+                    stack.enter_context(FileLock(self.root / ".locks" / name, timeout=0))
                 except Timeout:
                     what = "this run" if fold is None else f"fold {fold} of this run"
                     raise InputError(f"Another process is training {what}.", "Wait, or stop it.", self.root) from None
@@ -186,9 +208,8 @@ class RunFolder:
             pass
 
     def _folds_here(self) -> list[int]:
-        names = [
-            path.name.removeprefix("fold-") for pattern in ("folds/*", ".locks/*") for path in self.root.glob(pattern)
-        ]
+        paths = [*self.root.glob("folds/*"), *self.root.glob(".locks/*")]
+        names = [path.name.removeprefix("fold-") for path in paths]
         return sorted({int(name) for name in names if name.isdecimal()})
 
 
@@ -209,16 +230,18 @@ def read_record(file: Path, *keys: str) -> dict[str, Any]:
         ) from None
 
 
-def _request(settings: Settings) -> dict[str, Any]:
+def _requested_keys(settings: Settings) -> dict[str, Any]:
     """The keys that were set, but for a fold's number, which only picks this job's part of the run."""
     given = {key: value for key, value in settings.given().items() if value is not None}
     return {key: value for key, value in given.items() if key != "fold" or value == "all"}
 
 
 def job_keys(settings: Settings) -> dict[str, Any]:
+    """The settings that were given and that each job of a run may choose for itself, by dotted key."""
     chosen = {key: value for key, value in settings.given().items() if key in FREE_KEYS}
     return chosen | ({"fold": settings.fold} if isinstance(settings.fold, int) else {})
 
 
 def flat_settings(settings: Settings) -> dict[str, Any]:
+    """Every setting by its dotted key, whether it was given or not."""
     return Settings(**settings.model_dump()).given()

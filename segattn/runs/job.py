@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,15 @@ from segattn.evaluation.summary import Evaluation
 from segattn.runtime.progress import Progress
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """The options that do not shape the model, and so may differ from one resume to the next.
 
     Attributes:
         started: When the call began, on the monotonic clock.
-        voxels_per_second: The speed to plan for, where several runs must share one.
     """
 
-    started: float
+    started: float = field(default_factory=time.monotonic)
     cache: str | os.PathLike[str] | None = None
     resume: bool = False
     overwrite: bool = False
@@ -30,7 +30,6 @@ class Job:
     tensorboard: bool = False
     logger: Any = None
     progress: Progress = field(default_factory=lambda: Progress(True))
-    voxels_per_second: float | None = None
 
     def __post_init__(self) -> None:
         if self.resume and self.overwrite:
@@ -56,6 +55,12 @@ class Run:
         seconds: The time that they took, from start-up to report, summed over resumes.
         validation: The scores on the validation cases' own grids, for all finished folds; None without any.
         finished: False if `stop_after` has paused it.
+
+    Example:
+        >>> run = segattn.train("my_data", out="runs/second", time="10m")
+        >>> run.finished, run.plan.dim
+        (True, 3)
+        >>> model = segattn.load_model(run)
     """
 
     path: Path

@@ -13,7 +13,7 @@ from segattn.runs.folder import flat_settings
 Arms = dict[str, dict[str, Any]]
 
 # The keys that an arm may set. The others say on what, for how long and how the arms are compared.
-_OWN = re.compile(r"gate|dim|(plan|network)\..*|training\.(?!workers|checkpoint_every).*")
+_ARM_KEYS = re.compile(r"gate|dim|(plan|network)\..*|training\.(?!workers|checkpoint_every).*")
 _OPTIONS = "network.gate_options"
 _NAME = re.compile(r"\w([\w +.-]{0,58}\w)?")
 
@@ -26,6 +26,7 @@ def gather_arms(shared: Settings, gates: Sequence[str], configs: Mapping[str, Co
     arms: Arms = {gate: {"gate": gate} for gate in (CONTROL, *named)}
     if not (named or configs):
         arms[shared.gate if isinstance(shared.gate, str) else "-".join(shared.gate)] = {"gate": shared.gate}
+    # Refuses an unknown gate.
     for changes in arms.values():
         load_settings(None, changes)
     for name, config in configs.items():
@@ -45,23 +46,25 @@ def gather_arms(shared: Settings, gates: Sequence[str], configs: Mapping[str, Co
 
 
 def _changes(name: str, own: Settings, shared: Settings) -> dict[str, Any]:
-    given, common = own.given(), flat_settings(shared)
+    """What an arm's own config sets, as far as an arm may."""
+    given = own.given()
+    common = flat_settings(shared)
     if own.init:
         raise InputError(f"The arm {name!r} sets `init`, and a study trains every arm from the start.", "Leave it out.")
-    if overruled := [
-        key for key, value in given.items() if not _OWN.fullmatch(key) and value not in (None, common[key])
-    ]:
+    overruled = [key for key in given if not _ARM_KEYS.fullmatch(key) and given[key] not in (None, common[key])]
+    if overruled:
         warn(f"All arms share these settings, so those of {name!r} are not used: {', '.join(overruled)}.")
     if _OPTIONS in given:
         ours, theirs = given[_OPTIONS], common[_OPTIONS]
         given[_OPTIONS] = {gate: theirs.get(gate, {}) | ours.get(gate, {}) for gate in theirs | ours}
-    return {key: value for key, value in given.items() if _OWN.fullmatch(key)}
+    return {key: value for key, value in given.items() if _ARM_KEYS.fullmatch(key)}
 
 
 def departures(name: str, changes: Mapping[str, Any], arm: Settings, control: Settings) -> dict[str, Any]:
     """The resolved settings in which an arm differs from the control. Of its gates' options, only those that it set."""
-    ours, theirs = flat_settings(arm) | {_OPTIONS: changes.get(_OPTIONS)}, flat_settings(control) | {_OPTIONS: None}
-    found = {key: value for key, value in ours.items() if _OWN.fullmatch(key) and value != theirs[key]}
+    ours = flat_settings(arm) | {_OPTIONS: changes.get(_OPTIONS)}
+    theirs = flat_settings(control) | {_OPTIONS: None}
+    found = {key: value for key, value in ours.items() if _ARM_KEYS.fullmatch(key) and value != theirs[key]}
     planned = [key for key in found if key.startswith("plan.")]
     if planned and not any(key.startswith(("plan.", "dim")) for key in changes):
         cause = f"The arm {name!r} has another {', '.join(planned)} than the control."

@@ -19,20 +19,14 @@ from segattn.runs.folder import FREE_KEYS, REPORT, STUDY, RunFolder, flat_settin
 from segattn.runtime.outputs import OutputFolder, json_text
 
 STUDY_FORMAT_VERSION = 1
-_RESULTS = (
-    REPORT,
-    "results.json",
-    "scores.csv",
-    "table.csv",
-    "table.md",
-    "table.tex",
-    "config.yaml",
-    "frequencies.png",
-)
+# A selection writes this config, and its last comparison into this subfolder.
+CONFIG, COMPARISON = "config.yaml", "comparison"
+_TABLES = ("table.csv", "table.md", "table.tex")
+_RESULTS = (REPORT, "results.json", "scores.csv", CONFIG, "frequencies.png", *_TABLES)
 
 
-class Unit(NamedTuple):
-    """One network to train. None stands for a split without folds."""
+class RunId(NamedTuple):
+    """Which of a study's networks is meant. A fold of None stands for a split without folds."""
 
     arm: str
     seed: int
@@ -43,17 +37,25 @@ class Unit(NamedTuple):
         return f"{self.arm}/seed{self.seed}" + ("" if self.fold is None else f"-fold{self.fold}")
 
 
-def identity(settings: Settings, survey: CheckedDataset, test: CheckedDataset | None) -> dict[str, Any]:
+def identity(settings: Settings, dataset: CheckedDataset, test: CheckedDataset | None) -> dict[str, Any]:
     """What two jobs must agree on to be working on one study."""
     shared = {key: value for key, value in flat_settings(settings).items() if key not in (*FREE_KEYS, "gate", "splits")}
     splits = settings.splits and hashlib.sha256(Path(settings.splits).read_bytes()).hexdigest()
-    return shared | {"splits": splits, "dataset": _digest(survey), "test": test and _digest(test)}
+    return shared | {"splits": splits, "dataset": _digest(dataset), "test": test and _digest(test)}
 
 
-def _digest(survey: CheckedDataset) -> str:
-    cases = [(c.case.name, c.case.group, c.case.split, c.digest, c.mask_digest) for c in survey.report.cases]
-    content = [cases, survey.fingerprint.labels.declaration(), survey.fingerprint.channels]
+def _digest(dataset: CheckedDataset) -> str:
+    cases = [
+        (each.case.name, each.case.group, each.case.split, each.digest, each.mask_digest)
+        for each in dataset.report.cases
+    ]
+    content = [cases, dataset.fingerprint.labels.declaration(), dataset.fingerprint.channels]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _change(key: str, now: object, was: object) -> str:
+    is_a_hash = key in ("dataset", "test", "splits")
+    return f"the {key} cases differ" if is_a_hash else f"`{key}` is {now}, and was {was}"
 
 
 class StudyFolder:
@@ -67,9 +69,9 @@ class StudyFolder:
         """With a fresh ledger, since other jobs write here too."""
         return OutputFolder(self.root)
 
-    def lock(self, unit: Unit | None = None) -> FileLock:
-        """That of a unit, or the one to hold while the study's own files are read and written."""
-        return FileLock(self.root / ".locks" / ("study" if unit is None else f"units/{unit.name}"))
+    def lock(self, run: RunId | None = None) -> FileLock:
+        """The lock of one run or, without a run, the one to hold while the study's own files are read and written."""
+        return FileLock(self.root / ".locks" / ("study" if run is None else f"units/{run.name}"))
 
     def join(self, wanted: dict[str, Any], *, overwrite: bool) -> dict[str, Any] | None:
         """The record of the study that is here, if it is this one. None if a new one is to begin."""
@@ -79,11 +81,7 @@ class StudyFolder:
         record = read_record(self.root / STUDY, "format_version", "identity", "shared", "speed", "arms")
         require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
         changed = [
-            f"the {key} cases differ"
-            if key in ("dataset", "test", "splits")
-            else f"`{key}` is {wanted.get(key)}, and was {was}"
-            for key, was in record["identity"].items()
-            if wanted.get(key) != was
+            _change(key, wanted.get(key), was) for key, was in record["identity"].items() if wanted.get(key) != was
         ]
         if changed:
             remedy = "Give the options that it was begun with, pass --overwrite, or choose another --out."
@@ -109,20 +107,19 @@ class StudyFolder:
     def write_record(self, record: dict[str, Any]) -> None:
         self.outputs.write_text(STUDY, json_text({"format_version": STUDY_FORMAT_VERSION} | record))
 
-    def run(self, unit: Unit) -> RunFolder:
-        return RunFolder(self.root / "runs" / unit.arm / f"seed{unit.seed}")
+    def run(self, run: RunId) -> RunFolder:
+        return RunFolder(self.root / "runs" / run.arm / f"seed{run.seed}")
 
-    def is_done(self, unit: Unit) -> bool:
-        return (self.root / "scores" / f"{unit.name}.json").exists()
+    def is_done(self, run: RunId) -> bool:
+        return (self.root / "scores" / f"{run.name}.json").exists()
 
-    def write_trial(self, unit: Unit, trial: Trial) -> None:
+    def write_trial(self, run: RunId, trial: Trial) -> None:
         costs = {"parameters": trial.parameters, "steps": trial.steps, "seconds": trial.seconds}
         scores = {"labels": list(trial.evaluation.labels), "cases": trial.evaluation.cases}
-        self.outputs.write_text(f"scores/{unit.name}.json", json_text({**costs, **scores}))
+        self.outputs.write_text(f"scores/{run.name}.json", json_text({**costs, **scores}))
 
-    def read_trial(self, unit: Unit) -> Trial:
+    def read_trial(self, run: RunId) -> Trial:
         costs = ("parameters", "steps", "seconds")
-        stored = read_record(self.root / "scores" / f"{unit.name}.json", "cases", "labels", *costs)
-        return Trial(
-            unit.seed, unit.fold, summarize(stored["cases"], stored["labels"]), *(stored[key] for key in costs)
-        )
+        stored = read_record(self.root / "scores" / f"{run.name}.json", "cases", "labels", *costs)
+        evaluation = summarize(stored["cases"], stored["labels"])
+        return Trial(run.seed, run.fold, evaluation, *(stored[key] for key in costs))

@@ -8,6 +8,8 @@ from statistics import fmean
 import numpy as np
 
 from segattn.data.cases import Case
+from segattn.data.check import CheckReport
+from segattn.errors import InputError, warn
 from segattn.evaluation.explanation import Explanation, judge_site, separation
 from segattn.evaluation.scores import mean_dice
 from segattn.evaluation.statistics import Interval, auroc, mean_interval
@@ -15,7 +17,7 @@ from segattn.inference.ablation import MeanMaps
 from segattn.inference.model import Model, untrained_like
 from segattn.networks.sites import gate_sites
 from segattn.reports.snapshot import Snapshot
-from segattn.runs.scoring import Reader, snapshot_against
+from segattn.runs.validation import Reader, snapshot_against
 from segattn.runtime.progress import Progress
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
@@ -23,11 +25,31 @@ from segattn.volumes.labels import LabelMap
 _SAMPLED_VOXELS = 20_000
 
 
+def select_cases(report: CheckReport, labels: LabelMap, seen: set[str] | None) -> tuple[list[Case], str]:
+    """The cases that hold both a structure and background, without those of the training set where it is known."""
+    foreground = {value for values in labels.classes.values() for value in values}
+    usable = [
+        summary
+        for summary in report.cases
+        if summary.label_voxels.keys() & foreground and summary.label_voxels.keys() & set(labels.background)
+    ]
+    if not usable:
+        raise InputError("No case holds both a label of the model and background.", "Give labelled cases.")
+    if seen is None:
+        return [summary.case for summary in usable], "All labelled cases, which may include some used in training."
+    if unseen := [summary.case for summary in usable if summary.digest not in seen]:
+        return unseen, f"The {len(unseen)} of {len(usable)} labelled cases that the run did not train on."
+    warn("The run trained on every one of these cases, so the figures may flatter it.", "Give unseen cases too.")
+    return [summary.case for summary in usable], "All labelled cases, every one of which was used in training."
+
+
 def try_gates(
     model: Model, cases: Sequence[Case], design: str, read: Reader, progress: Progress
 ) -> tuple[Explanation, Snapshot]:
     """The evidence on every gate, and the first case as an example."""
-    labels, means, table = model.plan.label_map, MeanMaps(model.network, model.plan.dim), _Table()
+    labels = model.plan.label_map
+    means = MeanMaps(model.network, model.plan.dim)
+    table = _Table()
     for seed, case in enumerate(progress.track(cases, "Mapping")):
         scan, mask = read(case)
         with means.measuring():

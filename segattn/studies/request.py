@@ -1,13 +1,9 @@
 """What `compare` and `select-frequencies` are both asked, checked before any work is done."""
 
-import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from segattn.config import Settings
-from segattn.config.files import ConfigSource, load_settings
 from segattn.data.case_names import folded
 from segattn.errors import InputError
 from segattn.io.paths import AnyPath
@@ -15,13 +11,6 @@ from segattn.runs.dataset import CheckedDataset, load_dataset
 from segattn.runs.job import Job
 
 _MAX_SEEDS = 100
-
-
-def study_settings(
-    config: ConfigSource, overrides: Mapping[str, Any] | None, image: Sequence[str], label: str | None, flags: dict
-) -> Settings:
-    flags = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in flags.items()}
-    return load_settings(config, overrides, image_patterns=image, label_pattern=label, **flags)
 
 
 @dataclass(frozen=True)
@@ -50,33 +39,31 @@ class StudyRequest:
     def seeds(self, offset: int = 0) -> list[int]:
         return [(self.settings.seed + offset + number) % 2**32 for number in range(self.seed_count)]
 
-    def surveys(self) -> tuple[CheckedDataset, CheckedDataset | None]:
-        """The dataset and the test cases, which must share no patient."""
+    def load_datasets(self) -> tuple[CheckedDataset, CheckedDataset | None]:
+        """The dataset and the test cases."""
         self.job.progress.say(f"Checking {self.dataset}")
-        settings = self.settings
-        if settings.splits:
-            # Later jobs may start in another folder.
-            settings = settings.model_copy(update={"splits": str(Path(settings.splits).resolve())})
-        survey = load_dataset(self.dataset, settings)
+        dataset = load_dataset(self.dataset, self.settings)
         if self.test is None:
-            return survey, None
-        labelled = settings.model_copy(update={"labels": survey.fingerprint.labels.declaration()})
-        test = load_dataset(self.test, labelled, survey.fingerprint.channels)
-        if test.report.channels != survey.report.channels:
-            cause = (
-                f"The test scans have {test.report.channels} channel(s), and the dataset's {survey.report.channels}."
+            return dataset, None
+        with_labels = self.settings.model_copy(update={"labels": dataset.fingerprint.labels.declaration()})
+        test = load_dataset(self.test, with_labels, dataset.fingerprint.channels)
+        _require_fair_test(dataset, test, self.test)
+        return dataset, test
+
+
+def _require_fair_test(dataset: CheckedDataset, test: CheckedDataset, path: AnyPath) -> None:
+    """The test cases must be like the dataset's, and share no patient with them."""
+    if test.report.channels != dataset.report.channels:
+        cause = f"The test scans have {test.report.channels} channel(s), and the dataset's {dataset.report.channels}."
+        raise InputError(cause, "Give the same channels.", path)
+    if any(case.organ_masks for case in test.cases) and test.found.labels != dataset.found.labels:
+        raise InputError("The test cases have masks of other organs than the dataset.", "Give the same.", path)
+    scans = set(dataset.scan_hashes.values())
+    patients = {folded(case.group) for case in dataset.cases if case.group}
+    for summary in test.report.cases:
+        if summary.digest in scans or folded(summary.case.group or "") in patients:
+            raise InputError(
+                f"The test case {summary.case.name!r}, or its patient, is in the dataset too.",
+                "Give only unseen patients, in a manifest or in a folder with images/ and labels/.",
+                path,
             )
-            raise InputError(cause, "Give the same channels.", self.test)
-        organs = any(case.organ_masks for case in test.cases)
-        if organs and test.dataset.labels != survey.dataset.labels:
-            raise InputError("The test cases have masks of other organs than the dataset.", "Give the same.", self.test)
-        scans = {summary.digest for summary in survey.report.cases}
-        patients = {folded(case.group) for case in survey.cases if case.group}
-        for summary in test.report.cases:
-            if summary.digest in scans or folded(summary.case.group or "") in patients:
-                raise InputError(
-                    f"The test case {summary.case.name!r}, or its patient, is in the dataset too.",
-                    "Give only unseen patients, in a manifest or in a folder with images/ and labels/.",
-                    self.test,
-                )
-        return survey, test

@@ -28,6 +28,17 @@ def check(
         overrides: Settings by dotted key.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
+
+    Returns:
+        The report. A fault in the files is one of its problems, and raises nothing.
+
+    Raises:
+        InputError: No dataset is found at the path, or a setting is invalid.
+
+    Example:
+        >>> report = segattn.check("my_data")
+        >>> report.ok, report.channels
+        (True, 1)
     """
     if config is None and not overrides:
         return check_dataset(

@@ -1,7 +1,6 @@
 """`segattn demo`: generate phantoms, train on them, and score unseen ones."""
 
 import os
-import time
 from pathlib import Path
 
 from segattn.config.files import load_settings
@@ -15,7 +14,7 @@ from segattn.runs.dataset import load_dataset
 from segattn.runs.folder import RunFolder
 from segattn.runs.job import Job
 from segattn.runs.run import TrainingRun
-from segattn.runs.scoring import snapshot_against
+from segattn.runs.validation import snapshot_against
 from segattn.runtime.outputs import OutputFolder
 from segattn.runtime.progress import Progress
 from segattn.workflows.evaluate import evaluate
@@ -26,15 +25,18 @@ _CONFIG = {"time": "75s", "plan": {"widths": [8, 16, 32], "patch_voxels": [32, 3
 
 def demo(out: str | os.PathLike[str], *, overwrite: bool = False, progress: bool = True) -> Evaluation:
     """Make `out` a run folder, with the dataset in `phantoms/` and the unseen cases' masks in `predictions/`."""
-    job, folder = Job(time.monotonic(), overwrite=overwrite, progress=Progress(progress)), RunFolder(out)
-    phantoms, predictions = Path(out) / "phantoms", Path(out) / "predictions"
+    job = Job(overwrite=overwrite, progress=Progress(progress))
+    folder = RunFolder(out)
+    phantoms = Path(out) / "phantoms"
+    predictions = Path(out) / "predictions"
     OutputFolder(out).claim("config.yaml", overwrite=overwrite)
     settings = folder.admit(load_settings(_CONFIG), job)
     job.progress.say(f"Generating phantoms in {phantoms}")
     make_phantoms(phantoms, overwrite=overwrite)
 
     def score_unseen(model: Model) -> ScoredCases:
-        snapshots, pairs = {}, pair_masks(phantoms / "imagesTs", phantoms / "labelsTs")
+        snapshots = {}
+        pairs = pair_masks(phantoms / "imagesTs", phantoms / "labelsTs")
         for name, scan, reference in job.progress.track(pairs, "Predicting"):
             prediction = model.predict(scan, attention=True)
             prediction.save(predictions, overwrite=overwrite)
@@ -44,5 +46,5 @@ def demo(out: str | os.PathLike[str], *, overwrite: bool = False, progress: bool
         return sections[0]
 
     sections: list[ScoredCases] = []
-    TrainingRun(load_dataset(phantoms, settings), folder, job, first_section=score_unseen).complete()
+    TrainingRun(load_dataset(phantoms, settings), settings, folder, job).complete(score_unseen)
     return sections[0].evaluation

@@ -9,11 +9,11 @@ import numpy as np
 
 from segattn.config.files import ConfigSource, load_settings
 from segattn.data.cases import Case
-from segattn.data.check import CheckReport, check_dataset
+from segattn.data.check import check_dataset
 from segattn.data.layouts import find_dataset, order_channels
 from segattn.data.reading import read_image, read_reference
 from segattn.data.split_record import SplitRecord
-from segattn.errors import InputError, warn, without_warnings
+from segattn.errors import InputError, without_warnings
 from segattn.evaluation.explanation import Explanation
 from segattn.inference.model import Model, load_model
 from segattn.inference.model_folder import results_folder
@@ -23,9 +23,8 @@ from segattn.reports.explanation import explanation_report
 from segattn.runs.folder import REPORT, require_no_run
 from segattn.runtime.outputs import json_text
 from segattn.runtime.progress import Progress
-from segattn.studies.gate_ablation import try_gates
+from segattn.studies.gate_ablation import select_cases, try_gates
 from segattn.volumes.geometry import Volume
-from segattn.volumes.labels import LabelMap
 
 DATA = "explanation.json"
 
@@ -56,9 +55,19 @@ def explain(
         overrides: Settings by dotted key.
         overwrite: Replace an earlier explanation in `out`.
         progress: Show progress on stderr.
+
+    Returns:
+        For each gate, the AUROC of its maps, the Dice that is lost without it, and a verdict.
+
+    Raises:
+        InputError: The model has no gate or is an ensemble, or the dataset has errors or no usable case.
+
+    Example:
+        >>> explanation = segattn.explain("runs/first", "my_data")
+        >>> explanation.sites[0].site
+        'skip0'
     """
     settings = load_settings(config, overrides, device=device, image_patterns=image, label_pattern=label)
-    notes = Progress(progress)
     folder = None if out is None else results_folder(out)
     if folder:
         require_no_run(folder)
@@ -74,33 +83,15 @@ def explain(
     found = order_channels(found, model.plan.channels)
     report = check_dataset(found, labels=labels, grid_mismatch=settings.grid_mismatch)
     report.require_ok()
-    cases, design = _select(report, labels, seen)
+    cases, design = select_cases(report, labels, seen)
 
     def read(case: Case) -> tuple[Volume, np.ndarray]:
         scan = read_image(case.images, len(model.plan.normalization))
         return scan, read_reference(case, scan, found.labels, settings.grid_mismatch)
 
     with without_warnings():
-        explanation, example = try_gates(model, cases, design, read, notes)
+        explanation, example = try_gates(model, cases, design, read, Progress(progress))
     if folder:
         folder.write_text(DATA, json_text(explanation.to_json()))
         folder.write_text(REPORT, explanation_report(explanation, example))
     return explanation
-
-
-def _select(report: CheckReport, labels: LabelMap, seen: set[str] | None) -> tuple[list[Case], str]:
-    """The cases that hold both a structure and background, without those of the training set where it is known."""
-    foreground = {value for values in labels.classes.values() for value in values}
-    usable = [
-        summary
-        for summary in report.cases
-        if summary.label_voxels.keys() & foreground and summary.label_voxels.keys() & set(labels.background)
-    ]
-    if not usable:
-        raise InputError("No case holds both a label of the model and background.", "Give labelled cases.")
-    if seen is None:
-        return [summary.case for summary in usable], "All labelled cases, which may include some used in training."
-    if unseen := [summary.case for summary in usable if summary.digest not in seen]:
-        return unseen, f"The {len(unseen)} of {len(usable)} labelled cases that the run did not train on."
-    warn("The run trained on every one of these cases, so the figures may flatter it.", "Give unseen cases too.")
-    return [summary.case for summary in usable], "All labelled cases, every one of which was used in training."

@@ -1,143 +1,84 @@
-"""`segattn predict`: a batch of scans, in which one bad scan does not stop the others."""
+"""`segattn predict`: a batch of scans into a folder of masks."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
-from dataclasses import dataclass, field
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
 
-from segattn.data.cases import Case
-from segattn.data.layouts import find_scans
-from segattn.errors import InputError, Problem
-from segattn.inference.model import Model
-from segattn.inference.model_folder import results_folder, weights_digest
-from segattn.inference.prediction import VOLUMES, Prediction, case_outputs, write_prediction, write_volumes
-from segattn.inference.predictor import PredictOptions, Predictor, Prepared
-from segattn.io import output_suffix, scan_files
-from segattn.runtime.outputs import OutputFolder
-from segattn.runtime.progress import Progress
-
-T = TypeVar("T")
+from segattn.errors import InputError, warn
+from segattn.inference.batch import BatchResult, predict_batch
+from segattn.inference.model import Model, load_model
+from segattn.inference.predictor import PredictOptions
+from segattn.io.paths import AnyPath
 
 
-@dataclass
-class BatchResult:
-    written: list[Path] = field(default_factory=list)
-    skipped: list[Path] = field(default_factory=list)
-    refused: list[Problem] = field(default_factory=list)
-
-
-def predict_batch(
-    model: Model,
-    scans: Sequence[Path],
-    out: Path,
-    options: PredictOptions,
+def predict(
+    model: AnyPath | Model,
+    scans: AnyPath | Sequence[AnyPath],
+    out: AnyPath,
     *,
     image: Sequence[str] = (),
+    attention: bool = False,
+    probabilities: bool = False,
+    tta: bool = False,
+    device: str = "auto",
+    engine: str = "torch",
+    precision: str = "auto",
     format: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
 ) -> BatchResult:
-    """Predict every scan into `out`. What concerns the whole batch is refused before anything is written."""
-    if resume and overwrite:
-        raise InputError("--resume keeps earlier outputs, and --overwrite replaces them.", "Pass only one.")
-    predictor = Predictor(model._spec, model.network, options)
-    cases, problems = find_scans(scans, channels=model.plan.channels, image=image)
-    folder, result = results_folder(out), BatchResult(refused=list(problems))
-    if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
-        raise InputError("The output folder holds the scans themselves.", "Choose another --out.", out)
-    masks = {case.name: case.name + output_suffix(case.images[0], format) for case in cases}
-    outputs = [name for case, mask in masks.items() for name in case_outputs(folder, case, mask)]
-    folder.claim(
-        *outputs,
-        overwrite=overwrite or resume,
-        remedy="Pass --resume to continue or --overwrite to replace it",
-    )
-    folder.claim(VOLUMES, overwrite=True)
+    """Segment scans, and write each mask on its scan's own grid, with a table of volumes.
 
-    # Without the defaults, so that a release which adds an option still knows these masks.
-    chosen = sorted(vars(options).items() - vars(PredictOptions()).items())
-    recipe = f"{weights_digest(model.network)}{model._spec.model_dump_json(exclude_defaults=True)}{chosen}"
-    try:
-        _Pipeline(predictor, folder, masks, recipe, resume, result).run(cases, Progress(progress))
-    finally:
-        write_volumes(folder)
+    Args:
+        model: A model, a model folder or a run folder.
+        scans: One or several files, DICOM series, folders of those, or CSV manifests.
+        out: The folder for the masks.
+        image: Patterns for the images, as for `--image`.
+        attention: Also write the gates' maps.
+        probabilities: Also write the class probabilities and their entropy.
+        tta: Average over the mirrorings that training allowed.
+        device: Where a model that is given by its folder runs: "auto", "cpu", "cuda" or "mps".
+        engine: "torch", or "openvino", which runs on the CPU and needs the extra `fast`.
+        precision: "auto" takes half precision where the device has it; "fp32" never does.
+        format: The masks' format, such as "nifti" or "nrrd". By default it follows each scan's.
+        resume: Skip the cases that are complete for this model, scan and options.
+        overwrite: Replace earlier outputs.
+        progress: Show progress on stderr.
+
+    Returns:
+        The masks that were written or skipped, and the scans that were refused. A refused scan does not stop the
+        others, and each gives an `InputWarning` too.
+
+    Raises:
+        InputError: The model cannot be opened, there is no scan, or `out` holds outputs already.
+
+    Example:
+        >>> result = segattn.predict("runs/first", "scan.nii.gz", out="predictions")
+        >>> [mask.as_posix() for mask in result.written]
+        ['predictions/scan.nii.gz']
+    """
+    options = PredictOptions(attention, probabilities, tta, precision, engine)
+    paths = [Path(scans)] if isinstance(scans, str | os.PathLike) else [Path(scan) for scan in scans]
+    patterns = [image] if isinstance(image, str) else image
+    result = predict_batch(
+        open_model(model, device, engine),
+        paths,
+        Path(out),
+        options,
+        image=patterns,
+        format=format,
+        resume=resume,
+        overwrite=overwrite,
+        progress=progress,
+    )
+    for problem in result.refused:
+        warn(problem.cause, problem.remedy, problem.file)
     return result
 
 
-@dataclass
-class _Pipeline:
-    """While the network works on one case, a thread reads the next and another writes the last."""
-
-    predictor: Predictor
-    folder: OutputFolder
-    masks: dict[str, str]
-    recipe: str
-    resume: bool
-    result: BatchResult
-
-    def run(self, cases: Sequence[Case], progress: Progress) -> None:
-        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
-            reads = (_submit(reader, self._read, case) for case in cases)
-            upcoming, writing = next(reads, None), None
-            for _ in progress.track(cases, "Predicting"):
-                read, upcoming = self._wait(upcoming), next(reads, None)
-                if read and (prediction := self._attempt(self.predictor.segment, read[0])):
-                    self._wait(writing)
-                    writing = _submit(writer, self._write, prediction, read[1])
-                    del prediction  # Or its scan would stay in memory beside the next ones.
-            self._wait(writing)
-
-    def _read(self, case: Case) -> tuple[Prepared, str] | None:
-        key, mask = _key(self.recipe, case), self.masks[case.name]
-        if self.resume and _is_complete(self.folder, case.name, mask, key):
-            self.result.skipped.append(self.folder.root / mask)
-            return None
-        return self.predictor.prepare(case.images, case.name), key
-
-    def _write(self, prediction: Prediction, key: str) -> None:
-        write_prediction(prediction, self.folder, self.masks[prediction.name], key)
-        self.result.written.append(self.folder.root / self.masks[prediction.name])
-
-    def _wait(self, future: Future[T] | None) -> T | None:
-        return self._attempt(future.result) if future else None
-
-    def _attempt(self, function: Callable[..., T], *arguments: Any) -> T | None:
-        try:
-            return function(*arguments)
-        except InputError as error:
-            self.result.refused.append(error.problem)
-            return None
-
-
-def _submit(pool: ThreadPoolExecutor, function: Callable[..., T], *arguments: Any) -> Future[T]:
-    """The thread's warnings go where the caller's do."""
-    return pool.submit(copy_context().run, function, *arguments)
-
-
-def _key(recipe: str, case: Case) -> str:
-    """A hash of the model, the options and the scan's bytes."""
-    digest = hashlib.sha256(recipe.encode())
-    for path in (path for image in case.images for path in scan_files(image)):
-        try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError as error:
-            raise InputError(f"Cannot read the file: {error.strerror}.", "Check the path.", path) from None
-    return digest.hexdigest()
-
-
-def _is_complete(folder: OutputFolder, case: str, mask: str, key: str) -> bool:
-    """A mask in another format counts too, since writing this one would remove it."""
-    for file in folder.existing(*case_outputs(folder, case, mask)):
-        if (note := folder.notes.get(file)) and note["key"] != key:
-            raise InputError(
-                "This mask was made with another model, scan or options, so --resume neither keeps nor replaces it.",
-                "Delete it, or predict this scan with --overwrite.",
-                folder.root / file,
-            )
-    note = folder.notes.get(mask)
-    return all(map(folder.existing, [mask, *note["files"]])) if note else False
+def open_model(model: AnyPath | Model, device: str, engine: str) -> Model:
+    """The model on a device that suits the engine."""
+    if engine == "openvino" and device not in ("auto", "cpu"):
+        raise InputError(f"--engine openvino runs on the CPU, and --device is {device}.", "Leave one of them out.")
+    return model if isinstance(model, Model) else load_model(model, device=device if engine == "torch" else "cpu")

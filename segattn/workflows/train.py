@@ -1,19 +1,21 @@
 """`segattn train`: from a dataset and a budget to a run folder."""
 
-import os
-import time as clock
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from segattn.config import Settings
-from segattn.config.files import ConfigSource, load_settings
-from segattn.errors import InputError, without_warnings
+from segattn.config.files import ConfigSource
+from segattn.errors import InputError
 from segattn.io.paths import AnyPath
 from segattn.runs.dataset import load_dataset
 from segattn.runs.folder import RunFolder
 from segattn.runs.job import Job, Run
 from segattn.runtime.progress import Progress
+from segattn.workflows.options import requested_settings
+
+if TYPE_CHECKING:
+    from segattn.runs.run import TrainingRun
 
 
 def train(
@@ -72,28 +74,42 @@ def train(
         tensorboard: Also write the curves for TensorBoard.
         logger: A Lightning logger that gets the curves too.
         progress: Show progress on stderr.
+
+    Returns:
+        The run, which also serves as the path of its folder.
+
+    Raises:
+        InputError: The dataset has errors, a setting is invalid, or `out` holds another run.
+        TrainingError: The loss is no longer finite, the device is out of memory, or a process has died.
+
+    Example:
+        >>> run = segattn.train("my_data", out="runs/cbam", gate="cbam", time="10m")
+        >>> 0 <= run.validation.mean["dice"] <= 1
+        True
     """
-    job = Job(clock.monotonic(), cache, resume, overwrite, stop_after, tensorboard, logger, Progress(progress))
-    flags: dict[str, Any] = {"gate": gate, "dim": dim, "time": time, "steps": steps, "seed": seed}
-    flags |= {"folds": folds, "fold": fold, "splits": splits and os.fspath(splits), "init": init and os.fspath(init)}
-    flags |= {"device": device, "devices": devices, "nodes": nodes, "image_patterns": image, "label_pattern": label}
-    return run_job(job, load_settings(config, overrides, **flags), dataset, out)[0]
+    job = Job(
+        cache=cache,
+        resume=resume,
+        overwrite=overwrite,
+        stop_after=stop_after,
+        tensorboard=tensorboard,
+        logger=logger,
+        progress=Progress(progress),
+    )
+    flags: dict[str, Any] = {"gate": gate, "dim": dim, "time": time, "steps": steps, "seed": seed, "init": init}
+    flags |= {"folds": folds, "fold": fold, "splits": splits, "device": device, "devices": devices, "nodes": nodes}
+    return open_run(dataset, out, requested_settings(config, overrides, image, label, **flags), job).complete()
 
 
-def run_job(job: Job, settings: Settings, dataset: AnyPath, out: AnyPath) -> tuple[Run, bool]:
-    """`train`, for a caller whose clock is running already. Also whether this is the process that speaks for it."""
+def open_run(dataset: AnyPath, out: AnyPath, settings: Settings, job: Job) -> "TrainingRun":
+    """Check the run folder and the dataset, and start the run's processes."""
     if Path(out).resolve() == Path(dataset).resolve():
         raise InputError("The run folder is the dataset itself.", "Choose another --out.", out)
     folder = RunFolder(out)
-    settings = folder.admit(settings, job)
+    request = folder.admit(settings, job)
     job.progress.say(f"Checking {dataset}")
-    survey = load_dataset(dataset, settings)
-    if not folder.read():
-        # The split is drawn later, under the run's lock. One that cannot be drawn is refused here already.
-        with without_warnings():
-            survey.split(settings)
-    # Only now, so that a mistake is reported before torch and Lightning have taken seconds to load.
+    checked = load_dataset(dataset, request)
+    # torch and Lightning take seconds to load, so a mistake is reported before them.
     from segattn.runs.run import TrainingRun
 
-    run = TrainingRun(survey, folder, job)
-    return run.complete(), run.is_main
+    return TrainingRun(checked, request, folder, job)

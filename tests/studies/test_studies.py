@@ -13,7 +13,7 @@ from segattn.config import Settings
 from segattn.data.split_record import SplitRecord
 from segattn.studies import study
 from segattn.studies.arms import gather_arms
-from segattn.studies.folder import StudyFolder, Unit
+from segattn.studies.folder import RunId, StudyFolder
 from segattn.training.speed import Speed
 from tests.builders import blob_case, blob_dataset, write_dataset
 from tests.workflows.runs import ONE_STEP, TINY, command, record, train, weights
@@ -129,7 +129,7 @@ def test_a_study_that_pauses_ends_as_one_that_does_not(cli, dataset, tmp_path):
 def test_a_run_that_another_job_holds_is_left_to_it(dataset, tmp_path, trained):
     assert not compare(dataset, tmp_path, seeds=1, stop_after=ONE_STEP).finished
     trained.clear()
-    with StudyFolder(tmp_path).lock(Unit("none", 0, None)):
+    with StudyFolder(tmp_path).lock(RunId("none", 0, None)):
         assert not compare(dataset, tmp_path, seeds=1, stop_after=ONE_STEP).finished
         with pytest.raises(InputError, match="Another job"):
             compare(dataset, tmp_path, overwrite=True)

@@ -1,0 +1,118 @@
+"""Predicting labelled cases and scoring them on their own grids, and choosing the post-processing by those scores."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from segattn.data.cases import Case
+from segattn.errors import warn, without_warnings
+from segattn.evaluation.scores import Scores, score_case
+from segattn.evaluation.summary import Evaluation, summarize
+from segattn.inference.model import Model
+from segattn.inference.postprocessing import keep_largest_parts
+from segattn.inference.prediction import Prediction
+from segattn.networks.sites import gate_sites
+from segattn.reports.run import ScoredCases
+from segattn.reports.snapshot import Snapshot, snapshot
+from segattn.runtime.progress import Progress
+from segattn.volumes.geometry import Orientation, Volume
+
+# Gives a case's scan, and its mask values in the same order.
+Reader = Callable[[Case], tuple[Volume, np.ndarray]]
+# By case, the scores of each label and a snapshot for the report.
+_Results = dict[str, tuple[dict[str, Scores], Snapshot | None]]
+
+_HEADING = "Validation cases"
+_WORTHWHILE_DICE = 0.001
+# The report picks its examples among this many cases, each of which keeps up to 2 MB.
+_MAX_SNAPSHOTS = 300
+
+
+def validate(
+    model: Model,
+    cases: Sequence[Case],
+    read: Reader,
+    tolerance_mm: float,
+    progress: Progress,
+    deadline: float,
+    one_piece: list[str],
+) -> tuple[ScoredCases, list[str]]:
+    """Score the cases in turn: at least one, and no more than fit before the deadline.
+
+    The labels in `one_piece` are also scored with only their largest part. Those that gain from it keep these scores,
+    and are returned too.
+    """
+    labels = model.plan.label_map
+    plain: _Results = {}
+    pruned: _Results = {}
+
+    def score(prediction: Prediction, mask: np.ndarray, drawn: bool) -> tuple[dict[str, Scores], Snapshot | None]:
+        scores = score_case(prediction.labels.array[0], mask, prediction.scan.grid, labels, tolerance_mm)
+        return scores, snapshot_against(model, prediction, mask) if drawn else None
+
+    started = time.monotonic()
+    for done, case in enumerate(progress.track(cases, _HEADING)):
+        if done and time.monotonic() + (time.monotonic() - started) / done > deadline:
+            warn(f"The time ran out after {done} of the {len(cases)} validation cases.", "Give the run more --time.")
+            break
+        scan, mask = read(case)
+        with without_warnings():
+            prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
+        plain[case.name] = pruned[case.name] = score(prediction, mask, done < _MAX_SNAPSHOTS)
+        kept = prediction.labels.array[0].copy(order="K")
+        if keep_largest_parts(Orientation.of(scan.affine).apply(kept), labels, one_piece):
+            pruned[case.name] = score(replace(prediction, labels=scan.with_array(kept)), mask, done < _MAX_SNAPSHOTS)
+
+    section = _section(plain, labels.names)
+    _warn_of_labels_never_predicted(section.evaluation)
+    if len(plain) < len(cases):
+        return _section(
+            plain, labels.names, f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out"
+        ), []
+    return _adopt_gains(plain, pruned, labels.names, one_piece)
+
+
+def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: float) -> Evaluation:
+    """The scores of the model as it is, however long they take."""
+    labels, scores = model.plan.label_map, {}
+    for case in cases:
+        scan, mask = read(case)
+        scores[case.name] = score_case(model.predict(scan).labels.array[0], mask, scan.grid, labels, tolerance_mm)
+    return summarize(scores, labels.names)
+
+
+def snapshot_against(model: Model, prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False) -> Snapshot:
+    """A snapshot whose reference has the values that the model writes, with ignored voxels as background."""
+    labels = model.plan.label_map
+    written = np.append(labels.written_values, labels.written_values[:1])
+    return snapshot(prediction, prediction.scan.with_array(written[labels.encode(mask)]), by_reference=by_reference)
+
+
+def _warn_of_labels_never_predicted(evaluation: Evaluation) -> None:
+    predicted = {name for case in evaluation.cases.values() for name, scores in case.items() if scores["predicted_ml"]}
+    if never := [name for name, scores in evaluation.labels.items() if name not in predicted and scores["misses"]]:
+        warn(f"The model never predicted these labels: {', '.join(never)}.", "Train for longer.")
+
+
+def _adopt_gains(
+    plain: _Results, pruned: _Results, names: Sequence[str], one_piece: list[str]
+) -> tuple[ScoredCases, list[str]]:
+    """The results with only the largest part of those labels whose Dice gains from it, and these labels."""
+    before = _section(plain, names).evaluation.labels
+    after = _section(pruned, names).evaluation.labels
+    gaining = [
+        name for name in one_piece if (after[name]["dice"] or 0) > (before[name]["dice"] or 0) + _WORTHWHILE_DICE
+    ]
+    drawn = pruned if gaining == one_piece else plain
+    results = {}
+    for case, (scores, _) in plain.items():
+        pruned_scores, _ = pruned[case]
+        results[case] = scores | {name: pruned_scores[name] for name in gaining}, drawn[case][1]
+    return _section(results, names), gaining
+
+
+def _section(results: _Results, names: Sequence[str], heading: str = _HEADING) -> ScoredCases:
+    evaluation = summarize({case: scores for case, (scores, _) in results.items()}, names)
+    return ScoredCases(heading, evaluation, {case: shot for case, (_, shot) in results.items() if shot})

@@ -1,0 +1,90 @@
+"""A study from its arms to its verdicts, its tables and its report."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from statistics import fmean
+
+from segattn.errors import InputError, without_warnings
+from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
+from segattn.evaluation.scores import ABSENT
+from segattn.evaluation.summary import case_dice
+from segattn.networks.sites import gate_sites
+from segattn.reports.comparison import comparison_report
+from segattn.reports.snapshot import Snapshot
+from segattn.reports.tables import comparison_tables
+from segattn.runs.dataset import CheckedDataset
+from segattn.runs.folder import REPORT
+from segattn.runs.validation import snapshot_against
+from segattn.runtime.outputs import csv_text, json_text
+from segattn.studies.arms import Arms
+from segattn.studies.folder import RunId
+from segattn.studies.request import StudyRequest
+from segattn.studies.study import Study
+from segattn.training.stopping import Paused
+
+
+def run_comparison(
+    request: StudyRequest, arms: Arms, dataset: CheckedDataset, test: CheckedDataset | None
+) -> Comparison:
+    study = Study(request, dataset, test)
+    arms, seed_count = study.with_reported(arms, request.seed_count)
+    seeds = replace(request, seed_count=seed_count).seeds()
+    request.job.progress.say(f"The study has {study.cost(len(arms), len(seeds))}.")
+    try:
+        study.complete(arms, seeds)
+    except Paused:
+        return Comparison(False, "", None, {})
+    with study.folder.lock():
+        changes = study.conclude(seeds)
+        trials = {arm: study.trials(arm, seeds) for arm in changes}
+        comparison = judge(trials, changes, study.scored.patients(), _design(request, study, trials[CONTROL]))
+        files = {"results.json": json_text(comparison.to_json()), "scores.csv": _all_scores(trials)}
+        files |= comparison_tables(comparison) | {REPORT: comparison_report(comparison, _snapshots(study, trials))}
+        outputs = study.folder.outputs
+        for name, text in files.items():
+            outputs.write_text(name, text)
+    return comparison
+
+
+def _design(request: StudyRequest, study: Study, control: Sequence[Trial]) -> str:
+    """One sentence on what was trained and what was scored."""
+    cases = {case for trial in control for case in trial.evaluation.cases}
+    patients = {number for case, number in study.scored.patients().items() if case in cases}
+    seeds = len({trial.seed for trial in control})
+    folds = len({trial.fold for trial in control})
+    runs = "1 seed" if seeds == 1 else f"{seeds} seeds"
+    if folds > 1:
+        runs += f" and {folds} folds"
+    budget = f"{request.settings.steps} steps" if request.settings.steps else study.time
+    return (
+        f"Each arm has {runs}, at {budget} a run, and is scored on {len(cases)} "
+        f"{'test' if request.test else 'validation'} case(s) of {len(patients)} patient(s), which chose nothing."
+    )
+
+
+def _all_scores(trials: Mapping[str, Sequence[Trial]]) -> str:
+    rows = [
+        [arm, trial.seed, trial.fold, case, label, *map(scores.get, ABSENT)]
+        for arm, runs in trials.items()
+        for trial in runs
+        for case, labels in trial.evaluation.cases.items()
+        for label, scores in labels.items()
+    ]
+    return csv_text(["arm", "seed", "fold", "case", "label", *ABSENT], rows)
+
+
+def _snapshots(study: Study, trials: Mapping[str, Sequence[Trial]]) -> dict[str, Snapshot]:
+    """Each arm's first run, on the case of median Dice. An arm whose model no longer loads is left out."""
+    first = trials[CONTROL][0]
+    dice = [case_dice(runs[0].evaluation) for runs in trials.values()]
+    ranked = sorted(study.cases(first.fold), key=lambda case: fmean(arm.get(case.name, 1) for arm in dice))
+    case = ranked[len(ranked) // 2]
+    shots = {}
+    scan, mask = study.scored.read(case)
+    for arm in trials:
+        with without_warnings(), suppress(InputError):
+            model = study.model(RunId(arm, first.seed, first.fold))
+            prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
+            shots[arm] = snapshot_against(model, prediction, mask, by_reference=True)
+    return shots
