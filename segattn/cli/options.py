@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from segattn.runtime.device_names import DeviceName
+from segattn.runtime.machine import DeviceName
 
 PAUSED = 75
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from segattn.config import Settings
 from segattn.config.settings import GridMismatch
-from segattn.data.layouts import pair_masks
 from segattn.data.dataset_json import declared_labels, read_description
+from segattn.data.layouts import pair_masks
 from segattn.data.reading import aligned_mask
 from segattn.errors import InputError, warn
 from segattn.evaluation.scores import score_case

@@ -100,7 +100,7 @@ def test_bad_options_are_refused(cli, dataset, tmp_path, options, words):
     outcome = cli("train", dataset, "--out", tmp_path / "run", *options)
     assert (outcome.code, outcome.out) == (2, "")
     assert words in outcome.err
-    assert not list(tmp_path.glob("run/[!.]*"))
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_device_that_is_not_there_is_refused(cli, dataset, monkeypatch):

@@ -1,14 +1,11 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 
 from segattn import InputWarning, Model, Volume
-from segattn.config import Settings
 from segattn.data.cases import Case
 from segattn.inference.postprocessing import keep_largest_parts
-from segattn.runs.scoring import score_cases
+from segattn.runs.validation import validate
 from segattn.runtime.progress import Progress
 from segattn.volumes.labels import LabelMap
 from tests.builders import random_model
@@ -33,10 +30,6 @@ def two_slabs():
     return Volume(image, np.eye(4))
 
 
-def survey_of(scan, reference):
-    return SimpleNamespace(settings=Settings(), read=lambda _: (scan, reference))
-
-
 def test_prediction_says_when_much_is_removed_and_reports_the_volume_that_is_left():
     with pytest.warns(InputWarning, match="largest part of label a, which removed 25%"):
         result = threshold_model(["a"]).predict(two_slabs())
@@ -48,8 +41,8 @@ def test_it_is_adopted_only_where_validation_gains(labelled_up_to, expected):
     scan = two_slabs()
     reference = (scan.array[0] > 1).astype(np.uint8)
     reference[labelled_up_to:] = 0
-    arguments = ([Case("x", ())], survey_of(scan, reference), Progress(False), np.inf, ["a", "b"])
-    scored, adopted = score_cases(threshold_model([]), *arguments)
+    arguments = ([Case("x", ())], lambda _: (scan, reference), 2.0, Progress(False), np.inf, ["a", "b"])
+    scored, adopted = validate(threshold_model([]), *arguments)
     assert (adopted, scored.evaluation.mean["dice"]) == (expected, 1)
 
 
@@ -57,7 +50,7 @@ def test_a_validation_that_the_clock_cuts_short_says_so_and_decides_nothing():
     scan = two_slabs()
     reference = np.zeros(scan.grid.shape, np.uint8)
     reference[2:5] = 1
-    arguments = ([Case("x", ()), Case("y", ())], survey_of(scan, reference), Progress(False), 0, ["a"])
+    arguments = ([Case("x", ()), Case("y", ())], lambda _: (scan, reference), 2.0, Progress(False), 0, ["a"])
     with pytest.warns(InputWarning, match="after 1 of the 2"):
-        scored, adopted = score_cases(threshold_model([]), *arguments)
+        scored, adopted = validate(threshold_model([]), *arguments)
     assert (adopted, "only 1 of 2" in scored.heading) == ([], True)

@@ -136,7 +136,7 @@ def plan_on_a_gpu(dataset, monkeypatch):
         monkeypatch.setattr(planner, "usable_memory", lambda _: math.inf)
         monkeypatch.setattr(planner, "step_seconds", lambda _, shape, *__: step(shape))
         settings = load_settings(None, overrides, steps=10_000)
-        return planner.plan_run(load_dataset(dataset, settings).fingerprint, settings)
+        return planner.plan_for_device(load_dataset(dataset, settings).fingerprint, settings)
 
     return plan
 
@@ -146,7 +146,7 @@ def test_a_device_that_lacks_an_operator_gives_way_to_the_cpu_unless_it_was_name
         raise NotImplementedError("The operator 'aten::max_pool3d' is not implemented for the MPS device. Vote.")
 
     with pytest.warns(InputWarning, match=r"max_pool3d.*The CPU is used instead"):
-        assert plan_on_a_gpu(step, {}).settings.device == "cpu"
+        assert plan_on_a_gpu(step, {})[0].device == "cpu"
     with pytest.raises(InputError, match="--device cpu"):
         plan_on_a_gpu(step, {"device": "mps"})
 
@@ -157,7 +157,7 @@ def test_a_step_that_does_not_fit_shrinks_the_plan_unless_the_user_fixed_it(plan
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
     with pytest.warns(InputWarning, match="The plan shrinks"):
-        plan = plan_on_a_gpu(step, {}).spec.plan
+        _, plan = plan_on_a_gpu(step, {})
     assert 20_000 < plan.batch_size * math.prod(plan.patch_voxels) <= 60_000
     with pytest.raises(InputError, match=r"lower plan\.patch_voxels"):
         plan_on_a_gpu(step, {"plan.patch_voxels": [40, 40, 40]})

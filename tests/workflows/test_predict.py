@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+import segattn
+from segattn.inference import batch
 from segattn.inference.predictor import Predictor
-from segattn.workflows import predict as workflow
 from tests.builders import blob_case, oblique_affine, random_model, save, voxels
 
 
@@ -195,7 +196,7 @@ def test_reading_the_network_and_writing_overlap(predict, monkeypatch):
 
     meet(Predictor, "prepare", "b", lambda _, scan, name: name)
     meet(Predictor, "segment", "a", lambda _, prepared: prepared.name)
-    meet(workflow, "write_prediction", "=1+1 é.v2", lambda prediction, *_: prediction.name)
+    meet(batch, "write_prediction", "=1+1 é.v2", lambda prediction, *_: prediction.name)
     assert predict().code == 0
 
 
@@ -203,7 +204,7 @@ def test_a_full_disk_ends_the_batch(predict, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(workflow, "write_prediction", full)
+    monkeypatch.setattr(batch, "write_prediction", full)
     outcome = predict()
     assert (outcome.code, "No space left" in outcome.err) == (1, True)
 
@@ -211,3 +212,19 @@ def test_a_full_disk_ends_the_batch(predict, monkeypatch):
 def test_openvino_on_a_gpu_is_refused(predict):
     outcome = predict("--engine", "openvino", "--device", "cuda")
     assert (outcome.code, "runs on the CPU" in outcome.err) == (2, True)
+
+
+def test_the_function_writes_what_the_command_writes_and_warns_of_a_refused_scan(cli, tmp_path):
+    random_model().save(tmp_path / "model")
+    save(tmp_path / "scans/a.nii.gz", blob_case(0)[0], oblique_affine())
+    (tmp_path / "scans/b.nii.gz").write_bytes(b"not a scan")
+    assert cli("predict", tmp_path / "model", tmp_path / "scans", "--out", tmp_path / "command", "--tta").code == 2
+    with pytest.warns(segattn.InputWarning, match=r"b\.nii\.gz"):
+        result = segattn.predict(tmp_path / "model", str(tmp_path / "scans"), out=tmp_path / "function", tta=True)
+    assert result.written == [tmp_path / "function/a.nii.gz"]
+    assert [problem.file for problem in result.refused] == [str(tmp_path / "scans/b.nii.gz")]
+    np.testing.assert_array_equal(voxels(result.written[0]), voxels(tmp_path / "command/a.nii.gz"))
+    assert (tmp_path / "function/volumes.csv").read_text() == (tmp_path / "command/volumes.csv").read_text()
+    model = segattn.load_model(tmp_path / "model")
+    again = segattn.predict(model, [tmp_path / "scans/a.nii.gz"], out=tmp_path / "command", tta=True, resume=True)
+    assert (again.written, again.skipped) == ([], [tmp_path / "command/a.nii.gz"])
