@@ -22,7 +22,7 @@ from segattn.cli.options import (
     Training,
 )
 from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
-from segattn.runtime.machine import DeviceName, Precision
+from segattn.runtime.choices import DeviceName, Precision
 
 _IGNORED = Parameter(show=False)
 

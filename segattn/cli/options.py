@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from segattn.runtime.machine import DeviceName
+from segattn.runtime.choices import DeviceName
 
 PAUSED = 75
 

@@ -218,13 +218,15 @@ def test_the_function_writes_what_the_command_writes_and_warns_of_a_refused_scan
     random_model().save(tmp_path / "model")
     save(tmp_path / "scans/a.nii.gz", blob_case(0)[0], oblique_affine())
     (tmp_path / "scans/b.nii.gz").write_bytes(b"not a scan")
-    assert cli("predict", tmp_path / "model", tmp_path / "scans", "--out", tmp_path / "command", "--tta").code == 2
+    assert (
+        cli("predict", tmp_path / "model", tmp_path / "scans", "--out", tmp_path / "command", "--attention").code == 2
+    )
     with pytest.warns(segattn.InputWarning, match=r"b\.nii\.gz"):
-        result = segattn.predict(tmp_path / "model", str(tmp_path / "scans"), out=tmp_path / "function", tta=True)
+        result = segattn.predict(tmp_path / "model", str(tmp_path / "scans"), out=tmp_path / "function", attention=True)
     assert result.written == [tmp_path / "function/a.nii.gz"]
     assert [problem.file for problem in result.refused] == [str(tmp_path / "scans/b.nii.gz")]
     np.testing.assert_array_equal(voxels(result.written[0]), voxels(tmp_path / "command/a.nii.gz"))
     assert (tmp_path / "function/volumes.csv").read_text() == (tmp_path / "command/volumes.csv").read_text()
     model = segattn.load_model(tmp_path / "model")
-    again = segattn.predict(model, [tmp_path / "scans/a.nii.gz"], out=tmp_path / "command", tta=True, resume=True)
+    again = segattn.predict(model, [tmp_path / "scans/a.nii.gz"], out=tmp_path / "command", attention=True, resume=True)
     assert (again.written, again.skipped) == ([], [tmp_path / "command/a.nii.gz"])
