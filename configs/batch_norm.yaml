@@ -1,3 +1,3 @@
-# Batch norm, which is the default.
+# Batch norm, which is the default except for large budgets.
 network:
   norm: batch

@@ -1,3 +1,3 @@
-# A loss on every decoder level, whose weight halves with each.
+# Deep supervision: a loss on every decoder level, with half the weight on each coarser level.
 network:
   head: deep

@@ -1,3 +1,3 @@
-# Group norm, in up to eight groups.
+# Group norm, with up to eight groups.
 network:
   norm: group

@@ -1,3 +1,3 @@
-# Instance norm: each patch is normalised by itself, as in nnU-Net.
+# Instance norm, as in nnU-Net: each patch is normalised on its own.
 network:
   norm: instance

@@ -1,5 +1,5 @@
-# The Attention U-Net of Oktay et al., arXiv:1804.03999, with the two heads of the authors' shipped configuration.
-# `--set network.gate_options.attention.heads=1` gives their single-head network, and `--gate none` their baseline.
+# The Attention U-Net of Oktay et al., arXiv:1804.03999. Each gate has two heads, as in the authors' own configuration.
+# `--set network.gate_options.attention.heads=1` gives their single-head network, and `--gate none` gives their baseline.
 gate: [none, attention, attention, attention]
 plan:
   widths: [16, 32, 64, 128, 256]

@@ -1,2 +1,2 @@
-# The U-Net without gates: the control for any question about attention.
+# The U-Net without gates. Use it as the control when you test whether a gate helps.
 gate: none

@@ -1,3 +1,3 @@
-# An encoder of residual blocks.
+# A U-Net whose encoder is made of residual blocks.
 network:
   encoder: residual

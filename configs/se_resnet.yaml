@@ -1,4 +1,4 @@
-# Residual blocks with squeeze-and-excitation in the standard placement, and no gates on the skips.
+# A residual encoder with squeeze-and-excitation in each block, and no gates on the skip connections.
 gate: none
 network:
   encoder: residual

@@ -1,3 +1,3 @@
-# A loss on the finest level alone, where the planner would choose deep supervision.
+# No deep supervision: the loss is computed only on the finest level.
 network:
   head: single

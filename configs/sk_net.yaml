@@ -1,4 +1,4 @@
-# A selective kernel in place of each encoder block's second convolution, and no gates on the skips.
+# A selective kernel replaces the second convolution of each encoder block. The skip connections have no gates.
 gate: none
 network:
   block_gate: sk
