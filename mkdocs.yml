@@ -12,6 +12,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/docstring_examples.py]
             show_root_heading: true
             show_source: false
             show_bases: false
