@@ -1,10 +1,9 @@
-"""Reading and writing scans and masks, with one module a format. docs/coordinates.md is the manual."""
+"""Reading and writing scans and masks. Each file of `formats` is one format; docs/coordinates.md is the manual."""
 
-from segattn.io.masks import read_mask
-from segattn.io.nifti import write_channels
+from segattn.io.formats.nifti import write_channels
+from segattn.io.masks import read_mask, segment_names
 from segattn.io.paths import case_name, is_scan, list_scans, scan_files
 from segattn.io.reading import read_volume
-from segattn.io.slicer import segment_names
 from segattn.io.writing import FORMATS, output_suffix, write_volume
 
 __all__ = [

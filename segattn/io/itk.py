@@ -1,24 +1,29 @@
-"""SimpleITK images, whose world is LPS and whose arrays run k, j, i."""
+"""SimpleITK images, whose world is LPS and whose arrays run k, j, i.
+
+SimpleITK is slow to import, so only the functions that call it import it.
+"""
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 
 from segattn.errors import InputError
-from segattn.io.frames import FLIP_LPS
+from segattn.io.coordinates import FLIP_LPS
 from segattn.io.voxels import COPY_AGAIN, channels_first, require_shape
 from segattn.volumes.geometry import Source, Volume
 
 
-def convert(image: sitk.Image) -> Volume:
+def convert(image: Any) -> Volume:
     require_shape((*image.GetSize(), image.GetNumberOfComponentsPerPixel()), None)
     return Volume(voxels_of(image), affine_of(image), Source("itk", None, image.GetDimension() > 2))
 
 
-def load(path: Path, image_io: str, shown: Path | None = None) -> sitk.Image:
+def load(path: Path, image_io: str, shown: Path | None = None) -> Any:
     """Read a file with the named reader, so that ITK never guesses. A refusal names `shown`, if given."""
+    import SimpleITK as sitk
+
     try:
         return sitk.ReadImage(str(path), imageIO=image_io)
     except RuntimeError as error:
@@ -32,14 +37,18 @@ def load(path: Path, image_io: str, shown: Path | None = None) -> sitk.Image:
         ) from error
 
 
-def voxels_of(image: sitk.Image, file: Path | None = None) -> np.ndarray:
+def voxels_of(image: Any, file: Path | None = None) -> np.ndarray:
     """A copy of the voxels as (channels, i, j, k)."""
+    import SimpleITK as sitk
+
     size = image.GetSize()
-    array = np.moveaxis(sitk.GetArrayFromImage(image).reshape(*size[::-1], -1).T, 0, -1)
-    return channels_first(array.reshape((*size, *[1] * (3 - len(size)), -1)), file)
+    array = sitk.GetArrayFromImage(image).reshape(*size[::-1], -1)
+    array = np.moveaxis(array.T, 0, -1)
+    one_slice = (1,) * (3 - len(size))
+    return channels_first(array.reshape((*size, *one_slice, -1)), file)
 
 
-def affine_of(image: sitk.Image) -> np.ndarray:
+def affine_of(image: Any) -> np.ndarray:
     """The affine to RAS+. A 2D image lies in the plane z = 0, and a fourth axis has no place."""
     dims = image.GetDimension()
     spatial = min(dims, 3)

@@ -1,16 +1,19 @@
 """Reading label maps: whole numbers are kept, and anything else is rounded in the open or refused."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from segattn.errors import InputError, Location, warn
+from segattn.io.paths import format_of
 from segattn.io.reading import read_source
 from segattn.runtime.limits import MAX_CLASSES
 from segattn.volumes.geometry import Volume
 
-_WHOLE = 1e-3
+# A value this close to an integer is that integer.
+_TOLERANCE = 1e-3
 # Up to this many values are labels however they lie. More must form regions, or they are grey levels.
 _FEW_IN_SLICE, _FEW_IN_VOLUME = 16, 48
 # Fewer values from 0 to 255 may be a structure with outlines drawn around it.
@@ -26,14 +29,20 @@ def read_mask(source: Any) -> Volume:
         InputError: The values are no labels: not finite, interpolated, an image's, or in several channels.
     """
     volume = read_source(source, labels=True)
-    array, file = volume.array, volume.path
+    array = volume.array
     if not all(np.array_equal(array[0], channel, equal_nan=True) for channel in array[1:]):
         raise InputError(
             f"The mask has {len(array)} channels that differ, like a colour image or a one-hot mask.",
             f"{_SWAPPED} Save a mask with one channel, and one whole number for each label.",
-            file,
+            volume.path,
         )
-    return replace(volume, array=_whole_labels(array[:1], file))
+    return replace(volume, array=_whole_labels(array[:1], volume.path))
+
+
+def segment_names(path: Path) -> dict[int, str]:
+    """The names that a readable mask gives to its values. Few formats store any."""
+    format = format_of(path)
+    return format.label_names(path) if format else {}
 
 
 def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
@@ -52,13 +61,13 @@ def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
     if (
         np.count_nonzero(whole) > MAX_CLASSES
         or np.abs(whole).max() > np.iinfo(np.uint32).max
-        or (drift.max() > _WHOLE and len(whole) < len(values))
+        or (drift.max() > _TOLERANCE and len(whole) < len(values))
         or (len(whole) > few and _is_speckled(array, few))
     ):
         raise _not_labels(values, file, blended=_is_blended(array, values))
     if array.dtype.kind in "iu":
         return array
-    if drift.max() > _WHOLE:
+    if drift.max() > _TOLERANCE:
         worst = values[drift.argmax()]
         warn(
             f"The labels are not whole numbers, and are rounded: {worst:.4g} is read as {round(worst)}.",
@@ -73,10 +82,11 @@ def _distinct(array: np.ndarray) -> np.ndarray:
     """The sorted distinct values. Masks are mostly long runs, so only the start of each run is sorted."""
     flat = array.ravel("K")
     slabs = (flat[start : start + _SLAB_VOXELS + 1] for start in range(0, flat.size, _SLAB_VOXELS))
-    return np.unique(np.concatenate([flat[:1], *(np.unique(s[1:][s[1:] != s[:-1]]) for s in slabs)]))
+    run_starts = [np.unique(slab[1:][slab[1:] != slab[:-1]]) for slab in slabs]
+    return np.unique(np.concatenate([flat[:1], *run_starts]))
 
 
-def _sample(array: np.ndarray) -> np.ndarray:
+def _sample_block(array: np.ndarray) -> np.ndarray:
     """A block around the highest value, which shows the texture at a cost that does not grow with the scan."""
     centre = np.unravel_index(array.T.argmax(), array.T.shape)[::-1]
     reach = 512 if 1 in array.shape[1:] else 48
@@ -85,8 +95,9 @@ def _sample(array: np.ndarray) -> np.ndarray:
 
 def _greys_are_edges(array: np.ndarray) -> bool:
     """Whether the values between 0 and 255 only lead from one to the other, as after resizing by a whole factor."""
-    block = _sample(array)[0]
-    grey, slope = (block > 0) & (block < 255), np.zeros(block.shape, bool)
+    block = _sample_block(array)[0]
+    grey = (block > 0) & (block < 255)
+    slope = np.zeros(block.shape, bool)
     for axis in range(3):
         before, after = np.roll(block, 1, axis), np.roll(block, -1, axis)
         slope |= (np.minimum(before, after) < block) & (block < np.maximum(before, after))
@@ -95,7 +106,7 @@ def _greys_are_edges(array: np.ndarray) -> bool:
 
 def _is_speckled(array: np.ndarray, few: int) -> bool:
     """Whether many values are scattered: along no axis do half of their voxels repeat in the next one."""
-    block = _sample(array)
+    block = _sample_block(array)
     values, codes, totals = np.unique(np.rint(block), return_inverse=True, return_counts=True)
     # Values that occur once each, such as landmarks, have no texture to judge by.
     if len(values) <= few or np.median(totals) == 1:
@@ -123,7 +134,7 @@ def _is_blended(array: np.ndarray, values: np.ndarray) -> bool:
     foreground = array[(array >= 0.5) | (array <= -0.5)]
     if foreground.size > 0.75 * array.size:
         return False
-    if values[0] >= 0 and values[-1] <= 1 + _WHOLE:
+    if values[0] >= 0 and values[-1] <= 1 + _TOLERANCE:
         return bool(np.mean(array < 0.05) > 0.25)
     if np.array_equal(values, np.rint(values)):
         counts = np.sort(np.unique(foreground, return_counts=True)[1])

@@ -1,4 +1,4 @@
-"""A nibabel image that is already in the user's hands."""
+"""Converting a nibabel image that the user has loaded or built."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from nibabel.analyze import AnalyzeHeader
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.nifti1 import Nifti1Header
 
-from segattn.io import nifti
-from segattn.io.frames import warn_unoriented
-from segattn.io.nifti_geometry import mm_per_unit
+from segattn.io.coordinates import warn_unoriented
+from segattn.io.formats import nifti
+from segattn.io.formats._nifti_geometry import mm_per_unit
 from segattn.io.voxels import channels_first, require_shape
 from segattn.volumes.geometry import Source, Volume
 

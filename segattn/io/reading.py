@@ -5,17 +5,16 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
 from segattn.errors import InputError, Location
-from segattn.io import nibabel_image, slicer
-from segattn.io.paths import SUFFIXES, format_of
+from segattn.io import itk, nibabel_image
+from segattn.io.formats import Format, formats_by_suffix
+from segattn.io.paths import format_of
 from segattn.io.voxels import COPY_AGAIN
 from segattn.volumes.geometry import Volume
 
@@ -30,8 +29,8 @@ def read_volume(source: Any) -> Volume:
     """Read a scan with its geometry.
 
     Args:
-        source: A file (NIfTI, Analyze, MGZ, NRRD, MetaImage, DICOM, PNG, JPEG, TIFF), a DICOM series folder,
-            a nibabel image, a SimpleITK image, or a `Volume`, which is returned as it is.
+        source: A scan file such as NIfTI, NRRD or PNG, a DICOM series folder, a nibabel image, a SimpleITK
+            image, or a `Volume`, which is returned as it is.
 
     Returns:
         Voxels (channels, i, j, k) in the file's own order, with an affine to RAS+ millimetres. 2D data has
@@ -39,12 +38,19 @@ def read_volume(source: Any) -> Volume:
 
     Raises:
         InputError: The source is missing, damaged, past the voxel limit, or not one volume.
+
+    Example:
+        >>> volume = segattn.read_volume("scan.nii.gz")
+        >>> channels, *shape = volume.array.shape
+        >>> channels, len(shape)
+        (1, 3)
+        >>> x, y, z, _ = volume.affine @ [10, 20, 5, 1]  # Where volume.array[:, 10, 20, 5] lies, in millimetres.
     """
     return read_source(source, labels=False)
 
 
 def read_source(source: Any, *, labels: bool) -> Volume:
-    """`read_volume`; with `labels`, what a format has only for label maps is unpacked too."""
+    """Like `read_volume`. With `labels`, what a format has only for masks is unpacked too."""
     if isinstance(source, Volume):
         return source
     if isinstance(source, SpatialImage):
@@ -52,7 +58,7 @@ def read_source(source: Any, *, labels: bool) -> Volume:
             return nibabel_image.convert(source)
     # Nobody can hold a SimpleITK image without having imported it.
     if isinstance(source, getattr(sys.modules.get("SimpleITK"), "Image", ())):
-        return _module("itk").convert(source)
+        return itk.convert(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"Cannot read a scan from an object of type {type(source).__name__}.",
@@ -60,33 +66,20 @@ def read_source(source: Any, *, labels: bool) -> Volume:
         )
     path = Path(source)
     with _refusing_damage(path):
-        reader = _reader_of(path)
-        if labels and reader == "picture":
-            return _module(reader).read(path, labels=True)
-        volume = _module(reader).read(path)
-        return slicer.unpack(volume, path) if labels and reader == "nrrd" else volume
+        format = _require_format(path)
+        return format.read_labels(path) if labels else format.read(path)
 
 
-def _module(name: str) -> ModuleType:
-    """A format's module. Its library is imported only when such a file is met."""
-    return import_module(f"segattn.io.{name}")
-
-
-def _reader_of(path: Path) -> str:
-    if path.is_dir():
-        return "dicom"
-    if not path.is_file():
+def _require_format(path: Path) -> Format:
+    if not path.is_file() and not path.is_dir():
         raise InputError("There is no such file.", "Check the path.", path)
-    if not path.stat().st_size:
+    if path.is_file() and not path.stat().st_size:
         raise InputError("The file is empty.", COPY_AGAIN, path)
-    reader = format_of(path)
-    if reader is None:
-        raise InputError(
-            "The file is in no format that segattn reads.",
-            f"Give a DICOM series folder, or one of: {', '.join(SUFFIXES)}.",
-            path,
-        )
-    return reader
+    format = format_of(path)
+    if format is None:
+        remedy = f"Give a DICOM series folder, or one of: {', '.join(formats_by_suffix())}."
+        raise InputError("The file is in no format that segattn reads.", remedy, path)
+    return format
 
 
 @contextmanager

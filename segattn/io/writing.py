@@ -1,35 +1,34 @@
 """Choosing the format of an output, and finding its writer."""
 
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from segattn.errors import InputError, unknown_name
-from segattn.io.paths import SUFFIXES, AnyPath, suffix_of
+from segattn.io.formats import all_formats
+from segattn.io.paths import AnyPath, format_of
 from segattn.volumes.geometry import Volume
 
-_SUFFIX_OF_FORMAT = {"nifti": ".nii.gz", "nrrd": ".nrrd", "mha": ".mha", "png": ".png", "tiff": ".tif"}
-_WRITABLE = (".nii.gz", ".nii", ".nrrd", ".mha", ".png", ".tif", ".tiff")
-_FORMAT_OF_READER = {"nrrd": "nrrd", "mha": "mha", "picture": "png"}
+_OUTPUTS = {name: suffix for format in all_formats().values() for name, suffix in format.outputs.items()}
+_WRITERS = {suffix: format for format in all_formats().values() for suffix in format.written_suffixes}
 # No format stores truth values or half precision.
 _STORED_AS = {"bool": np.uint8, "float16": np.float32}
 
-FORMATS = tuple(_SUFFIX_OF_FORMAT)
+FORMATS = tuple(_OUTPUTS)
 
 
 def output_suffix(scan: AnyPath | Volume, format: str | None = None) -> str:
     """The suffix of a scan's mask: that of `format`, or else the one that suits the scan. Reads no voxels."""
     if format is None:
         if isinstance(scan, Volume):
-            reader = scan.source.format if scan.source else ""
+            own = all_formats().get(scan.source.format) if scan.source else None
         else:
-            reader = "dicom" if Path(scan).is_dir() else SUFFIXES.get(suffix_of(Path(scan)), "")
-        format = _FORMAT_OF_READER.get(reader, "nifti")
+            own = format_of(Path(scan))
+        format = next(iter(own.outputs)) if own and own.outputs else "nifti"
     if format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
-    return _SUFFIX_OF_FORMAT[format]
+    return _OUTPUTS[format]
 
 
 def write_volume(path: AnyPath, volume: Volume) -> None:
@@ -39,8 +38,9 @@ def write_volume(path: AnyPath, volume: Volume) -> None:
         InputError: The suffix is unknown, or the format cannot hold the volume. Nothing is written then.
     """
     path = Path(path)
-    if not path.name.lower().endswith(_WRITABLE):
-        raise InputError("segattn cannot write this format.", f"Use one of: {', '.join(_WRITABLE)}.", path)
+    suffix = max(filter(path.name.lower().endswith, _WRITERS), key=len, default=None)
+    if suffix is None:
+        raise InputError("segattn cannot write this format.", f"Use one of: {', '.join(_WRITERS)}.", path)
     dtype = volume.array.dtype
     array = volume.array.astype(_STORED_AS.get(dtype.name, dtype.newbyteorder("=")), copy=False)
-    import_module(f"segattn.io.{SUFFIXES[suffix_of(path)]}").write(path, replace(volume, array=array))
+    _WRITERS[suffix].write(path, replace(volume, array=array))

@@ -1,6 +1,8 @@
 """Small inputs with known answers, built without segattn."""
 
 import struct
+import subprocess
+import sys
 from itertools import permutations, product
 
 import nibabel as nib
@@ -66,6 +68,11 @@ def itk_corners(image):
     corners = product(*((0, size - 1) for size in image.GetSize()[:3]))
     extra = (0,) * (image.GetDimension() - 3)
     return np.array([image.TransformIndexToPhysicalPoint(c + extra)[:3] for c in corners]) * (-1, -1, 1)
+
+
+def python(script, argument):
+    command = [sys.executable, "-Xutf8", "-c", script, argument]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60, check=True).stdout
 
 
 def refusal(function, *arguments):

@@ -17,6 +17,7 @@ from tests.io.builders import (
     dicom_elements,
     oblique,
     phantom,
+    python,
     refusal,
     save_dicom,
     save_series,
@@ -248,3 +249,21 @@ def test_a_missing_pixel_spacing_is_reported(tmp_path):
 def test_slices_named_img(tmp_path):
     save_series(tmp_path, ARRAY, AFFINE, name="{}.IMG")
     assert_same_in_world(read_volume(tmp_path))
+
+
+def test_a_deflated_file_is_refused(tmp_path):
+    path = save_dicom(tmp_path / "a.dcm", slice_elements(ARRAY, AFFINE, 0), "1.2.840.10008.1.2.1.99")
+    assert "deflated" in refusal(read_volume, path)
+
+
+def test_junk_after_the_pixels_is_ignored(tmp_path):
+    for path in save_series(tmp_path, ARRAY, AFFINE):
+        path.write_bytes(path.read_bytes() + bytes(3))
+    assert_same_in_world(read_volume(tmp_path))
+
+
+def test_values_that_bend_the_standard_are_read_in_silence(tmp_path):
+    bent = {0x00080005: ("CS", "ISO IR 100"), 0x0020000E: ("UI", "1.02.anonymous")}
+    save_series(tmp_path, ARRAY, AFFINE, dict.fromkeys(range(7), bent))
+    script = "import sys, segattn\nsys.stderr = sys.stdout\nprint(segattn.read_volume(sys.argv[1]).grid.shape)"
+    assert python(script, tmp_path).strip() == "(8, 6, 7)"

@@ -5,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
-from segattn.io import read_mask, read_volume, write_volume
+from segattn.io import read_mask, read_volume, segment_names, write_volume
 from tests.io.builders import itk_corners, itk_image, oblique, phantom, refusal, with_findings
 
 STEPS = "(2,0,0) (0,3,0) (0,0,4)"
@@ -74,8 +74,9 @@ def test_nrrd_without_a_patient_space_warns_and_its_mask_claims_none(tmp_path, l
     assert sitk.ReadImage(tmp_path / "b.nrrd").IsSameImageGeometryAs(sitk.ReadImage(tmp_path / "a.nrrd"))
 
 
-def test_nrrd_units_are_converted_and_restored(tmp_path):
-    scan = read_volume(save_nrrd(tmp_path / "a.nrrd", phantom(), *placed(), 'space units: "um" "um" "um"'))
+@pytest.mark.parametrize("unit", ["um", "µm"])
+def test_nrrd_units_are_converted_and_restored(tmp_path, unit):
+    scan = read_volume(save_nrrd(tmp_path / "a.nrrd", phantom(), *placed(), f'space units: "{unit}" "{unit}" "{unit}"'))
     assert_allclose(scan.affine[:3], RAS[:3] / 1000)
     write_volume(tmp_path / "b.nrrd", scan)
     assert_allclose(read_volume(tmp_path / "b.nrrd").affine, scan.affine)
@@ -157,3 +158,15 @@ def test_a_nrrd_space_with_time_keeps_left_and_right(tmp_path, space, x, y):
     scan = read_volume(save_nrrd(tmp_path / "a.nrrd", phantom((4, 3, 5, 2)), *lines))
     assert_array_equal(scan.array, np.moveaxis(phantom((4, 3, 5, 2)), -1, 0))
     assert_allclose(scan.affine, RAS)
+
+
+def test_nrrd_keys_are_no_fields_and_keep_their_letters(tmp_path):
+    keys = ("type:=CT", "space:=LPS", *segments((0, 1)), "Segment0_Name:=Läsion")
+    path = save_nrrd(tmp_path / "a.seg.nrrd", phantom() % 2, *placed(), *keys)
+    assert_allclose(read_mask(path).affine, RAS)
+    assert segment_names(path) == {1: "Läsion"}
+
+
+def test_a_written_nrrd_holds_no_time(tmp_path):
+    write_volume(tmp_path / "b.nrrd", read_volume(save_nrrd(tmp_path / "a.nrrd", phantom(), *placed())))
+    assert b"#" not in (tmp_path / "b.nrrd").read_bytes().partition(b"\n\n")[0]

@@ -1,7 +1,6 @@
 """What holds for every format: objects in memory, names, damage, limits and round trips."""
 
 import gzip
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,6 +19,7 @@ from tests.io.builders import (
     itk_image,
     oblique,
     phantom,
+    python,
     refusal,
     save_dicom,
     save_nifti,
@@ -142,16 +142,12 @@ for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
 def test_nifti_needs_no_heavy_library(tmp_path):
     script = """
 import sys
+sys.modules["pydicom"] = None  # nibabel would import it, and Pillow with it. Any other import of it fails.
 from segattn import io
 io.write_volume(sys.argv[1], io.read_mask(sys.argv[1]))
 print(*{"torch", "SimpleITK", "PIL.Image"} & set(sys.modules))
 """
     assert not python(script, save_nifti(tmp_path / "a.nii.gz", phantom() % 2, sform=AFFINE)).strip()
-
-
-def python(script, argument):
-    command = [sys.executable, "-Xutf8", "-c", script, argument]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60, check=True).stdout
 
 
 def test_threads_read_what_one_thread_reads(tmp_path):

@@ -16,6 +16,9 @@ REFUSED = {
     "0.dcm": "mosaic",
     "1.dcm": "mosaic",
     "mask": "RTSTRUCT",
+    "seg": "modality: SEG",
+    "liver.dcm": "modality: SEG",
+    "partial_overlaps.dcm": "modality: SEG",
     "row_major.dconn.nii": "CIFTI",
     "BallBinary30x30x30_bz2.nrrd": "bzip2",
 }
@@ -64,6 +67,7 @@ def test_every_file_is_read_as_its_own_library_reads_it(formats, tmp_path):
         ("ibsi_STS_002/dicom/CT/image", "ibsi_STS_002/nifti/CT_image.nii.gz"),
         ("ibsi_STS_002/dicom/PET/image", "ibsi_STS_002/nifti/PET_image.nii.gz"),
         ("dcm_qa_sag/2_gre_field_mapping", "dcm_qa_sag/2_gre_field_mapping_PMUlog.nii"),
+        ("dcmqi/24x38x3/image", "dcmqi/24x38x3/multiframe"),
         ("oro_nifti/mniLR.nii.gz", "oro_nifti/mniRL.nii.gz"),
         ("pynrrd/BallBinary30x30x30.nhdr", "pynrrd/BallBinary30x30x30.nii.gz"),
     ],
@@ -72,6 +76,17 @@ def test_one_scan_in_two_forms_is_equal_in_the_world(formats, one, other):
     one, other = (read_volume(formats / name).canonical() for name in (one, other))
     assert_allclose(one.grid.corners_mm(), other.grid.corners_mm(), atol=1e-3)
     assert_allclose(one.array, other.array, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("series", "mask"), [("24x38x3/image", "24x38x3/nrrd/label.nrrd"), ("ct-3slice", "liver_seg.nrrd")]
+)
+def test_a_series_is_read_as_itk_reads_it_and_lies_under_its_mask(formats, series, mask):
+    volume = read_volume(formats / "dcmqi" / series)
+    image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(formats / "dcmqi" / series)))
+    assert_array_equal(volume.array[0].T, sitk.GetArrayFromImage(image))
+    assert_allclose(volume.grid.corners_mm(), itk_corners(image), atol=1e-3)
+    assert read_mask(formats / "dcmqi" / mask).reordered_like(volume).any()
 
 
 def test_contours_beside_real_slices_are_named(formats, tmp_path):

@@ -6,9 +6,9 @@ from pathlib import Path
 from nibabel.nifti1 import Nifti1Header
 from nibabel.spm2analyze import Spm2AnalyzeHeader, Spm2AnalyzeImage
 
-from segattn.io.frames import warn_unoriented
-from segattn.io.nifti_geometry import NiftiGeometry
-from segattn.io.paths import case_name, pair_of, sibling
+from segattn.io.coordinates import warn_unoriented
+from segattn.io.formats._nifti_geometry import NiftiGeometry
+from segattn.io.paths import case_name, companion
 from segattn.io.voxels import open_stream, read_voxels
 from segattn.volumes.geometry import Source, Volume
 
@@ -23,9 +23,9 @@ class _Image(Spm2AnalyzeImage):
     header_class = _Header
 
 
-def read(path: Path) -> Volume:
-    header_path, data_path = pair_of(path)
-    matrix_path = sibling(path, (".mat",)) or path.with_name(f"{case_name(path)}.mat")
+def read_analyze(path: Path, header_path: Path, data_path: Path) -> Volume:
+    """Read the pair that `path` is one half of."""
+    matrix_path = companion(path, (".mat",)) or path.with_name(f"{case_name(path)}.mat")
     files = {"header": str(header_path), "image": str(data_path), "mat": str(matrix_path)}
     image = _Image.from_file_map(_Image.make_file_map(files))
     stored = image.dataobj

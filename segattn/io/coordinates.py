@@ -1,4 +1,4 @@
-"""What the formats share about world frames: LPS, shear, flat images and unknown orientation."""
+"""What the formats share about world coordinates: LPS, shear, flat images and unknown orientation."""
 
 import numpy as np
 

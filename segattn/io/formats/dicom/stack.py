@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, warn
-from segattn.io.dicom_header import Attributes
-from segattn.io.frames import FLIP_LPS, is_sheared
+from segattn.io.coordinates import FLIP_LPS, is_sheared
+from segattn.io.formats.dicom.header import Attributes
 
 _EXACT_MM = 0.01
 # Some scanners round positions to a tenth of a millimetre. A missing slice displaces others by far more.
@@ -27,11 +27,11 @@ class Slice:
         return f"{self.path.name} frame {self.frame + 1}" if "Frames" in self.attributes else self.path.name
 
     @property
-    def placed(self) -> bool:
+    def has_position(self) -> bool:
         return {"ImagePositionPatient", "ImageOrientationPatient"} <= self.attributes.keys()
 
     @property
-    def spaced(self) -> bool:
+    def has_spacing(self) -> bool:
         return not self.attributes.keys().isdisjoint({"PixelSpacing", "ImagerPixelSpacing"})
 
     @property
@@ -61,7 +61,8 @@ def stack(slices: list[Slice], source: Path) -> tuple[list[Slice], np.ndarray]:
     normal = np.cross(*in_plane)
     normal /= np.linalg.norm(normal) or 1
     order = np.argsort(planes[:, 2] @ normal, kind="stable")
-    slices, origins = [slices[n] for n in order], planes[order, 2]
+    slices = [slices[n] for n in order]
+    origins = planes[order, 2]
     if len(slices) == 1:
         step = normal * (abs(slices[0].numbers("SliceThickness", "1")[0]) or 1)
     else:

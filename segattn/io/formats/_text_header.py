@@ -1,7 +1,7 @@
 """The text headers of NRRD and MetaImage, and the checks on their data that SimpleITK leaves out."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -24,7 +24,8 @@ class TextHeader:
 
     def inflated_bytes(self) -> int:
         """Decompress the data to its checksum, and return its length."""
-        inflater, count = zlib.decompressobj(_ZLIB_OR_GZIP), 0
+        inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+        count = 0
         with self.data_path.open("rb") as file:
             file.seek(self.data_offset)
             while not inflater.eof:
@@ -49,6 +50,9 @@ def detached_file(header_path: Path, name: str) -> Path:
     return path
 
 
-def numbers(values: Iterable[float], separator: str = " ") -> str:
-    """Numbers with every digit, so that a grid survives exactly."""
-    return separator.join(f"{value + 0:.17g}" for value in values)
+def header_and_data(path: Path, read_header: Callable[[Path], TextHeader]) -> list[Path]:
+    """A header's file, and its data file if it has one. A header that cannot be read is for the reader to refuse."""
+    try:
+        return list(dict.fromkeys([path, read_header(path).data_path]))
+    except (InputError, OSError, ValueError):
+        return [path]

@@ -1,4 +1,4 @@
-"""DICOM: a folder that holds one series, or a single file of one or many frames."""
+"""Finding the one series among DICOM files, and decoding its slices into a volume."""
 
 import re
 from collections import defaultdict
@@ -8,31 +8,30 @@ import numpy as np
 
 from segattn.errors import InputError, warn
 from segattn.io import itk
-from segattn.io.dicom_header import Attributes, read_header
-from segattn.io.dicom_stack import Slice, stack
-from segattn.io.frames import warn_unoriented
-from segattn.io.paths import scan_files, visible_entries
+from segattn.io.coordinates import warn_unoriented
+from segattn.io.formats.dicom.header import CONVERT, Attributes, read_header
+from segattn.io.formats.dicom.stack import Slice, stack
+from segattn.io.paths import visible_entries
 from segattn.io.voxels import COPY_AGAIN, require_shape
 from segattn.volumes.geometry import Source, Volume
 
 # These may have pixels, and even positions, but they are no part of a scan.
 _DERIVED_MODALITIES = ("SEG", "RTDOSE")
-_CONVERT = "Convert the series to NIfTI with dcm2niix."
 
 
-def read(path: Path) -> Volume:
-    files = scan_files(path)
+def read_series(path: Path, files: list[Path]) -> Volume:
+    """Read the scan at `path`, a folder or one file, whose DICOM files are `files`."""
     if path.is_dir():
         _require_all_slices(path, files)
     images = _one_series({file: read_header(file) for file in files}, path)
     slices = [one for file, header in images.items() for one in _slices_of(file, header)]
     require_shape((*slices[0].shape, len(slices)), path)
-    unplaced = next((one for one in slices if not one.placed), None)
+    unplaced = next((one for one in slices if not one.has_position), None)
     if unplaced and len(slices) > 1:
-        raise InputError(f"Slice {unplaced} does not say where it lies.", _CONVERT, path)
+        raise InputError(f"Slice {unplaced} does not say where it lies.", CONVERT, path)
     if unplaced:
         warn_unoriented(path)
-    elif not all(one.spaced for one in slices):
+    elif not all(one.has_spacing for one in slices):
         warn("The slices give no pixel spacing, which is read as 1 mm.", "Export the series again.", path)
     slices, affine = stack(slices, path)
     return Volume(_voxels(slices), affine, Source("dicom", path, oriented=not unplaced))
@@ -41,11 +40,8 @@ def read(path: Path) -> Volume:
 def _require_all_slices(folder: Path, files: list[Path]) -> None:
     """A slice lost at either end leaves no gap, so a stray file that looks like one is a damaged slice."""
     if not files:
-        raise InputError(
-            "The folder holds no DICOM files.",
-            "Give a scan file, or the folder that holds the slices.",
-            folder,
-        )
+        remedy = "Give a scan file, or the folder that holds the slices."
+        raise InputError("The folder holds no DICOM files.", remedy, folder)
     patterns = {re.sub(r"\d+", "0", file.name) for file in files}
     suffixes = {file.suffix for file in files}
     for entry in sorted(set(visible_entries(folder)) - set(files)):
@@ -79,7 +75,7 @@ def _one_series(headers: dict[Path, Attributes], source: Path) -> dict[Path, Att
     for file, header in images.items():
         series[header.get("SeriesInstanceUID")].append(file)
     # A screenshot, such as a dose report, is a series of its own that has no position.
-    placed = [files for files in series.values() if any(_is_placed(images[file]) for file in files)]
+    placed = [files for files in series.values() if any(_has_position(images[file]) for file in files)]
     chosen, *others = placed or series.values()
     if others:
         listed = "; ".join(
@@ -97,30 +93,25 @@ def _one_series(headers: dict[Path, Attributes], source: Path) -> dict[Path, Att
         if "PixelData" not in headers[file] and headers[file].get("MediaStorageSOPClassUID") in classes:
             raise InputError("The slice is truncated: it has no pixels.", COPY_AGAIN, file)
         kind = headers[file].get("Modality", "DICOM")
-        warn(
-            f"The {kind} object {file.name} is no slice of the scan, and is not used.",
-            "",
-            source,
-            severity="note",
-        )
+        warn(f"The {kind} object {file.name} is no slice of the scan, and is not used.", file=source, severity="note")
     return {file: images[file] for file in chosen}
 
 
-def _is_placed(header: Attributes) -> bool:
+def _has_position(header: Attributes) -> bool:
     return "ImagePositionPatient" in header or "Frames" in header
 
 
 def _slices_of(file: Path, header: Attributes) -> list[Slice]:
     if "MOSAIC" in header.get("ImageType", ""):
-        raise InputError("This is a Siemens mosaic, with many slices tiled in one picture.", _CONVERT, file)
+        raise InputError("This is a Siemens mosaic, with many slices tiled in one picture.", CONVERT, file)
     if not {"Rows", "Columns"} <= header.keys():
         raise InputError("The slice is damaged: it does not give its size.", COPY_AGAIN, file)
     frames = header.get("Frames") or [{}]
     if len(frames) != int(header.get("NumberOfFrames", 1)):
-        raise InputError("The file has several frames, and does not say where each lies.", _CONVERT, file)
+        raise InputError("The file has several frames, and does not say where each lies.", CONVERT, file)
     slices = [Slice(file, index, header | frame) for index, frame in enumerate(frames)]
     if len({one.rescale for one in slices}) > 1:
-        raise InputError("Each frame has its own intensity scale, which SimpleITK ignores.", _CONVERT, file)
+        raise InputError("Each frame has its own intensity scale, which SimpleITK ignores.", CONVERT, file)
     return slices
 
 
@@ -134,7 +125,7 @@ def _voxels(slices: list[Slice]) -> np.ndarray:
     for index, (file, pairs) in enumerate(places.items()):
         frames = itk.voxels_of(itk.load(file, "GDCMImageIO"))
         if frames.shape != (*slices[0].shape, len(pairs)):
-            raise InputError("The pixels do not have the size that the header declares.", _CONVERT, file)
+            raise InputError("The pixels do not have the size that the header declares.", CONVERT, file)
         if not scaled:
             voxels = voxels.astype(np.result_type(voxels, frames) if index else frames.dtype, copy=False)
         for frame, k in pairs:

@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, warn
-from segattn.io import nrrd
-from segattn.io.paths import format_of
 from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Grid, Volume
 
@@ -23,19 +21,17 @@ class _Segment:
     value: int
 
 
-def unpack(volume: Volume, path: Path) -> Volume:
+def unpack(volume: Volume, fields: dict[str, str], path: Path) -> Volume:
     """A segmentation as one layer on the grid that it was drawn on. Any other NRRD is returned as it is."""
-    fields = nrrd.read_header(path).fields
     if len(volume.array) > 1 and (segments := _segments(fields)):
         volume = volume.with_array(_merge_layers(volume.array, segments, path))
     reference = re.search(r"Reference image geometry\|([^|]+)\|", fields.get("Segmentation_ConversionParameters:", ""))
     return _uncrop(volume, reference[1], path) if reference else volume
 
 
-def segment_names(path: Path) -> dict[int, str]:
-    """By mask value, the names that a readable mask's segments were given; empty for any other kind of mask."""
-    segments = _segments(nrrd.read_header(path).fields) if format_of(path) == "nrrd" else []
-    return {one.value: one.name for one in segments if not re.fullmatch(r"(Segment_\d+)?", one.name)}
+def names(fields: dict[str, str]) -> dict[int, str]:
+    """The names of the segments by their values, without those that Slicer made up."""
+    return {one.value: one.name for one in _segments(fields) if not re.fullmatch(r"(Segment_\d+)?", one.name)}
 
 
 def _segments(fields: dict[str, str]) -> list[_Segment]:
@@ -47,13 +43,12 @@ def _segments(fields: dict[str, str]) -> list[_Segment]:
         for n in range(count)
     )
     segments: list[_Segment] = []
-    spare = max((stored for _, stored, _ in places), default=0)
+    highest = max((stored for _, stored, _ in places), default=0)
     for layer, stored, n in places:
-        taken = any(one.value == stored for one in segments)
-        spare += taken
-        segments.append(
-            _Segment(fields.get(f"Segment{n}_Name:", "").strip(), layer, stored, spare if taken else stored)
-        )
+        value = stored
+        if any(one.value == stored for one in segments):
+            value = highest = highest + 1
+        segments.append(_Segment(fields.get(f"Segment{n}_Name:", "").strip(), layer, stored, value))
     return segments
 
 

@@ -1,12 +1,14 @@
 """2D pictures: PNG, JPEG, TIFF, BMP and GIF. The array is (channels, width, height, 1)."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
 
 from segattn.errors import InputError, warn
-from segattn.io.frames import FLIP_LPS
+from segattn.io import itk
+from segattn.io.coordinates import FLIP_LPS
+from segattn.io.formats import Format
 from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Source, Volume
 
@@ -14,11 +16,53 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
 # An MPO is a JPEG with previews after it.
 _LOSSY = ("JPEG", "MPO")
 _PNG_DEPTH_BYTE = 24
+_ORIENTATION_TAG, _BITS_PER_SAMPLE_TAG = 274, 258
+_OTHER_FORMAT = "Choose the format nifti, nrrd or mha"
+_PNG_TYPES = ["uint8", "uint16"]
+_TIFF_TYPES = [*_PNG_TYPES, "int32", "float32"]
 _GREYS = slice(48, 208)
 
 
-def read(path: Path, *, labels: bool = False) -> Volume:
+class Picture(Format):
+    suffixes = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif")
+    written_suffixes = (".png", ".tif", ".tiff")
+    outputs = {"png": ".png", "tiff": ".tif"}
+    rank = 50
+
+    def read(self, path: Path) -> Volume:
+        return _read(path, labels=False)
+
+    def read_labels(self, path: Path) -> Volume:
+        return _read(path, labels=True)
+
+    def write(self, path: Path, volume: Volume) -> None:
+        from PIL import Image
+
+        array = volume.array
+        tiff = path.suffix.lower() != ".png"
+        if array.shape[3] > 1:
+            raise InputError(f"A picture cannot hold {array.shape[3]} slices.", f"{_OTHER_FORMAT}.", path)
+        types = ["uint8"] if len(array) == 3 else _TIFF_TYPES if tiff else _PNG_TYPES
+        # The narrowest type opens in the most viewers.
+        dtype = next((name for name in types if _holds(name, array)), None)
+        if dtype is None or len(array) not in (1, 3):
+            found = f"{len(array)} channel(s) of {array.dtype} from {array.min()} to {array.max()}"
+            raise InputError(f"A {path.suffix} file cannot hold {found}.", f"{_OTHER_FORMAT}.", path)
+        if not np.allclose(volume.affine, FLIP_LPS):
+            warn(
+                "A picture has no spacing or orientation, so this one matches its scan only pixel by pixel.",
+                f"{_OTHER_FORMAT} to keep the geometry.",
+                volume.path,
+            )
+        pixels = array[..., 0].T.astype(dtype)
+        options = {"compression": "tiff_deflate"} if tiff else {}
+        Image.fromarray(pixels if len(array) == 3 else pixels[..., 0]).save(path, None, **options)
+
+
+def _read(path: Path, *, labels: bool) -> Volume:
     """Read a picture as a viewer shows it. With `labels`, a palette gives indices, not colours."""
+    from PIL import Image
+
     try:
         # Decoding alone skips the checksums of a PNG.
         with Image.open(path, formats=_FORMATS) as image:
@@ -45,52 +89,20 @@ def read(path: Path, *, labels: bool = False) -> Volume:
     return Volume(array, FLIP_LPS.copy(), Source("picture", path, oriented=False))
 
 
-def write(path: Path, volume: Volume) -> None:
-    array, tiff = volume.array, path.suffix.lower() != ".png"
-    if array.shape[3] > 1:
-        raise InputError(
-            f"A picture cannot hold {array.shape[3]} slices.", "Choose the format nifti, nrrd or mha.", path
-        )
-    if len(array) == 3:
-        types = ["uint8"]
-    elif array.dtype.kind == "f":
-        types = ["float32"] * tiff
-    else:
-        types = ["uint8", "uint16", *["int32"] * tiff]
-    # The narrowest type opens in the most viewers.
-    dtype = next((name for name in types if _holds(name, array)), None)
-    if dtype is None or len(array) not in (1, 3):
-        raise InputError(
-            f"A {path.suffix} file cannot hold {len(array)} channel(s) of {array.dtype} "
-            f"from {array.min()} to {array.max()}.",
-            "Choose the format nifti, nrrd or mha.",
-            path,
-        )
-    if not np.allclose(volume.affine, FLIP_LPS):
-        warn(
-            "A picture has no spacing or orientation, so this one matches its scan only pixel by pixel.",
-            "Choose the format nifti, nrrd or mha to keep the geometry.",
-            volume.path,
-        )
-    pixels = array[..., 0].T.astype(dtype)
-    options = {"compression": "tiff_deflate"} if tiff else {}
-    Image.fromarray(pixels if len(array) == 3 else pixels[..., 0]).save(path, None, **options)
-
-
 def _holds(dtype: str, array: np.ndarray) -> bool:
-    if array.dtype.kind == "f":
-        return dtype == "float32"
+    if array.dtype.kind == "f" or dtype == "float32":
+        return array.dtype.kind == np.dtype(dtype).kind
     return bool(np.iinfo(dtype).min <= array.min() and array.max() <= np.iinfo(dtype).max)
 
 
-def _pixels(image: Image.Image, path: Path, labels: bool) -> np.ndarray:
-    turned = image.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9)
+def _pixels(image: Any, path: Path, labels: bool) -> np.ndarray:
+    from PIL import ImageOps
+
+    turned = image.getexif().get(_ORIENTATION_TAG, 1) in range(2, 9)
     if _is_deep_colour(image, path):
         if turned:
             raise InputError("This 16-bit colour picture asks to be turned.", "Save it upright.", path)
         # Pillow keeps only the upper 8 bits of colour.
-        from segattn.io import itk
-
         return itk.voxels_of(itk.load(path, f"{image.format}ImageIO"))
     if turned:
         warn(
@@ -107,19 +119,19 @@ def _pixels(image: Image.Image, path: Path, labels: bool) -> np.ndarray:
     return np.atleast_3d(pixels).T[..., None]
 
 
-def _is_grey_gif(image: Image.Image) -> bool:
+def _is_grey_gif(image: Any) -> bool:
     """GIF has no grey mode, and its writers number just the levels that occur, so indices vary between masks."""
     colours = np.reshape(image.getpalette() or [], (-1, 3))
     return image.format == "GIF" and bool((colours == colours[:, :1]).all())
 
 
-def _is_deep_colour(image: Image.Image, path: Path) -> bool:
+def _is_deep_colour(image: Any, path: Path) -> bool:
     if len(image.getbands()) == 1:
         return False
     if image.format == "PNG":
         with path.open("rb") as file:
             return file.read(_PNG_DEPTH_BYTE + 1)[-1] > 8
-    return image.format == "TIFF" and bool(np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 8)) > 8)
+    return image.format == "TIFF" and bool(np.max(image.getexif().get(_BITS_PER_SAMPLE_TAG, 8)) > 8)
 
 
 def _without_alpha(array: np.ndarray, path: Path, labels: bool) -> np.ndarray:

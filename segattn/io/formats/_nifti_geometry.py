@@ -7,7 +7,7 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from segattn.errors import InputError, Location, warn
-from segattn.io.frames import is_sheared
+from segattn.io.coordinates import is_sheared
 from segattn.volumes.geometry import Grid, Volume
 
 _FIELDS = (

@@ -1,0 +1,75 @@
+"""The format registry. Every module here without a leading underscore is one format, named after its file.
+
+To add a format, add a file that defines one subclass of `Format`. All of these files are imported together,
+so each imports a heavy library only in the function that needs it.
+"""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from segattn.volumes.geometry import Volume
+
+
+class Format:
+    """A file format. A subclass gives `suffixes` and `read`, and whatever else applies to it.
+
+    Attributes:
+        suffixes: The endings of its files, in lower case. The longest ending that fits a name decides its format.
+        mask_suffixes: Those of `suffixes` that only masks have.
+        written_suffixes: Those of `suffixes` that `write` takes.
+        outputs: The names that it adds to `--format`, each with its suffix. The masks of its own scans get the
+            first, or are NIfTI if there is none.
+        rank: Messages list the formats by rank, lowest first.
+    """
+
+    suffixes: tuple[str, ...]
+    mask_suffixes: tuple[str, ...] = ()
+    written_suffixes: tuple[str, ...] = ()
+    outputs: dict[str, str] = {}
+    rank = 100
+
+    def read(self, path: Path) -> Volume:
+        """The scan, with a `Source` that names the format. `read_volume` refuses what a library finds damaged."""
+        raise NotImplementedError
+
+    def read_labels(self, path: Path) -> Volume:
+        """Like `read`, but unpack what the format has only for masks, such as palettes or layers."""
+        return self.read(path)
+
+    def label_names(self, path: Path) -> dict[int, str]:
+        """The names that a mask gives to its values."""
+        return {}
+
+    def write(self, path: Path, volume: Volume) -> None:
+        """Write the voxels and their geometry, and no text from the volume's source."""
+        raise NotImplementedError
+
+    def files(self, path: Path) -> list[Path]:
+        """Every file that `read` takes bytes from, companions included. A damaged scan raises nothing here."""
+        return [path]
+
+    def claims(self, path: Path) -> bool:
+        """Whether a file or folder is of this format whatever its suffix says."""
+        return False
+
+    def is_scan(self, path: Path) -> bool:
+        """Whether a path of this format is listed as a scan. A companion of another file is not."""
+        return True
+
+
+@cache
+def all_formats() -> dict[str, Format]:
+    """Every format by its name, in the order of their ranks."""
+    formats = {}
+    for _, name, _ in pkgutil.iter_modules(__path__):
+        if not name.startswith("_"):
+            module = import_module(f"{__name__}.{name}")
+            formats[name] = next(cls() for cls in Format.__subclasses__() if cls.__module__ == module.__name__)
+    return dict(sorted(formats.items(), key=lambda item: item[1].rank))
+
+
+@cache
+def formats_by_suffix() -> dict[str, Format]:
+    return {suffix: format for format in all_formats().values() for suffix in format.suffixes}

@@ -1,0 +1,49 @@
+"""DICOM: a folder that holds one series, or a single file of one or many frames."""
+
+import os
+from pathlib import Path
+
+from segattn.io.formats import Format
+from segattn.io.paths import companion, format_of, suffix_of, visible_entries
+from segattn.volumes.geometry import Volume
+
+# Older files have no preamble, and begin with one of the first elements of group 8.
+_FIRST_TAGS = (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
+
+
+class Dicom(Format):
+    suffixes = (".dcm", ".ima")
+    rank = 60
+
+    def read(self, path: Path) -> Volume:
+        from segattn.io.formats.dicom.series import read_series
+
+        return read_series(path, self.files(path))
+
+    def files(self, path: Path) -> list[Path]:
+        if not path.is_dir():
+            return [path]
+        return [entry for entry in visible_entries(path) if entry.is_file() and format_of(entry) is self]
+
+    def claims(self, path: Path) -> bool:
+        """A folder can only be a series, and a slice needs no suffix."""
+        suffix = suffix_of(path)
+        # Some archives call their slices .img, like the data half of an hdr/img pair.
+        lone_img = suffix == ".img" and not companion(path, (".hdr", ".hdr.gz"))
+        return path.is_dir() or ((not suffix or lone_img) and _begins_as_dicom(path))
+
+    def is_scan(self, path: Path) -> bool:
+        """A preview or a mask may lie among slices, and a stray slice among scans, so the majority decides."""
+        if not path.is_dir():
+            return True
+        entries = visible_entries(path) if os.access(path, os.R_OK) else []
+        are_slices = [format is self and not entry.is_dir() for entry in entries if (format := format_of(entry))]
+        return are_slices.count(True) > are_slices.count(False)
+
+
+def _begins_as_dicom(path: Path) -> bool:
+    if path.name.upper() == "DICOMDIR" or not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (start.startswith(_FIRST_TAGS) and path.suffix.lower() != ".raw")

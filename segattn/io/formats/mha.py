@@ -1,0 +1,97 @@
+"""MetaImage, as .mha or as .mhd with a data file.
+
+SimpleITK decodes the voxels. It shows neither the data file nor which fields are absent, so the header is also
+read here. Its writer can leave a truncated file on a full disk without an error, so writing is done here too.
+"""
+
+import math
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from segattn.errors import InputError
+from segattn.io import itk
+from segattn.io.coordinates import FLIP_LPS, is_flat, warn_unoriented
+from segattn.io.formats import Format
+from segattn.io.formats._text_header import TextHeader, detached_file, header_and_data, header_lines
+from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
+from segattn.volumes.geometry import Source, Volume
+
+_INTEGERS = {"int8": "CHAR", "int16": "SHORT", "int32": "INT", "int64": "LONG_LONG"}
+_TYPES = {"float32": "MET_FLOAT", "float64": "MET_DOUBLE"}
+_TYPES |= {dtype: f"MET_{name}" for dtype, name in _INTEGERS.items()}
+_TYPES |= {f"u{dtype}": f"MET_U{name}" for dtype, name in _INTEGERS.items()}
+_BYTES = {name: np.dtype(dtype).itemsize for dtype, name in _TYPES.items()} | {"MET_LONG": 4, "MET_ULONG": 4}
+_DIRECTION_FIELDS = {"TransformMatrix", "Rotation", "Orientation"}
+
+
+class MetaImage(Format):
+    suffixes = (".mha", ".mhd")
+    written_suffixes = (".mha",)
+    outputs = {"mha": ".mha"}
+    rank = 40
+
+    def read(self, path: Path) -> Volume:
+        header = _read_header(path)
+        fields = header.fields
+        shape = [int(size) for size in fields.get("DimSize", "").split()]
+        shape += [int(count) for count in fields.get("ElementNumberOfChannels", "").split()]
+        require_shape(shape, path)
+        declared = math.prod(shape) * _BYTES.get(fields.get("ElementType", ""), 1)
+        if not fields.get("CompressedData", "").lower().startswith(("t", "1")):
+            require_room(header.data_path, header.data_offset + declared, compressed=False)
+        # When decompression fails or ends early, ITK returns whatever is in its buffer.
+        elif header.inflated_bytes() < declared:
+            raise InputError("The file is truncated: it ends before its last voxel.", COPY_AGAIN, path)
+        image = itk.load(path, "MetaImageIO")
+        oriented = image.GetDimension() > 2 and not _DIRECTION_FIELDS.isdisjoint(fields)
+        if not oriented and image.GetDimension() > 2:
+            warn_unoriented(path)
+        return Volume(itk.voxels_of(image, path), itk.affine_of(image), Source("mha", path, oriented))
+
+    def write(self, path: Path, volume: Volume) -> None:
+        array = volume.array
+        spacing = volume.grid.spacing_mm
+        dims = 2 if is_flat(volume.grid) and volume.source and not volume.source.oriented else 3
+        affine = FLIP_LPS @ volume.affine
+        data = zlib.compress(array.tobytes("F"), level=1)
+        fields = {
+            "ObjectType": "Image",
+            "NDims": dims,
+            "BinaryData": True,
+            "BinaryDataByteOrderMSB": not np.little_endian,
+            "CompressedData": True,
+            "CompressedDataSize": len(data),
+            "TransformMatrix": _numbers((affine[:dims, :dims] / spacing[:dims]).ravel("F")),
+            "Offset": _numbers(affine[:dims, 3]),
+            "ElementSpacing": _numbers(spacing[:dims]),
+            "DimSize": _numbers(array.shape[1 : 1 + dims]),
+            "ElementNumberOfChannels": len(array),
+            "ElementType": _TYPES[array.dtype.name],
+            "ElementDataFile": "LOCAL",
+        }
+        header = "".join(f"{name} = {value}\n" for name, value in fields.items())
+        path.write_bytes(header.encode() + data)
+
+    def files(self, path: Path) -> list[Path]:
+        return header_and_data(path, _read_header)
+
+
+def _read_header(path: Path) -> TextHeader:
+    fields = {}
+    with path.open("rb") as file:
+        for line in header_lines(file):
+            name, _, value = (part.strip() for part in line.partition("="))
+            fields[name] = value
+            if name == "ElementDataFile":
+                if value.upper() == "LOCAL":
+                    return TextHeader(fields, path, file.tell())
+                return TextHeader(fields, detached_file(path, value), max(int(fields.get("HeaderSize", 0)), 0))
+    raise InputError("The file has no complete MetaImage header.", COPY_AGAIN, path)
+
+
+def _numbers(values: Iterable[float]) -> str:
+    """Numbers with every digit, so that a grid survives exactly. Adding zero turns -0 into 0."""
+    return " ".join(f"{value + 0:.17g}" for value in values)
