@@ -22,7 +22,7 @@ class Job:
         started: When the call began, on the monotonic clock.
     """
 
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=lambda: time.monotonic())
     cache: str | os.PathLike[str] | None = None
     resume: bool = False
     overwrite: bool = False
