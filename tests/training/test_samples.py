@@ -31,8 +31,23 @@ def test_augmented_labels_stay_in_the_label_set_and_on_their_structure(stream, f
     batch = next(iter(DataLoader(samples, batch_size=100)))
     assert batch["label"].dtype == torch.int64
     assert batch["label"].unique().tolist() == [0, 1, 3]
-    assert batch["image"].unique().numel() > 500
+    # A quarter of the patches are rotated and scaled, which blurs the structure's edge in those that hold it.
+    blurred = ((batch["image"] > 2) & (batch["image"] < 8)).flatten(1).any(1)
+    assert 0.1 < blurred.sum() / (batch["label"] == 3).flatten(1).any(1).sum() < 0.45
     assert ((batch["image"] > 5) != (batch["label"] == 3)).sum() < 0.05 * (batch["label"] == 3).sum()
+
+
+def test_intensities_are_shifted_and_scaled_by_up_to_a_tenth_and_some_get_noise(stream):
+    mask = np.zeros((8, 12, 8), int)
+    mask[2:6, 3:9, 2:6] = 1
+    batch = next(iter(DataLoader(stream(mask * 10.0, mask), batch_size=100)))
+    outside, inside = (batch["image"].where(batch["label"] == code, torch.nan).flatten(1) for code in (0, 1))
+    shifts = outside.nanmedian(1).values
+    noisy = (outside - shifts[:, None]).abs().nanmedian(1).values > 1e-4
+    scales = (inside.nanquantile(0.9, 1) - shifts) / 10
+    assert 4 <= noisy.sum() <= 20
+    assert shifts[~noisy].aminmax() == pytest.approx((-0.1, 0.1), abs=0.01)
+    assert scales[~noisy].aminmax() == pytest.approx((0.9, 1.1), abs=0.01)
 
 
 @pytest.mark.parametrize("axes", [[], [1], [0, 2]])
