@@ -6,12 +6,16 @@ from dataclasses import dataclass
 # A forward pass costs at most this share of a training step on as many voxels.
 _FORWARD_SHARE = 0.4
 _MAX_VALIDATION_SHARE = 0.15
-_SLACK_SHARE, _ENOUGH_SLACK_SECONDS = 0.02, 30
+# The margin that is kept in case the estimate for validation is too low.
+_MARGIN_SHARE, _ENOUGH_MARGIN_SECONDS = 0.02, 30
+# The time that it takes to write the model and the report.
 CLOSING_SECONDS = 3.5
 
 
 @dataclass
 class StepBudget:
+    """Ends training after a fixed number of steps."""
+
     steps: int
 
     def progress(self, step: int) -> float:
@@ -25,7 +29,7 @@ class TimeBudget:
     Attributes:
         deadline: When the whole run must end, on the monotonic clock.
         seconds: The time for the whole run.
-        validation_steps: The voxels that validation passes through the network, in training steps' worth.
+        validation_steps: How many training steps hold as many voxels as validation passes through the network.
         validation_seconds: The rest of validation's cost: reading, resampling and scoring.
         resumed_at: The share that was spent before a resume. The rest is spread over the time that is left.
     """
@@ -41,13 +45,14 @@ class TimeBudget:
     def progress(self, step: int) -> float:
         """The share of the training time that is spent, once `step` steps are done. It never goes back."""
         now = time.monotonic()
-        first_step, began = self._first = self._first or (step, now)
+        self._first = self._first or (step, now)
+        first_step, began = self._first
         if step == first_step:
             return self.resumed_at
         spent, left = now - began, self.deadline - began
         validation = self.validation_seconds + _FORWARD_SHARE * self.validation_steps * spent / (step - first_step)
         validation = min(validation, _MAX_VALIDATION_SHARE * self.seconds)
-        slack = min(_SLACK_SHARE * self.seconds, max(_ENOUGH_SLACK_SECONDS, validation / 2))
-        allowed = max(left - validation - slack - CLOSING_SECONDS, left / 4, 1e-3)
+        margin = min(_MARGIN_SHARE * self.seconds, max(_ENOUGH_MARGIN_SECONDS, validation / 2))
+        allowed = max(left - validation - margin - CLOSING_SECONDS, left / 4, 1e-3)
         self._progress = max(self._progress, 1 - (1 - self.resumed_at) * max(0, 1 - spent / allowed))
         return self._progress

@@ -15,12 +15,15 @@ from segattn.runtime.outputs import atomic
 
 Row = dict[str, float | None]
 
+RESUME_ADVICE = "--resume goes on from the last checkpoint."
 _DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, TypeError)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Tensors and plain values only, so that it loads with `weights_only`. No random state is among them, since
+    """The state of training after a step.
+
+    It holds only tensors and plain values, so that it loads with `weights_only`. It needs no random state, since
     samples and noise follow from the seed and the step.
 
     Attributes:
@@ -39,7 +42,7 @@ class Checkpoint:
 
 
 class Checkpoints:
-    """The newest whole checkpoint of a run or a fold, and the one before it."""
+    """The checkpoint folder of a run or a fold. It keeps the newest checkpoint and the one before it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -49,7 +52,7 @@ class Checkpoints:
         return sorted(self._folder.glob("step-*.ckpt"))
 
     def load(self) -> Checkpoint:
-        """The newest that is whole; the start of a run if there is none."""
+        """Read the newest checkpoint that is not damaged. Without any files, return the state before the first step."""
         files = self._files()
         for file in reversed(files):
             try:
@@ -66,11 +69,12 @@ class Checkpoints:
         return Checkpoint()
 
     def save(self, checkpoint: Checkpoint) -> None:
-        # What a killed process left half written would only fill the disk.
+        # Remove the files that a killed process left half written.
         for partial in self._folder.glob(".*.ckpt"):
             partial.unlink()
-        # Through memory, since torch reports a full disk as a fault of its own.
-        data, file = io.BytesIO(), self._folder / f"step-{checkpoint.step:09}.ckpt"
+        file = self._folder / f"step-{checkpoint.step:09}.ckpt"
+        # torch writes to memory first, since it would report a full disk as an internal error.
+        data = io.BytesIO()
         torch.save(vars(checkpoint), data)
         with atomic(file) as path:
             path.write_bytes(data.getbuffer())

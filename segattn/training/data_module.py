@@ -11,7 +11,7 @@ from pytorch_lightning import LightningDataModule
 from segattn.config import Plan, Settings
 from segattn.data.cache import CachedCase
 from segattn.training.samples import PatchDataset, SampleNumbers, pipeline
-from segattn.training.workers import outlast_signals
+from segattn.training.workers import delay_signals
 
 _EPOCH_STEPS = 250
 _VALIDATION_BATCHES = 3
@@ -19,7 +19,14 @@ _VALIDATION_BATCHES = 3
 
 @dataclass(frozen=True)
 class Stream:
-    """The part of the run's samples that one process draws, and the workers that it draws them with."""
+    """Which of the run's samples one process draws.
+
+    Attributes:
+        workers: The number of loader workers.
+        first_step: The step at which a resumed run goes on.
+        rank: The number of this process.
+        processes: How many processes take turns to draw samples.
+    """
 
     workers: int = 0
     first_step: int = 0
@@ -28,7 +35,7 @@ class Stream:
 
 
 class PatchData(LightningDataModule):
-    """Loaders over cases that are cached already. An epoch is 250 batches; validation is a few fixed ones."""
+    """Loaders of patches from cached cases. An epoch has 250 batches, and validation uses a few fixed batches."""
 
     def __init__(
         self,
@@ -40,7 +47,8 @@ class PatchData(LightningDataModule):
     ) -> None:
         super().__init__()
         self.plan = plan
-        self._settings, self._training, self._validation, self._stream = settings, training, validation, stream
+        self._settings, self._stream = settings, stream
+        self._training, self._validation = training, validation
 
     def train_dataloader(self) -> DataLoader:
         batch, stream, recipe = self.plan.batch_size, self._stream, self._settings.training
@@ -53,7 +61,7 @@ class PatchData(LightningDataModule):
             collate_fn=torch.utils.data.default_collate,
             num_workers=stream.workers,
             persistent_workers=stream.workers > 0,
-            worker_init_fn=outlast_signals,
+            worker_init_fn=delay_signals,
             multiprocessing_context="fork" if stream.workers and sys.platform == "linux" else None,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
         )

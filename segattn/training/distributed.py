@@ -1,6 +1,7 @@
-"""The processes of one run. Lightning launches and connects them; here they agree on what the first one decides."""
+"""The processes of one run. Lightning launches and connects them, and the main one shares its decisions here."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from datetime import timedelta
@@ -20,24 +21,27 @@ from lightning_fabric.strategies import DDPStrategy
 
 from segattn.errors import InputError, TrainingError
 from segattn.runtime.cores import allowed_cores
+from segattn.training.checkpoints import RESUME_ADVICE
 
 T = TypeVar("T")
 
-# Set only where segattn has started the processes itself, on one machine.
+# This variable names the file through which processes meet. It is set only if segattn has started them itself.
 _STORE = "SEGATTN_STORE"
-# The others wait this long while the first process prepares or validates.
-_PATIENCE = timedelta(days=2)
-GONE = "Another process of this run has gone."
+# The other processes wait this long while the main one prepares or validates.
+_TIMEOUT = timedelta(days=2)
+PROCESS_GONE = "Another process of this run has gone."
 
 
 class Processes:
-    """One process, or one for each device of each node.
+    """The processes that train together: one for each device of each node.
 
     Attributes:
-        devices: The processes on each node.
-        rank: This one's number. The first, 0, plans, validates and writes.
-        cores: The cores that this one may use.
-        shared_error: What `decide` has last raised in all of them.
+        devices: The number of processes on each node.
+        nodes: The number of machines.
+        size: The number of processes in all.
+        rank: The number of this process. The main one, 0, plans, validates and writes.
+        cores: The number of cores that this process may use.
+        shared_error: The last error that `on_main` has raised in all the processes.
     """
 
     def __init__(self, device: torch.device, devices: int | None = None, nodes: int | None = None) -> None:
@@ -46,8 +50,10 @@ class Processes:
             world = int(os.environ["WORLD_SIZE"])
             devices = devices or int(os.environ.get("LOCAL_WORLD_SIZE") or world // (nodes or 1))
             nodes = nodes or world // devices
-        self.devices, self.nodes, self.rank = devices or 1, nodes or 1, 0
-        self.size, self.cores = self.devices * self.nodes, allowed_cores()
+        self.devices, self.nodes = devices or 1, nodes or 1
+        self.size = self.devices * self.nodes
+        self.rank = 0
+        self.cores = allowed_cores()
         self.shared_error: Exception | None = None
         self.environment: ClusterEnvironment = LightningEnvironment()
         if torchrun or self.size > 1:
@@ -61,24 +67,25 @@ class Processes:
 
     @property
     def is_spawned(self) -> bool:
-        """Whether segattn started this process. Its failure would make Lightning kill the first one unheard."""
+        """Whether segattn started this process. If it fails, Lightning kills the main one before that can say why."""
         return not self.is_main and _STORE in os.environ
 
     def on_main(self, function: Callable[[], T]) -> T:
-        """What `function` returns or raises in the first process, in all of them."""
+        """Call `function` in the main process only, and return its result, or raise its error, in every process."""
         if self.size == 1:
             return function()
         outcome: list[Any] = [None, None]
         if self.is_main:
             try:
-                outcome[0] = function()
+                outcome = [function(), None]
             except (InputError, TrainingError, OSError) as error:
-                outcome[1] = error
+                outcome = [None, error]
         self._exchange(dist.broadcast_object_list, outcome, 0)
-        if outcome[1]:
-            self.shared_error = outcome[1]
-            raise outcome[1]
-        return outcome[0]
+        result, failure = outcome
+        if failure:
+            self.shared_error = failure
+            raise failure
+        return result
 
     def maximum(self, *values: float) -> list[float]:
         """Each value's maximum over the processes."""
@@ -92,10 +99,10 @@ class Processes:
         try:
             collective(*arguments, self._group)
         except RuntimeError as error:
-            raise TrainingError(f"{GONE} --resume goes on from the last checkpoint.") from error
+            raise TrainingError(f"{PROCESS_GONE} {RESUME_ADVICE}") from error
 
     def _find_environment(self, torchrun: bool) -> ClusterEnvironment:
-        # Only srun sets this one. SLURM_NTASKS is also there in a batch script that has started nothing.
+        # Only srun sets SLURM_STEP_NUM_TASKS. SLURM_NTASKS is also set in a batch script that has started no task.
         tasks = int(os.environ.get("WORLD_SIZE" if torchrun else "SLURM_STEP_NUM_TASKS", 1))
         if tasks == 1 and self.nodes == 1 and not torchrun:
             return LightningEnvironment()
@@ -121,19 +128,19 @@ class Processes:
         if not self.environment.creates_processes_externally:
             _require_a_script()
             os.environ[_STORE] = str(Path(tempfile.mkdtemp(prefix="segattn-")) / "store")
-            # Unused, but without one Lightning would bind a port on every interface to find a free one.
+            # The port is not used. Without it, Lightning would bind every interface to look for a free one.
             os.environ.setdefault("MASTER_PORT", "29500")
         if not isinstance(self.environment, SLURMEnvironment):
             self.cores = max(1, self.cores // self.devices)
-        strategy = _Strategy(cluster_environment=self.environment)
+        strategy = _LoopbackStrategy(cluster_environment=self.environment)
         fabric = Fabric(accelerator=device.type, devices=self.devices, num_nodes=self.nodes, strategy=strategy)
         fabric.launch()
         self.rank = fabric.global_rank
-        self._group = dist.new_group(backend="gloo", timeout=_PATIENCE)
+        self._group = dist.new_group(backend="gloo", timeout=_TIMEOUT)
 
 
-class _Strategy(DDPStrategy):
-    """On one machine the processes meet through a file and talk over loopback; the default listens everywhere."""
+class _LoopbackStrategy(DDPStrategy):
+    """On one machine, processes meet through a file and talk over loopback. Lightning's listen on every interface."""
 
     def setup_environment(self) -> None:
         if _STORE in os.environ and not dist.is_initialized():
@@ -147,9 +154,7 @@ class _Strategy(DDPStrategy):
 
 
 def _require_a_script() -> None:
-    import __main__
-
-    if not hasattr(__main__, "__file__"):
+    if not hasattr(sys.modules["__main__"], "__file__"):
         raise InputError(
             "Several devices need a command or a script, which is started again for each of them.",
             "Run `segattn train` in a terminal, or leave out `devices`.",

@@ -16,12 +16,12 @@ from segattn.config import Settings
 from segattn.errors import TrainingError
 from segattn.networks.unet import UNet
 from segattn.runtime.devices import MEMORY_ADVICE, compute_dtype, is_out_of_memory
-from segattn.training.checkpoints import Checkpoint
+from segattn.training.checkpoints import RESUME_ADVICE, Checkpoint
 from segattn.training.data_module import PatchData
-from segattn.training.distributed import GONE, Processes
+from segattn.training.distributed import PROCESS_GONE, Processes
 from segattn.training.module import SegmentationModule
 from segattn.training.monitor import FitContext, Monitor
-from segattn.training.stopping import Paused, ending_for, signal_flag
+from segattn.training.stopping import Paused, exit_for_signal, signal_flag
 
 _PRECISIONS: dict[torch.dtype, Any] = {torch.float32: 32, torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 _SGD_GRADIENT_NORM = 12
@@ -33,10 +33,10 @@ def fit(
     """Train the network in place to the end of the budget, and return the last checkpoint.
 
     Raises:
-        Paused: The leg's time has come. As for Ctrl-C and SIGTERM, the work is saved first.
+        Paused: The time `context.pause_at` has come. The work is saved first, as it is on Ctrl-C and SIGTERM.
     """
     recipe = settings.training
-    with _quiet_lightning(), signal_flag() as flag, _explained():
+    with _quiet_lightning(), signal_flag() as flag, _plain_errors():
         monitor = Monitor(context, settings, processes, flag)
         options = recipe.model_dump(include={"optimizer", "learning_rate", "weight_decay", "channels_last"})
         Trainer(
@@ -51,29 +51,30 @@ def fit(
             callbacks=[monitor],
             max_epochs=-1,
             check_val_every_n_epoch=None,
-            val_check_interval=1,
+            val_check_interval=1,  # The monitor decides after which steps validation runs.
             num_sanity_val_steps=0,
             benchmark=device.type == "cuda",
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
-        ).fit(SegmentationModule(network, budget_spent=monitor.progress, **options), datamodule=data)
+        ).fit(SegmentationModule(network, budget_spent=lambda: monitor.progress, **options), datamodule=data)
     # A signal may also have come while the last checkpoint was being written.
     if number := int(processes.maximum(monitor.signal or flag.number)[0]):
-        raise ending_for(number)
-    if monitor.progress() < 1:
+        raise exit_for_signal(number)
+    if monitor.progress < 1:
         raise Paused
-    return monitor.reached
+    return monitor.checkpoint
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _plain_errors() -> Iterator[None]:
+    """Turn the ways in which Lightning and torch stop into errors that name the cause."""
     try:
         yield
     except SystemExit as stop:
-        # Lightning's own ending, for a signal before the first step or a second Ctrl-C: 0 for SIGTERM, else 1.
-        raise ending_for(signal.SIGINT if stop.code == 1 else signal.SIGTERM) from None
+        # Lightning exits by itself on a signal before the first step, or a second Ctrl-C. Its code for SIGINT is 1.
+        raise exit_for_signal(signal.SIGINT if stop.code == 1 else signal.SIGTERM) from None
     except RuntimeError as error:
         text = str(error).partition("\n")[0].strip()
         if is_out_of_memory(error):
@@ -81,10 +82,10 @@ def _explained() -> Iterator[None]:
         if "DataLoader worker" in text:
             cause = f"A loader worker died: {text} If memory is short, lower training.workers."
         elif isinstance(error, torch.distributed.DistError) or "gloo" in text:
-            cause = GONE
+            cause = PROCESS_GONE
         else:
             raise
-        raise TrainingError(f"{cause} --resume goes on from the last checkpoint.") from error
+        raise TrainingError(f"{cause} {RESUME_ADVICE}") from error
 
 
 @contextmanager

@@ -14,14 +14,15 @@ class CurveLoggers:
         self._loggers = [logger] if logger else []
         if tensorboard:
             self._loggers.append(TensorBoardLogger(tensorboard, name="", version="", default_hp_metric=False))
-        self._prefix, self._last = prefix, sent[-1] if sent else {}
+        self._prefix = prefix
+        self._last = sent[-1] if sent else {}
 
     def log(self, row: Row) -> None:
         """Send a new row, or what validation has added to the last one."""
         known = self._last if self._last.get("step") == row["step"] else {}
         fresh = {name: value for name, value in row.items() if value is not None and known.get(name) is None}
+        values = {self._prefix + name: value for name, value in fresh.items() if name != "step"}
         for logger in self._loggers:
-            values = {self._prefix + name: value for name, value in fresh.items() if name != "step"}
             logger.log_metrics(values, int(row["step"] or 0))
             logger.save()
         self._last = row

@@ -1,4 +1,4 @@
-"""The Lightning module."""
+"""The Lightning module: one training step, one validation step, and the learning rate."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -30,11 +30,26 @@ class SegmentationModule(LightningModule):
     Args:
         network: Any module from images to logits. A `UNet` with `head="deep"` gets deep supervision.
         optimizer: "muon", or "sgd" as nnU-Net has it.
-        learning_rate: The peak rate. By default it follows the optimiser.
-        weight_decay: Likewise.
-        channels_last: The memory format of a `UNet`. By default it follows the device.
+        learning_rate: The peak learning rate. By default it follows the optimiser.
+        weight_decay: The weight decay. By default it follows the optimiser.
+        channels_last: Whether a `UNet` uses the channels-last memory format. By default it follows the device.
         budget_spent: Returns the share of the budget that is spent. By default that is the share of the trainer's
             `max_steps`, `max_epochs` or `max_time`; without any, the rate is constant.
+
+    Raises:
+        InputError: The optimiser is unknown.
+        TrainingError: During training, the loss is not finite.
+
+    Example:
+        >>> import torch
+        >>> from pytorch_lightning import Trainer
+        >>> images = torch.randn(4, 1, 16, 16)
+        >>> samples = [{"image": image, "label": (image > 0).long()} for image in images]
+        >>> module = segattn.SegmentationModule(segattn.UNet(2, 1, 2, widths=(4, 8)))
+        >>> trainer = Trainer(max_steps=2, devices=1, barebones=True)
+        >>> trainer.fit(module, torch.utils.data.DataLoader(samples, batch_size=2))
+        >>> trainer.global_step
+        2
     """
 
     def __init__(
@@ -79,7 +94,7 @@ class SegmentationModule(LightningModule):
         image, label, valid = _unpack(batch)
         scales = self.network.forward_deep(image) if isinstance(self.network, UNet) else [self.network(image)]
         loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid)
-        # The mean over the processes, so that all of them stop together.
+        # The loss is averaged over the processes, so that all of them stop together if it is not finite.
         mean = self.trainer.strategy.reduce(loss.detach().clone())
         if not torch.isfinite(mean):
             raise TrainingError(
@@ -103,18 +118,20 @@ class SegmentationModule(LightningModule):
         self._overlaps.append(counts.transpose(1, 2).flatten(2).sum(2))
 
     def on_validation_epoch_end(self) -> None:
-        shared, total = torch.stack(self._overlaps).sum(0)
+        overlap, total = torch.stack(self._overlaps).sum(0)
         self._overlaps.clear()
         if total.any():
-            self.log("val_dice", (shared / total).nanmean(), prog_bar=True, sync_dist=True)
+            self.log("val_dice", (overlap / total).nanmean(), prog_bar=True, sync_dist=True)
 
     def _trainer_progress(self) -> float | None:
+        """The share of the trainer's steps or of its time that is spent, whichever is more. None without limits."""
         steps = self.trainer.estimated_stepping_batches
         shares = [self.global_step / steps] if 0 < steps < math.inf else []
         for timer in self.trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(timer, Timer) and (left := timer.time_remaining()) is not None:
-                # Every rank must use the same rate, or their weights drift apart.
-                shares.append(self.trainer.strategy.broadcast(timer.time_elapsed() / (timer.time_elapsed() + left)))
+                elapsed = timer.time_elapsed()
+                # Every process must use the same rate, or their weights drift apart.
+                shares.append(self.trainer.strategy.broadcast(elapsed / (elapsed + left)))
         return max(shares, default=None)
 
 
@@ -124,5 +141,5 @@ def _targets_of(logits: Tensor, label: Tensor) -> Targets:
 
 
 def _unpack(batch: Mapping[str, Any]) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Plain tensors, also from a pipeline that yields MONAI's `MetaTensor`s."""
+    """The image, the label and the valid voxels as plain tensors, even if a pipeline yields MONAI's `MetaTensor`s."""
     return batch["image"].as_subclass(Tensor), batch["label"].as_subclass(Tensor), batch.get("valid")

@@ -22,16 +22,25 @@ from segattn.training.stopping import SignalFlag
 
 CURVES = ("step", "seconds", "learning_rate", "train_loss", "val_loss", "val_dice", "data_wait")
 
+# How many rows of the curves, and how many validations, are spread evenly over the budget.
 _ROWS, _VALIDATIONS = 100, 10
+_NEVER = 1 << 62
 
 
 @dataclass(frozen=True)
 class FitContext:
-    """One stretch of training, from a checkpoint to the end or to a stop. Times are on the monotonic clock.
+    """What one call of `fit` starts from, when it stops, and where it reports. Times are on the monotonic clock.
+
+    Only the main process calls `save`, `update` and `on_curves`.
 
     Attributes:
+        start: The checkpoint to go on from.
+        budget: Says what share of the training is done.
         started: When the run would have begun, had it never been stopped.
-        on_curves: Gets all the rows each time they grow. Like `save` and `update`, only in the first process.
+        save: Stores a checkpoint.
+        update: Moves the progress bar.
+        on_curves: Gets all the rows of the curves each time they change.
+        pause_at: When to stop even if the budget is not spent.
     """
 
     start: Checkpoint
@@ -44,60 +53,67 @@ class FitContext:
 
 
 class Monitor(Callback):
-    """Follows a leg. Afterwards `reached` is where it ended, and `signal` what stopped it, if one did."""
+    """Counts the steps, records the curves, saves checkpoints, and tells the trainer when to validate and to stop.
+
+    Attributes:
+        progress: The share of the budget that is spent.
+        checkpoint: The last checkpoint that was saved.
+        signal: The number of the signal that stopped training, or 0.
+    """
 
     def __init__(self, context: FitContext, settings: Settings, processes: Processes, flag: SignalFlag) -> None:
-        self._context, self._seed, self._processes, self._flag = context, settings.seed, processes, flag
-        self._interval = parse_duration(settings.training.checkpoint_every)
-        self._step, self._share, self._rows = context.start.step, context.start.progress, list(context.start.curves)
-        self._losses: list[float] = []
-        self._detail, self._save_due, self._waited = "", False, 0.0
-        self.reached, self.signal = context.start, 0
-
-    def progress(self) -> float:
-        return self._share
+        self._context, self._processes, self._flag = context, processes, flag
+        self._seed = settings.seed
+        self._checkpoint_interval = parse_duration(settings.training.checkpoint_every)
+        self.checkpoint = context.start
+        self._step, self.progress = context.start.step, context.start.progress
+        self._rows = list(context.start.curves)
+        self.signal = 0
+        self._save_due = False
+        self._dice_text = ""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Only now, since Lightning has just installed handlers of its own.
+        # Any earlier, and Lightning would replace these signal handlers with its own.
         self._flag.listen()
         for name, part in _stateful(trainer).items():
-            # The scaler's is empty unless the last leg ran in fp16.
+            # The scaler has no state unless the checkpoint was trained in fp16.
             if state := self._context.start.states.get(name):
                 part.load_state_dict(state)
+        # The first call starts the clock of a time budget.
         self._context.budget.progress(self._step)
-        self._saved_at = self._row_at = self._idle_since = time.monotonic()
+        self._saved_at = self._idle_since = time.monotonic()
+        self._begin_row(self._saved_at)
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
-        self._waited += time.monotonic() - self._idle_since
+        self._data_wait += time.monotonic() - self._idle_since
         if self._save_due:
             self._save(trainer)
-        # For whatever in a network is random, such as dropout in a user's gate.
-        torch.manual_seed(
-            int(np.random.SeedSequence([self._seed, self._step, self._processes.rank]).generate_state(1)[0])
-        )
+        # This seeds whatever is random in the network, such as dropout in a user's gate.
+        seeds = np.random.SeedSequence([self._seed, self._step, self._processes.rank])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
         self._step += 1
         self._losses.append(float(outputs["loss"]))
-        before, now, is_main = self._share, time.monotonic(), self._processes.is_main
-        self._share, signal, pause = self._processes.maximum(
-            self._context.budget.progress(self._step) * is_main,
+        before, now = self.progress, time.monotonic()
+        is_main = self._processes.is_main
+        # The processes must stop together. They follow the clock of the main one, and a signal to any of them.
+        self.progress, signal, pause = self._processes.maximum(
+            self._context.budget.progress(self._step) if is_main else 0,
             self._flag.number,
             is_main and now >= self._context.pause_at,
         )
-
-        def passed(marks: int) -> bool:
-            return int(self._share * marks) > int(before * marks)
-
-        self.signal, self._save_due = int(signal), now - self._saved_at >= self._interval
-        trainer.should_stop = bool(self._share >= 1 or signal or pause)
-        trainer.val_check_batch = 1 if passed(_VALIDATIONS) else 1 << 62
-        if trainer.should_stop and self._share < 1:
+        self.signal = int(signal)
+        self._save_due = now - self._saved_at >= self._checkpoint_interval
+        row_due, validation_due = (int(self.progress * marks) > int(before * marks) for marks in (_ROWS, _VALIDATIONS))
+        trainer.should_stop = bool(self.progress >= 1 or signal or pause)
+        trainer.val_check_batch = 1 if validation_due else _NEVER
+        if trainer.should_stop and self.progress < 1:
             trainer.limit_val_batches = 0
         if is_main:
-            self._context.update(self._share, f"step {self._step}, loss {self._losses[-1]:.3f}{self._detail}")
-            if passed(_ROWS) or passed(_VALIDATIONS) or trainer.should_stop:
-                self._add_row(trainer.optimizers[0].param_groups[0]["lr"], now)
+            self._context.update(self.progress, f"step {self._step}, loss {self._losses[-1]:.3f}{self._dice_text}")
+            if row_due or validation_due or trainer.should_stop:
+                self._end_row(trainer.optimizers[0].param_groups[0]["lr"], now)
         self._idle_since = time.monotonic()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -106,31 +122,39 @@ class Monitor(Callback):
             self._rows[-1] = self._rows[-1] | scores
             self._context.on_curves(self._rows)
         if "val_dice" in scores:
-            self._detail = f", validation patch Dice {scores['val_dice']:.3f}"
+            self._dice_text = f", validation patch Dice {scores['val_dice']:.3f}"
         self._idle_since = time.monotonic()
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._processes.on_main(lambda: self._save(trainer))
 
-    def _add_row(self, rate: float, now: float) -> None:
-        waiting = round(self._waited / (now - self._row_at), 4)
-        values = (self._step, round(now - self._context.started, 3), rate, fmean(self._losses), None, None, waiting)
+    def _begin_row(self, now: float) -> None:
+        """A row of the curves sums up the steps since the row before."""
+        self._row_began = now
+        self._losses: list[float] = []
+        self._data_wait = 0.0
+
+    def _end_row(self, learning_rate: float, now: float) -> None:
+        seconds = round(now - self._context.started, 3)
+        wait_share = round(self._data_wait / (now - self._row_began), 4)
+        values = (self._step, seconds, learning_rate, fmean(self._losses), None, None, wait_share)
         self._rows.append(dict(zip(CURVES, values, strict=True)))
-        self._losses, self._waited, self._row_at = [], 0.0, now
+        self._begin_row(now)
         self._context.on_curves(self._rows)
 
     def _save(self, trainer: Trainer) -> None:
-        self._saved_at, self._save_due = time.monotonic(), False
+        self._saved_at = time.monotonic()
+        self._save_due = False
         if self._processes.is_main:
             states = {name: part.state_dict() for name, part in _stateful(trainer).items()}
             if not all(value.isfinite().all() for value in states["network"].values()):
                 raise TrainingError("The weights are not finite. Start again with a lower training.learning_rate.")
-            self.reached = Checkpoint(
-                self._step, self._share, self._saved_at - self._context.started, self._rows, states
-            )
-            self._context.save(self.reached)
+            seconds = self._saved_at - self._context.started
+            self.checkpoint = Checkpoint(self._step, self.progress, seconds, self._rows, states)
+            self._context.save(self.checkpoint)
 
 
 def _stateful(trainer: Trainer) -> dict[str, Any]:
-    network, optimizer = trainer.lightning_module.network, trainer.optimizers[0]
-    return {"network": network, "optimizer": optimizer, "scaler": trainer.precision_plugin}
+    """The parts of the trainer whose state a checkpoint holds, by name."""
+    network = trainer.lightning_module.network
+    return {"network": network, "optimizer": trainer.optimizers[0], "scaler": trainer.precision_plugin}

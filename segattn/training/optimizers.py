@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 _WARM_UP, _DECAY = 0.05, 0.7
+# The decay of the running means of the gradient and of its square.
 _MOMENTUM, _SQUARES = 0.9, 0.99
 # Jordan's coefficients, which drive singular values to about one in five iterations.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -15,7 +16,10 @@ _MIN_CHANNELS = 4
 
 
 def rate_factor(optimizer: str, progress: float) -> float:
-    """Muon: up over 5% of the budget, flat to 30%, then straight down to zero. SGD: nnU-Net's polynomial."""
+    """The share of the peak learning rate that applies when `progress` of the budget is spent.
+
+    Muon's rises over the first 5%, stays flat until 30%, and falls linearly to zero. SGD's is nnU-Net's polynomial.
+    """
     if optimizer == "sgd":
         return max(0.0, 1 - progress) ** 0.9
     return max(0.0, min(0.02 + progress / _WARM_UP, 1.0, (1 - progress) / _DECAY))
@@ -60,8 +64,9 @@ class Muon(torch.optim.Optimizer):
     def _muon(self, gradient: Tensor, state: dict[str, Any]) -> Tensor:
         if not state:
             state["mean"] = torch.zeros_like(gradient)
-        ahead = gradient.lerp(state["mean"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM).flatten(1)
-        return (orthogonalize(ahead) * 0.2 * max(ahead.shape) ** 0.5).reshape(gradient.shape)
+        mean = state["mean"].lerp_(gradient, 1 - _MOMENTUM)
+        nesterov = gradient.lerp(mean, _MOMENTUM).flatten(1)
+        return (orthogonalize(nesterov) * 0.2 * max(nesterov.shape) ** 0.5).reshape(gradient.shape)
 
     def _adam(self, gradient: Tensor, state: dict[str, Any]) -> Tensor:
         if not state:

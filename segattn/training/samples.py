@@ -24,7 +24,8 @@ class RandLowResolution(transforms.RandomizableTransform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if self.R.random() >= self.prob:
             return data
-        size, zoom = data["image"].shape[1:], self.R.uniform(0.5, 1)
+        size = data["image"].shape[1:]
+        zoom = self.R.uniform(0.5, 1)
         small = F.interpolate(data["image"][None], [math.ceil(side * zoom) for side in size], mode="nearest-exact")
         return data | {"image": resize(small, size)[0]}
 
@@ -39,7 +40,8 @@ def pipeline(plan: Plan, foreground_fraction: float, strength: float) -> transfo
             transforms.RandShiftIntensityd("image", 0.1 * strength, prob=1, channel_wise=True),
             transforms.RandGaussianNoised("image", prob=0.1, std=0.1 * strength),
         ]
-    if share := min(1, max(0, strength - 1)):
+    if strength > 1:
+        share = min(1, strength - 1)
         steps += [
             transforms.RandGaussianSmoothd("image", (0.5, 1), (0.5, 1), (0.5, 1), prob=0.2 * share),
             RandLowResolution(0.25 * share),
@@ -83,13 +85,14 @@ class PatchDataset(Dataset):
 
 
 class SampleNumbers(Sampler[int]):
-    """Counts on from epoch to epoch, so that no sample is ever repeated.
+    """Yields the numbers of the samples to draw. It counts on from epoch to epoch, so that no sample is repeated.
 
     A resumed run starts further on. Processes take turns, so that together they draw the batches of a single one.
     """
 
     def __init__(self, per_epoch: int, first: int = 0, stride: int = 1) -> None:
-        self._per_epoch, self._first, self._stride, self._epoch = per_epoch, first, stride, 0
+        self._per_epoch, self._first, self._stride = per_epoch, first, stride
+        self._epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch

@@ -12,13 +12,13 @@ from segattn.runtime.devices import autocast, compute_dtype, memory_format, set_
 from segattn.training.loss import supervised_loss
 from segattn.volumes.targets import Targets
 
-# Large enough to keep the device busy, and small enough to take a second or two in all.
+# The shapes of the timed batches, which keep the device busy and take only a second or two in all.
 _PROBES = {
     "cpu": {2: (6, 1, 96, 96), 3: (2, 1, 32, 32, 32)},
     "gpu": {2: (12, 1, 256, 256), 3: (2, 1, 96, 96, 96)},
 }
 _TIMED_STEPS = 3
-# The device's usual precision and memory format give way only to a gain beyond the noise of so few steps.
+# Another precision or memory format is chosen only if it is this much faster, since so few steps are noisy.
 _CLEAR_GAIN = 1.15
 
 
@@ -56,7 +56,8 @@ def step_seconds(
 ) -> list[float]:
     """The time of each of some forward and backward passes, on noise of this shape."""
     set_memory_format(network.to(device).train(), memory_format(device, network.spatial_dims, settings.channels_last))
-    image, label = torch.randn(shape, device=device), torch.zeros(shape[0], 1, *shape[2:], device=device)
+    image = torch.randn(shape, device=device)
+    label = torch.zeros_like(image[:, :1])
     seconds = []
     for _ in range(steps):
         started = time.perf_counter()
@@ -70,7 +71,7 @@ def step_seconds(
 
 
 def usable_memory(device: torch.device) -> float:
-    """The bytes left to a step, beside the weights, their optimiser and the allocator's waste."""
+    """The bytes that a step may use, once room is left for the weights, the optimiser and the allocator's waste."""
     if device.type == "cpu":
         return float("inf")
     total = torch.cuda.mem_get_info()[1] if device.type == "cuda" else torch.mps.recommended_max_memory()

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Paused(Exception):
@@ -13,16 +13,13 @@ class Paused(Exception):
 
 
 class SignalFlag:
-    """`number` is that of the signal that has arrived, or 0."""
+    """Records a signal, so that training can act on it after the step. `number` is 0 until one arrives."""
 
-    def __init__(self) -> None:
-        self.number = 0
+    number = 0
 
     def listen(self) -> None:
-        """From now on, a signal only raises the flag. A second Ctrl-C ends the run at once."""
-        if threading.current_thread() is threading.main_thread():
-            for number in SIGNALS:
-                signal.signal(number, self._handle)
+        """Let SIGINT and SIGTERM only set the flag. A second Ctrl-C still ends the run at once."""
+        _set_handlers(dict.fromkeys(_SIGNALS, self._handle))
 
     def _handle(self, number: int, _: object) -> None:
         if number == self.number == signal.SIGINT:
@@ -32,16 +29,21 @@ class SignalFlag:
 
 @contextmanager
 def signal_flag() -> Iterator[SignalFlag]:
-    """A flag, and afterwards the handlers as they were, which Lightning does not always leave behind."""
-    before = {number: signal.getsignal(number) for number in SIGNALS}
+    """Yield a flag, and afterwards put the earlier signal handlers back, which Lightning does not always do."""
+    before = {number: signal.getsignal(number) or signal.SIG_DFL for number in _SIGNALS}
     try:
         yield SignalFlag()
     finally:
-        if threading.current_thread() is threading.main_thread():
-            for number, handler in before.items():
-                signal.signal(number, handler or signal.SIG_DFL)
+        _set_handlers(before)
 
 
-def ending_for(number: int) -> BaseException:
-    """What Python and the shell expect of a process that a signal has stopped."""
+def exit_for_signal(number: int) -> BaseException:
+    """The exception that ends a process in the way that Python and the shell expect after this signal."""
     return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+
+
+def _set_handlers(handlers: dict) -> None:
+    # Python lets only the main thread set them.
+    if threading.current_thread() is threading.main_thread():
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from segattn.config import Plan, Settings
+from segattn.config.settings import NetworkSettings
 from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError
 from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
@@ -15,11 +16,13 @@ from segattn.runtime.outputs import OutputFolder
 
 _ARCHITECTURE = ("widths", "kernels", "strides")
 _PREPARATION = ("spacing_mm", "slice_axis", "patch_voxels")
+_INPUT_LAYERS = ("encoder.0.0.first.0.", "encoder.0.0.shortcut.")
+_OUTPUT_LAYERS = ("heads.", "fusion.")
 
 
 @dataclass(frozen=True)
 class PretrainedModel:
-    """The model of `--init`. Of an ensemble, that is its first fold.
+    """The model that `--init` names. If it is an ensemble, its first fold is used.
 
     Attributes:
         seen: The hashes of the scans that it was trained on, if its run folder is at hand.
@@ -32,41 +35,41 @@ class PretrainedModel:
 
     @classmethod
     def load(cls, path: str | Path) -> "PretrainedModel":
-        spec, networks = read_model(Path(path))
+        path = Path(path)
+        spec, networks = read_model(path)
         fold, network = next(iter(networks.items()))
-        run = Path(path).resolve().parent if (Path(path) / DESCRIPTION).exists() else Path(path)
+        run = path.resolve().parent if (path / DESCRIPTION).exists() else path
         record = SplitRecord.read(run) if (run / "model" / DESCRIPTION).exists() else None
-        return cls(Path(path), spec, network, record.trained_on(fold) if record else frozenset())
+        return cls(path, spec, network, record.trained_on(fold) if record else frozenset())
 
     def save(self, folder: Path) -> None:
         write_model(OutputFolder(folder), "", self.spec.model_copy(update={"folds": None}), {0: self.network})
 
     def inherit_settings(self, settings: Settings) -> Settings:
         """The settings with the model's architecture, and with its spacing and patch unless they set others."""
-        plan, variant = self.spec.plan, self.spec.network
-        ours = {"gate": self.spec.gate, "dim": plan.dim}
-        ours |= {f"network.{key}": value for key, value in variant} | {
-            f"plan.{key}": getattr(plan, key) for key in _ARCHITECTURE
-        }
-        given = settings.given()
-        for key in ours.keys() & given.keys():
-            if given[key] not in (None, ours[key]):
+        plan = self.spec.plan
+        inherited: dict[str, object] = {"gate": self.spec.gate, "dim": plan.dim}
+        sizes = {key: getattr(plan, key) for key in _ARCHITECTURE}
+        fixed = inherited | {f"network.{key}": value for key, value in self.spec.network}
+        fixed |= {f"plan.{key}": value for key, value in sizes.items()}
+        for key, value in settings.given().items():
+            if key in fixed and value not in (None, fixed[key]):
                 raise InputError(
-                    f"`{key}` is {given[key]}, and the model to start from has {ours[key]}.",
+                    f"`{key}` is {value}, and the model to start from has {fixed[key]}.",
                     "Leave it out: --init inherits the architecture.",
                     self.path,
                 )
-        fixed = {key: getattr(plan, key) for key in _ARCHITECTURE}
-        fixed |= {key: getattr(plan, key) for key in _PREPARATION if getattr(settings.plan, key) is None}
-        inherited = {"gate": self.spec.gate, "dim": plan.dim, "plan": settings.plan.model_copy(update=fixed)}
-        # Built anew, so that every key counts as set and no recipe replaces it.
-        return settings.model_copy(update=inherited | {"network": type(variant)(**dict(variant))})
+        sizes |= {key: getattr(plan, key) for key in _PREPARATION if getattr(settings.plan, key) is None}
+        # The section is built anew, so that every key counts as set and no recipe replaces it.
+        inherited["network"] = NetworkSettings(**dict(self.spec.network))
+        return settings.model_copy(update=inherited | {"plan": settings.plan.model_copy(update=sizes)})
 
     def adjust(self, plan: Plan, settings: Settings) -> Plan:
-        """The plan with the model's normalisation for the channels that it knows, and with its due in the reasons."""
+        """The plan with the model's normalisation for the channels that it knows, and reasons that say so."""
         inherited = [key for key in ("dim", *_ARCHITECTURE, *_PREPARATION) if key in plan.reasons]
         reasons = {key: "as in the model to start from" for key in inherited if not getattr(settings.plan, key, None)}
-        schemes, sources = list(plan.normalization), self._sources(plan)
+        schemes = plan.normalization
+        sources = self._match_channels(plan)
         if settings.plan.normalization is None and any(source is not None for source in sources):
             known = self.spec.plan.normalization
             schemes = [own if source is None else known[source] for own, source in zip(schemes, sources, strict=True)]
@@ -75,14 +78,15 @@ class PretrainedModel:
 
     def transfer(self, network: UNet, plan: Plan) -> str:
         """Copy what fits into a new network, and say what that was."""
-        sources, old = self._sources(plan), self.network.state_dict()
+        sources = self._match_channels(plan)
+        old = self.network.state_dict()
         same_channels = sources == list(range(self.network.in_channels))
         same_labels = list(plan.labels.items()) == list(self.spec.plan.labels.items())
         reused = {}
         for name, tensor in network.state_dict().items():
-            if name not in old or (name.startswith(("heads.", "fusion.")) and not same_labels):
+            if name not in old or (name.startswith(_OUTPUT_LAYERS) and not same_labels):
                 continue
-            if name.startswith(("encoder.0.0.first.0.", "encoder.0.0.shortcut.")) and tensor.ndim > 2:
+            if name.startswith(_INPUT_LAYERS) and tensor.ndim > 2:
                 reused[name] = _for_channels(old[name], sources)
             elif old[name].shape == tensor.shape:
                 reused[name] = old[name]
@@ -92,8 +96,8 @@ class PretrainedModel:
         head = "as it was" if same_labels else "new, since the labels differ"
         return f"the encoder, gates and decoder; the first layer is {first}; the head is {head}"
 
-    def _sources(self, plan: Plan) -> list[int | None]:
-        """For each channel, its place in the model: by name or, where either side has none, by position."""
+    def _match_channels(self, plan: Plan) -> list[int | None]:
+        """The model's index of each of the plan's channels, or None. They are matched by name, or else by position."""
         old, count = self.spec.plan, len(plan.normalization)
         if len(old.channels) == len(old.normalization) and len(plan.channels) == count:
             places = {name.casefold(): index for index, name in enumerate(old.channels)}
@@ -102,7 +106,10 @@ class PretrainedModel:
 
 
 def _for_channels(weight: Tensor, sources: list[int | None]) -> Tensor:
-    """Known channels keep their filters, and others join at zero. With none known, all share the old filters' sum."""
+    """Adapt the weights of an input layer to new channels.
+
+    Known channels keep their filters, and new ones start at zero. If none is known, they share the old filters' sum.
+    """
     known = any(source is not None for source in sources)
     other = torch.zeros_like(weight[:, 0]) if known else weight.sum(1) / len(sources)
     return torch.stack([other if source is None else weight[:, source] for source in sources], 1)

@@ -1,4 +1,4 @@
-"""Loader workers: how many a job can afford, and how they meet a signal."""
+"""Loader workers: how many to start, and what they do on a signal."""
 
 import math
 import shutil
@@ -15,13 +15,15 @@ _GRACE_SECONDS = 60
 
 
 def count_workers(given: int | None, plan: Plan, device_type: str, cores: int, processes: int = 1) -> int:
-    """By default none on a CPU, where they would compete with the network.
+    """The number of loader workers, lowered if their batches do not fit in shared memory.
 
-    There are none outside Linux either: without `fork` they would run a script again that has no main guard.
+    By default there are none on a CPU, where they would compete with the network. There are none outside Linux
+    either: without `fork`, each would run the user's script again unless it has a main guard.
     """
     if sys.platform != "linux":
         return given or 0
-    wanted = (0 if device_type == "cpu" else min(cores - 1, _MAX_WORKERS)) if given is None else given
+    default = 0 if device_type == "cpu" else min(cores - 1, _MAX_WORKERS)
+    wanted = default if given is None else given
     if not wanted:
         return 0
     voxel_bytes = 4 * len(plan.normalization) + max(8, plan.label_map.targets.channels) + 1
@@ -36,7 +38,7 @@ def count_workers(given: int | None, plan: Plan, device_type: str, cores: int, p
     return min(wanted, fitting)
 
 
-def outlast_signals(_: int) -> None:
-    """A scheduler signals every process of a job. Workers stay for a while, so that the step can end and be saved."""
+def delay_signals(_: int) -> None:
+    """Keep a worker alive for a while after a signal to the whole job, so that the step can end and be saved."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))
