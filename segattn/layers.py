@@ -14,6 +14,8 @@ NORMS = ("batch", "instance", "group")
 ACTIVATIONS = ("relu", "leaky_relu")
 
 PerAxis = int | Sequence[int]
+Conv = nn.Conv2d | nn.Conv3d
+BatchNorm = nn.BatchNorm2d | nn.BatchNorm3d
 
 
 def per_axis(value: PerAxis, spatial_dims: int) -> tuple[int, ...]:
@@ -29,9 +31,14 @@ def convolve(x: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
     function = F.conv2d if weight.ndim == 4 else F.conv3d
     training_in_bf16 = x.is_cpu and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
     if training_in_bf16 and any(size < taps for size, taps in zip(x.shape[2:], weight.shape[2:], strict=False)):
-        with torch.autocast("cpu", enabled=False):
-            return function(x.to(weight.dtype), weight, *arguments).to(torch.get_autocast_dtype("cpu"))
+        return convolve_in_fp32(x, weight, *arguments).to(torch.get_autocast_dtype("cpu"))
     return function(x, weight, *arguments)
+
+
+def convolve_in_fp32(x: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
+    """`convolve` with the CPU's autocast turned off, for the cases that torch gets wrong in bf16."""
+    with torch.autocast("cpu", enabled=False):
+        return convolve(x.to(weight.dtype), weight, *arguments)
 
 
 class Conv2d(nn.Conv2d):
@@ -40,8 +47,7 @@ class Conv2d(nn.Conv2d):
 
 
 class Conv3d(nn.Conv3d):
-    def forward(self, x: Tensor) -> Tensor:
-        return convolve(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+    forward: Any = Conv2d.forward
 
 
 def conv(
@@ -54,7 +60,7 @@ def conv(
     dilation: PerAxis = 1,
     groups: int = 1,
     bias: bool = True,
-) -> nn.Conv2d | nn.Conv3d:
+) -> Conv:
     """A convolution that pads odd kernels to keep the size, and leaves even ones unpadded."""
     kernels, dilations = per_axis(kernel, spatial_dims), per_axis(dilation, spatial_dims)
     padding = tuple(step * (size // 2) if size % 2 else 0 for size, step in zip(kernels, dilations, strict=True))

@@ -23,12 +23,37 @@ _registered: dict[str, type["Gate"]] = {}
 
 
 def list_gates() -> list[str]:
-    """The names of the built-in, registered and installed gates."""
+    """List the gates that can be used by name.
+
+    Returns:
+        The names of the built-in, registered and installed gates, in alphabetical order.
+
+    Example:
+        >>> segattn.list_gates()
+        ['attention', 'bam', 'cbam', ...]
+    """
     return sorted({*_BUILT_IN, *_registered, *entry_points(group=ENTRY_POINT_GROUP).names})
 
 
 def register_gate(name: str, gate: type["Gate"]) -> None:
-    """Make a subclass of `Gate` usable by name. Registering a name again, as notebooks do, replaces it."""
+    """Make a subclass of `Gate` usable by name. Registering a name again, as notebooks do, replaces it.
+
+    Args:
+        name: A letter, followed by letters, digits, "_" or "-".
+        gate: The class. Its keyword-only arguments become the gate's options.
+
+    Raises:
+        InputError: The name is malformed or belongs to a built-in gate, the class is not a `Gate` that implements
+            `modulate`, or an option has a reserved name or a default that JSON cannot store.
+
+    Example:
+        >>> class SelfGate(segattn.Gate):
+        ...     def modulate(self, x, context, expose):
+        ...         return x * expose("full", "full", x.sigmoid())
+        >>> segattn.register_gate("self", SelfGate)
+        >>> "self" in segattn.list_gates()
+        True
+    """
     if name in _BUILT_IN or not re.fullmatch(r"[A-Za-z][\w-]*", name):
         raise InputError(
             f"A gate cannot be named {name!r}.",
@@ -107,6 +132,18 @@ def create_gate(
         kernel: The network's kernel size at this level; 1 marks an axis of thick slices.
         norm: "batch", "instance" or "group", for the gate's norms over positions.
         **options: The gate's own options, which `segattn gates` lists.
+
+    Returns:
+        The gate, with new random weights. Call it as `gate(x)`, or as `gate(x, context)`.
+
+    Raises:
+        InputError: The name or an option is unknown, a value is invalid, or the gate needs `context_channels`.
+
+    Example:
+        >>> import torch
+        >>> gate = segattn.create_gate("se", spatial_dims=3, channels=16, reduction=4)
+        >>> gate(torch.randn(2, 16, 8, 8, 4)).shape
+        torch.Size([2, 16, 8, 8, 4])
     """
     from segattn.gates._interface import Features
     from segattn.gates._options import for_each_axis
@@ -119,14 +156,9 @@ def create_gate(
         raise InputError(f"A gate cannot have channels={channels!r}.", "Use 1 or more.")
     if norm not in NORMS:
         raise unknown_name("norm", norm, NORMS)
-    features = Features(
-        spatial_dims,
-        channels,
-        context_channels,
-        for_each_axis(stride, spatial_dims, "stride", name),
-        for_each_axis(kernel, spatial_dims, "kernel", name),
-        norm,
-    )
+    stride = for_each_axis(stride, spatial_dims, "stride", name)
+    kernel = for_each_axis(kernel, spatial_dims, "kernel", name)
+    features = Features(spatial_dims, channels, context_channels, stride, kernel, norm)
     return gate_class(name)(features, **options)
 
 

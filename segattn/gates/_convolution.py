@@ -7,11 +7,9 @@ import math
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from segattn.layers import convolve
-
-Conv = nn.Conv2d | nn.Conv3d
+from segattn.layers import Conv, convolve, convolve_in_fp32
 
 # The float32 values in an AVX-512 register. Convolutions fill it with channels.
 LANES = 16
@@ -39,8 +37,7 @@ def convolve_sparse(layer: Conv, x: Tensor) -> Tensor:
     if x.is_cpu and x.ndim == 4 and torch.is_grad_enabled() and layer.groups > 1 and max(layer.dilation) > 1:
         # In bf16 and channels-last, torch 2.13 returns garbage as the weight gradient of a dilated depthwise
         # 2D convolution on features 32 or more wide.
-        with torch.autocast("cpu", enabled=False):
-            return layer(x.to(layer.weight.dtype)).to(x.dtype)
+        return convolve_in_fp32(x, layer.weight, layer.bias, 1, layer.padding, layer.dilation, layer.groups).to(x.dtype)
     if not (_rewrites(x) and (torch.is_grad_enabled() or max(layer.dilation) > 1)):
         return layer(x)
     weight, groups = _join_groups(layer.weight, layer.groups)

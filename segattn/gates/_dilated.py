@@ -13,13 +13,7 @@ class DilatedBlock(nn.Module):
     """Convolution, norm and ReLU, with the network's kernel and norm. Thick slices are not dilated."""
 
     def __init__(
-        self,
-        features: Features,
-        channels: int,
-        dilation: Sequence[int],
-        *,
-        groups: int = 1,
-        bias: bool = True,
+        self, features: Features, channels: int, dilation: Sequence[int], *, groups: int = 1, bias: bool = True
     ) -> None:
         super().__init__()
         dims, kernel = features.spatial_dims, features.kernel

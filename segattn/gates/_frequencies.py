@@ -1,4 +1,4 @@
-"""The DCT frequencies that `fca` can listen to. A frequency has an index from 0 to 6 for each axis."""
+"""The DCT frequencies that `fca` can use. A frequency has an index from 0 to 6 for each axis."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ Frequency = tuple[int, ...]
 BASE_GRID = 7
 COUNTS = (1, 2, 4, 8, 16, 32)
 
-# FcaNet's rankings, a digit an axis: the best and the worst on ImageNet, and the lowest.
+# FcaNet's rankings: the best frequencies on ImageNet, the lowest, and the worst. Each has one digit for each axis.
 _PUBLISHED_2D = {
     "top": "00 01 60 05 02 10 12 40 50 16 30 04 06 03 35 22 46 63 33 53 55 21 61 52 54 32 31 41 23 20 65 13",
     "low": "00 01 10 11 02 20 21 12 22 03 30 40 04 13 31 05 14 23 32 41 50 06 15 24 33 42 51 60 16 25 34 43",
@@ -41,11 +41,8 @@ def select_frequencies(selection: str | Sequence[Sequence[int]], spatial_dims: i
 
 
 def _named_selections(spatial_dims: int) -> dict[str, list[Frequency]]:
+    rankings = {"low": all_frequencies(spatial_dims)}
     if spatial_dims == 2:
-        rankings = {
-            name: [tuple(map(int, digits)) for digits in ranking.split()] for name, ranking in _PUBLISHED_2D.items()
-        }
-    else:
-        rankings = {"low": all_frequencies(spatial_dims)}
+        rankings = {name: [tuple(map(int, pair)) for pair in text.split()] for name, text in _PUBLISHED_2D.items()}
     named = {f"{name}{count}": ranking[:count] for name, ranking in rankings.items() for count in COUNTS}
     return {"auto": named["top16" if spatial_dims == 2 else "low8"], **named}

@@ -21,7 +21,12 @@ class Features:
         context_channels: The width of the coarser decoder features; None where there are none, as in a block.
         stride: How much coarser those are along each axis.
         kernel: The network's kernel size at this level, which is 1 across thick slices.
-        norm: The network's norm, which norms over positions follow.
+        norm: The network's norm, which the gate should also use wherever it normalises over positions.
+
+    Example:
+        >>> gate = segattn.create_gate("se", spatial_dims=2, channels=16)
+        >>> gate.features
+        Features(spatial_dims=2, channels=16, context_channels=None, stride=(2, 2), kernel=(3, 3), norm='batch')
     """
 
     spatial_dims: int
@@ -42,6 +47,13 @@ class AttentionMap:
             "full": (N, C, *S).
         values: The weights.
         labels: A short text for each channel, where they differ in meaning.
+
+    Example:
+        >>> import torch
+        >>> gate = segattn.create_gate("se", spatial_dims=2, channels=16)
+        >>> gated, maps = gate.attend(torch.randn(1, 16, 8, 8))
+        >>> maps["channel"].kind, maps["channel"].values.shape
+        ('channel', torch.Size([1, 16, 1, 1]))
     """
 
     kind: MapKind
@@ -50,7 +62,20 @@ class AttentionMap:
 
 
 class Expose(Protocol):
-    """Shows a map to whoever is watching, and returns the weights that the gate must go on with."""
+    """The function through which a gate passes each of its maps. It returns the weights that the gate must apply.
+
+    It takes a name for the map, followed by the fields of an `AttentionMap`. It usually returns the same weights,
+    but a caller may record them, or return others to see what the map contributes.
+
+    Example:
+        >>> import torch
+        >>> def all_open(name, kind, values, labels=()):
+        ...     return torch.ones_like(values)
+        >>> gate = segattn.create_gate("se", spatial_dims=2, channels=16)
+        >>> x = torch.randn(1, 16, 8, 8)
+        >>> torch.equal(gate.modulate(x, None, all_open), x)
+        True
+    """
 
     def __call__(self, name: str, kind: MapKind, values: Tensor, labels: Sequence[str] = ()) -> Tensor: ...
 
@@ -64,7 +89,19 @@ class Gate(nn.Module, ABC):
 
     Attributes:
         paper: Where the mechanism was published.
-        attends_to: A few words for `segattn gates`.
+        attends_to: A few words on what the gate weighs, which `segattn gates` shows.
+        features: What the gate was built for.
+
+    Example:
+        >>> import torch
+        >>> class Brightness(segattn.Gate):
+        ...     def modulate(self, x, context, expose):
+        ...         return x * expose("spatial", "spatial", x.mean(1, keepdim=True).sigmoid())
+        >>> segattn.register_gate("brightness", Brightness)
+        >>> gate = segattn.create_gate("brightness", spatial_dims=2, channels=4)
+        >>> gated, maps = gate.attend(torch.zeros(1, 4, 8, 8))
+        >>> maps["spatial"].values.mean().item()
+        0.5
     """
 
     paper: ClassVar[str] = ""
@@ -97,9 +134,25 @@ class Gate(nn.Module, ABC):
 
 
 def spatial_map(maps: Mapping[str, AttentionMap]) -> Tensor | None:
-    """Where a gate looks, (N, heads, *S); None for a gate that weighs only channels or branches.
+    """Combine the maps of one gate into a single map of where it looks.
 
-    A gain that varies by channel and position is shown as its mean over the channels.
+    Weights that vary by both channel and position are shown as their mean over the channels.
+
+    Args:
+        maps: The maps of one gate, from `Gate.attend` or from one site of `capture_attention`.
+
+    Returns:
+        A map (N, heads, *S) in float32, or None for a gate that weighs only channels or branches.
+
+    Raises:
+        RuntimeError: The maps differ in size, as those of different sites do.
+
+    Example:
+        >>> import torch
+        >>> gate = segattn.create_gate("coord", spatial_dims=2, channels=16)
+        >>> gated, maps = gate.attend(torch.randn(2, 16, 8, 6))
+        >>> segattn.spatial_map(maps).shape
+        torch.Size([2, 1, 8, 6])
     """
     spatial = [map_.values.float() for map_ in maps.values() if map_.kind == "spatial"]
     mixed = [map_.values.float() for map_ in maps.values() if map_.kind in ("axis", "full")]

@@ -2,13 +2,15 @@
 
 import inspect
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PydanticUserError, TypeAdapter, ValidationError
 
 from segattn.errors import InputError, unknown_name
+from segattn.layers import PerAxis, per_axis
 
 
 def _odd(size: int) -> int:
@@ -30,7 +32,8 @@ def declared(gate: type) -> dict[str, inspect.Parameter]:
 
 def validated(name: str, gate: type, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options as they would come back from model.json, so that a saved gate is built as it first was."""
-    parameters, values = declared(gate), {}
+    parameters = declared(gate)
+    values = {}
     for option, value in options.items():
         if option not in parameters:
             raise unknown_name(f"option of the gate {name!r}:", option, parameters)
@@ -53,9 +56,9 @@ def is_json(value: object) -> bool:
     return True
 
 
-def for_each_axis(value: int | Sequence[int], spatial_dims: int, option: str, gate: str) -> tuple[int, ...]:
+def for_each_axis(value: PerAxis, spatial_dims: int, option: str, gate: str) -> tuple[int, ...]:
     """An option that is one number for all axes, or a list with one for each."""
-    values = (value,) * spatial_dims if isinstance(value, int) else tuple(value)
+    values = per_axis(value, spatial_dims)
     if len(values) != spatial_dims:
         raise InputError(
             f"The option {option!r} of the gate {gate!r} cannot be {value!r}.",
@@ -67,9 +70,7 @@ def for_each_axis(value: int | Sequence[int], spatial_dims: int, option: str, ga
 @cache
 def _adapter(gate: type, option: str) -> TypeAdapter[Any]:
     annotation = declared(gate)[option].annotation
-    if annotation is inspect.Parameter.empty or isinstance(annotation, str):
-        return TypeAdapter(Any)
-    try:
-        return TypeAdapter(annotation)
-    except PydanticUserError:  # A user's gate may be annotated with types that pydantic cannot check.
-        return TypeAdapter(Any)
+    if annotation is not inspect.Parameter.empty and not isinstance(annotation, str):
+        with suppress(PydanticUserError):  # A user's gate may be annotated with types that pydantic cannot check.
+            return TypeAdapter(annotation)
+    return TypeAdapter(Any)

@@ -56,7 +56,7 @@ class ConvolutionalBlockAttention(Gate):
         self.mlp = bottleneck(features.channels, hidden_width(features.channels, reduction, min_hidden))
         self.conv = layers.conv(dims, 2, 1, for_each_axis(kernel_size, dims, "kernel_size", "cbam"), bias=False)
         self.norm = layers.norm(features.norm, dims, 1)
-        if isinstance(self.norm, nn.BatchNorm2d | nn.BatchNorm3d):
+        if isinstance(self.norm, layers.BatchNorm):
             self.norm.momentum = momentum
         init_he(self, "fan_out")
         zero_biases(self)

@@ -89,10 +89,8 @@ def _dct_basis(cells: int, indices: list[int]) -> Tensor:
 def _spread_over_cells(basis: Tensor, length: int) -> Tensor:
     """Turn weights for the cells of adaptive average pooling into weights for the slices, (length, C)."""
     cells = basis.shape[0]
-    cell, position = (
-        torch.arange(cells, device=basis.device),
-        torch.arange(length, device=basis.device)[:, None],
-    )
+    cell = torch.arange(cells, device=basis.device)
+    position = torch.arange(length, device=basis.device)[:, None]
     inside = (position * cells < (cell + 1) * length) & (cell * length < (position + 1) * cells)
     # Not a matrix product, which autocast would round.
     return (inside[:, :, None] * (basis / inside.sum(0)[:, None])).sum(1)

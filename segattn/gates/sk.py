@@ -52,7 +52,8 @@ class SelectiveKernel(Gate):
         select: bool = True,
     ) -> None:
         super().__init__(features)
-        channels, groups = features.channels, math.gcd(features.channels, groups)
+        channels = features.channels
+        groups = math.gcd(channels, groups)
         self.branches = nn.ModuleList(
             DilatedBlock(features, channels, [dilation] * features.spatial_dims, groups=groups, bias=False)
             for dilation in range(1, branches + 1)

@@ -13,7 +13,8 @@ class MeanMaps:
     """Each map's mean over windows and positions. Heads, channels and branches keep a mean each."""
 
     def __init__(self, network: nn.Module, spatial_dims: int) -> None:
-        self._network, self._spatial_dims = network, spatial_dims
+        self._network = network
+        self._positions = tuple(range(-spatial_dims, 0))
         self._sums: dict[tuple[str, str], Tensor] = {}
         self._windows: Counter[tuple[str, str]] = Counter()
 
@@ -21,8 +22,7 @@ class MeanMaps:
         """While this is open, every pass through the network adds to the means."""
 
         def add(site: str, name: str, map_: AttentionMap) -> Tensor:
-            positions = tuple(range(-self._spatial_dims, 0))
-            total = map_.values.float().mean(positions, keepdim=True).sum(0, keepdim=True)
+            total = map_.values.float().mean(self._positions, keepdim=True).sum(0, keepdim=True)
             self._sums[site, name] = self._sums.get((site, name), 0) + total
             self._windows[site, name] += len(map_.values)
             return map_.values

@@ -14,24 +14,23 @@ _CT_SHIFT, _OTHER_SHIFT = 0.5, 5
 
 
 def warn_of_domain_shift(scan: Volume, plan: Plan, ranges: TrainingRanges) -> None:
+    """Warn of the first axis whose sampling is unusual, and of every channel whose intensities are."""
+
+    def report(cause: str, check: str) -> None:
+        warn(cause, f"Check {check}, and look closely at the result.", scan.path)
+
     canonical = scan.canonical()
     grid = canonical.grid
     for axis in plan.axes:
-        spacing, (least, most) = grid.spacing_mm[axis], ranges.spacing_mm[axis]
-        if grid.shape[axis] == 1 and plan.patch_voxels[plan.axes.index(axis)] > 1:
-            warn(
-                f"The scan is a single slice along {AXIS_NAMES[axis]}, far from the training data, which were not.",
-                "Check the header's orientation, and look closely at the result.",
-                scan.path,
-            )
+        name, spacing = AXIS_NAMES[axis], grid.spacing_mm[axis]
+        least, most = ranges.spacing_mm[axis]
+        if grid.shape[axis] == 1 and plan.window_voxels[axis] > 1:
+            cause = f"The scan is a single slice along {name}, far from the training data, which were not."
+            report(cause, "the header's orientation")
             break
         if grid.shape[axis] > 1 and not least / _SPACING_FACTOR <= spacing <= most * _SPACING_FACTOR:
-            warn(
-                f"The {AXIS_NAMES[axis]} spacing of {spacing:.3g} mm lies far from the training data's "
-                f"{least:.3g} to {most:.3g} mm.",
-                "Check the header's spacing and units, and look closely at the result.",
-                scan.path,
-            )
+            cause = f"The {name} spacing of {spacing:.3g} mm lies far from the training data's"
+            report(f"{cause} {least:.3g} to {most:.3g} mm.", "the header's spacing and units")
             break
     names = plan.channels if len(plan.channels) == len(scan.array) else range(len(scan.array))
     for channel, (low, high) in enumerate(intensity_range(canonical)):
@@ -39,9 +38,8 @@ def warn_of_domain_shift(scan: Volume, plan: Plan, ranges: TrainingRanges) -> No
         slack = spreads[1] * (_CT_SHIFT if isinstance(plan.normalization[channel], Window) else _OTHER_SHIFT)
         near = lows[0] - slack <= low <= lows[1] + slack and highs[0] - slack <= high <= highs[1] + slack
         if not near or high - low < spreads[0] / _SPREAD_FACTOR:
-            warn(
+            report(
                 f"The intensities of channel {names[channel]} run from "
                 f"{low:.4g} to {high:.4g}, far from the training data's {lows[0]:.4g} to {highs[1]:.4g}.",
-                "Check that the scan has the same modality and units, and look closely at the result.",
-                scan.path,
+                "that the scan has the same modality and units",
             )

@@ -1,10 +1,12 @@
 """The engines, each of which runs one pass of one network over a batch of windows."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,39 +19,33 @@ from segattn.networks.sites import capture_attention
 from segattn.runtime.devices import autocast, exact_float32, memory_format
 from segattn.runtime.extras import import_extra
 
-Engine = Callable[[Tensor], Sequence[Tensor]]
 # Each compiled size of window holds buffers of its own.
 _KEPT_SIZES = 8
 
 
-class WeightsName(NamedTuple):
-    site: str
-    name: str
-    kind: str
-    labels: Sequence[str]
-
-
 class Pass(nn.Module):
-    """From windows (N, C, *S) to the logits and then, if `attention` is set, all the gates' maps, in float32.
+    """One forward pass as a plain function from a tensor to tensors, which is what an engine can compile.
+
+    It takes windows (N, C, *S), and returns the logits. With `attention`, the spatial maps follow, and then the
+    channel and branch weights. All are float32. The logits and the spatial maps are (N, *S, channels).
 
     Attributes:
-        sites: After a call, whose spatial maps follow the logits. All these are (N, *S, channels).
-        weights: After a call, the channel and branch weights that come last.
+        sites: After a call, the site of each spatial map.
+        weights: After a call, the site, name, kind and labels of each of the channel and branch weights.
     """
 
     def __init__(self, network: nn.Module, *, attention: bool) -> None:
         super().__init__()
         self.network, self.attention = network, attention
         self.sites: list[str] = []
-        self.weights: list[WeightsName] = []
+        self.weights: list[tuple[str, str, str, Sequence[str]]] = []
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        with ExitStack() as stack:
-            maps = stack.enter_context(capture_attention(self.network)) if self.attention else {}
+        with capture_attention(self.network) if self.attention else nullcontext({}) as maps:
             logits = self.network(x).float()
         spatial = {site: shown for site in sorted(maps) if (shown := spatial_map(maps[site])) is not None}
         weights = [
-            (WeightsName(site, name, map_.kind, map_.labels), map_.values.float().flatten(1 - x.ndim))
+            ((site, name, map_.kind, map_.labels), map_.values.float().flatten(1 - x.ndim))
             for site in sorted(maps)
             for name, map_ in maps[site].items()
             if map_.kind in ("channel", "branch")
@@ -59,18 +55,30 @@ class Pass(nn.Module):
         return *(field.movedim(1, -1) for field in fields), *(values for _, values in weights)
 
 
-class TorchEngine:
-    def __init__(self, module: Pass, dtype: torch.dtype) -> None:
-        self._module, self._dtype = module, dtype
+@dataclass(eq=False)
+class Engine(ABC):
+    """Runs `module`, and computes in `dtype`. A new engine is a subclass with an entry in `ENGINES`."""
 
+    module: Pass
+    dtype: torch.dtype
+
+    @abstractmethod
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
-        one_dnn = x.is_cpu and self._dtype == torch.float32 and torch.backends.mkldnn.is_available()
-        with autocast(x.device, self._dtype), exact_float32(), _AlwaysOneDnn() if one_dnn else nullcontext():
-            return self._module(x.contiguous(memory_format=memory_format(x.device, x.ndim - 2)))
+        """What `module` returns for a batch of windows."""
+
+
+class TorchEngine(Engine):
+    def __call__(self, x: Tensor) -> Sequence[Tensor]:
+        one_dnn = x.is_cpu and self.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+        with autocast(x.device, self.dtype), exact_float32(), _AlwaysOneDnn() if one_dnn else nullcontext():
+            return self.module(x.contiguous(memory_format=memory_format(x.device, x.ndim - 2)))
 
 
 class _AlwaysOneDnn(TorchFunctionMode):
-    """torch overlooks the last axis when it judges a lone 3D window too small for oneDNN, and takes thrice as long."""
+    """Sends 3D convolutions to oneDNN.
+
+    torch overlooks the last axis when it judges a single window too small for oneDNN, and takes three times as long.
+    """
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is torch.conv3d and len(args) == 7 and all(isinstance(sizes, tuple) for sizes in args[3:6]):
@@ -79,39 +87,40 @@ class _AlwaysOneDnn(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-class OpenVinoEngine:
+@dataclass(eq=False)
+class OpenVinoEngine(Engine):
     """Compiles the pass once for each size of window, and runs the windows one by one on the CPU."""
 
-    def __init__(self, module: Pass, dtype: torch.dtype) -> None:
+    def __post_init__(self) -> None:
         self._openvino = import_extra("openvino", "fast", "--engine openvino")
-        self._module, self._dtype = module, dtype
         self._request = lru_cache(_KEPT_SIZES)(self._compile)
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
         request = self._request(x.shape[1:])
         outputs = [torch.empty(len(x), *list(port.shape)[1:]) for port in request.model_outputs]
-        for window, *parts in zip(*(batch.split(1) for batch in (x.contiguous(), *outputs)), strict=True):
-            for index, part in enumerate(parts):
-                request.set_output_tensor(index, self._shared(part))
+        for number, window in enumerate(x.contiguous().split(1)):
+            for index, output in enumerate(outputs):
+                request.set_output_tensor(index, self._shared(output[number, None]))
             request.set_input_tensor(self._shared(window))
             request.infer(share_outputs=True)
         return outputs
 
     def _compile(self, shape: torch.Size) -> Any:
         window = torch.zeros(1, *shape)
-        with warnings.catch_warnings(action="ignore"):  # That a trace holds for one size only, which is the intent.
-            # The filters are the whole process's, and another thread may be reading the next scan.
+        # torch warns that a trace holds for one size only, which is intended.
+        with warnings.catch_warnings(action="ignore"):
+            # The filters apply to the whole process, and another thread may be reading the next scan.
             warnings.simplefilter("always", InputWarning)
-            traced = torch.jit.trace(self._module, window, check_trace=False)
+            traced = torch.jit.trace(self.module, window, check_trace=False)
             try:
                 graph = self._openvino.convert_model(traced, example_input=window, input=[list(window.shape)])
             except self._openvino.frontend.OpConversionFailure as error:
                 cause = f"OpenVINO cannot run this network. {str(error).rpartition('Summary:')[2].strip()}"
                 raise InputError(cause, "Use --engine torch.") from None
         config = {
-            "INFERENCE_PRECISION_HINT": "bf16" if self._dtype == torch.bfloat16 else "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if self.dtype == torch.bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
-            # Or it would take the first cores of the machine, whatever else runs there.
+            # With pinning, OpenVINO takes the first cores of the machine, whatever else runs there.
             "ENABLE_CPU_PINNING": False,
         }
         return _core(self._openvino).compile_model(graph, "CPU", config).create_infer_request()
@@ -122,8 +131,8 @@ class OpenVinoEngine:
 
 @cache
 def _core(openvino: Any) -> Any:
-    """One for the process. Dropping one ends its threads, which hangs or crashes a process that was forked since."""
+    """The process keeps one core. Dropping a core ends its threads, which hangs or crashes any process forked since."""
     return openvino.Core()
 
 
-ENGINES: dict[str, Callable[[Pass, torch.dtype], Engine]] = {"torch": TorchEngine, "openvino": OpenVinoEngine}
+ENGINES: dict[str, type[Engine]] = {"torch": TorchEngine, "openvino": OpenVinoEngine}

@@ -26,18 +26,21 @@ def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwri
     """Write `out` and its facts, and return by how much its logits differed from torch's, as a share of the largest."""
     if out.suffix != ".onnx" or out.is_dir():
         raise InputError("This is not the name of an ONNX file.", "Give one that ends in .onnx.", out)
-    folder, facts = OutputFolder(out.parent), f"{out.name}.json"
+    folder = OutputFolder(out.parent)
+    facts = f"{out.name}.json"
     folder.claim(out.name, facts, overwrite=overwrite)
     import_extra("onnxscript", "onnx", "Export")
     runtime = import_extra("onnxruntime", "onnx", "Export")
 
-    plan, original = spec.plan, deepcopy(network).cpu().eval().requires_grad_(False)
-    # The graph is made for two windows and checked on one, which shows that the batch is free too.
+    plan = spec.plan
+    original = deepcopy(network).cpu().eval().requires_grad_(False)
+    # The graph is made for two windows and checked on one, which shows that it takes any batch size.
     noise = torch.randn(3, len(plan.normalization), *plan.patch_voxels, generator=torch.Generator().manual_seed(0))
-    graph, expected = _graph(folded(original), noise[:2], spec), original(noise[2:]).numpy()
+    graph = _graph(folded(original), noise[:2], spec)
+    expected = original(noise[2:]).numpy()
     session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     (logits,) = session.run(None, {"image": noise[2:].numpy()})
-    # Not the probabilities, which on noise would be those of certain background on both sides.
+    # Logits are compared, since on noise both sides would give the background a probability of one.
     difference = float(np.abs(logits - expected).max() / max(1, np.abs(expected).max()))
     if not difference <= _TOLERANCE:
         raise InputError(
@@ -67,9 +70,8 @@ def _graph(network: torch.nn.Module, example: torch.Tensor, spec: ModelSpec) -> 
     except torch.onnx.OnnxExporterError as error:
         gates = ", ".join(gate_names(spec.gate, spec.network.block_gate))
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise InputError(
-            f"torch cannot export this network: {cause}", f"Check the code of its gates ({gates})."
-        ) from error
+        remedy = f"Check the code of its gates ({gates})."
+        raise InputError(f"torch cannot export this network: {cause}", remedy) from error
     finally:
         logging.disable(quiet)
     model = program.model_proto
@@ -80,19 +82,17 @@ def _graph(network: torch.nn.Module, example: torch.Tensor, spec: ModelSpec) -> 
 
 
 def _facts(spec: ModelSpec) -> dict[str, Any]:
-    """docs/export.md explains each."""
+    """What another program must know to apply the network. docs/export.md explains each fact."""
     plan, labels = spec.plan, spec.plan.label_map
-    values = np.asarray(labels.written_values).tolist()
-    outputs = [
-        {"name": name, "value": value} for name, value in zip(["background", *labels.names], values, strict=True)
-    ]
+    values = labels.written_values.tolist()
+    names = ["background", *labels.names]
+    outputs = [{"name": name, "value": value} for name, value in zip(names, values, strict=True)]
+    preprocessing = {"channels", "normalization", "spacing_mm", "slice_axis", "patch_voxels"}
     return {
         "format_version": _FACTS_VERSION,
         "segattn_version": __version__,
         "orientation": "RAS",
-        **plan.model_dump(
-            mode="json", include={"channels", "normalization", "spacing_mm", "slice_axis", "patch_voxels"}
-        ),
+        **plan.model_dump(mode="json", include=preprocessing),
         "patch_mirror_axes": plan.patch_mirror_axes,
         "activation": "sigmoid" if labels.targets.regions else "softmax",
         "outputs": outputs[-labels.targets.channels :],

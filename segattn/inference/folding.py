@@ -8,9 +8,9 @@ from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from segattn.gates._dilated import DilatedBlock
+from segattn.layers import BatchNorm, Conv
 
 Network = TypeVar("Network", bound=nn.Module)
-_Conv, _BatchNorm = nn.Conv2d | nn.Conv3d, nn.BatchNorm2d | nn.BatchNorm3d
 
 
 def folded(network: Network) -> Network:
@@ -20,7 +20,7 @@ def folded(network: Network) -> Network:
         # Only in these is it certain that the norm, and nothing else, reads the convolution's output.
         if type(module) in (nn.Sequential, DilatedBlock):
             for (first, conv), (second, norm) in pairwise(list(module._modules.items())):
-                if isinstance(conv, _Conv) and isinstance(norm, _BatchNorm) and norm.track_running_stats:
+                if isinstance(conv, Conv) and isinstance(norm, BatchNorm) and norm.track_running_stats:
                     setattr(module, first, fuse_conv_bn_eval(conv, norm))
                     setattr(module, second, nn.Identity())
     return copy.requires_grad_(False)

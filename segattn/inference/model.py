@@ -19,7 +19,24 @@ from segattn.runtime.outputs import OutputFolder
 
 
 def load_model(path: str | os.PathLike[str], *, device: str = "auto") -> "Model":
-    """Open a model folder or a run folder, on "auto", "cpu", "cuda" or "mps"."""
+    """Open a trained model.
+
+    Args:
+        path: A model folder, or the folder of a finished run.
+        device: "cpu", "cuda" or "mps". "auto" takes a GPU if there is one.
+
+    Returns:
+        The model, ready to predict.
+
+    Raises:
+        InputError: The folder holds no model, its files are damaged or come from a newer segattn, its gate is not
+            installed, or the machine has no such device.
+
+    Example:
+        >>> model = segattn.load_model("runs/first", device="cpu")
+        >>> model.plan.dim
+        3
+    """
     chosen = choose_device(device)
     return Model(*read_model(Path(path)), chosen)
 
@@ -30,10 +47,18 @@ class Model:
     Attributes:
         network: The `nn.Module`. For an ensemble it holds a `UNet` for each fold, as `network["fold0"]` and so on,
             and returns the logits of their mean probabilities.
+
+    Example:
+        >>> model = segattn.load_model("runs/first")
+        >>> isinstance(model.network, segattn.UNet)
+        True
+        >>> model.predict("scan.nii.gz").name
+        'scan'
     """
 
     def __init__(self, spec: ModelSpec, networks: UNet | Mapping[int, UNet], device: torch.device) -> None:
-        self._spec, self._networks = spec, {0: networks} if isinstance(networks, UNet) else networks
+        self._spec = spec
+        self._networks = {0: networks} if isinstance(networks, UNet) else networks
         whole = Ensemble(self._networks, spec.plan.label_map.targets).eval() if spec.folds else self._networks[0]
         self.network = whole.to(device)
         set_memory_format(whole, memory_format(device, spec.plan.dim))
@@ -41,10 +66,25 @@ class Model:
 
     @property
     def plan(self) -> Plan:
+        """How scans are prepared for the network, and how large it is."""
         return self._spec.plan
 
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a model folder."""
+        """Write a model folder, which `load_model` opens. It holds no case name and no path, so it can be shared.
+
+        Args:
+            out: The folder.
+            overwrite: Replace a model that is there already.
+
+        Raises:
+            InputError: The folder holds a model already, and `overwrite` is not set.
+
+        Example:
+            >>> model = segattn.load_model("runs/first")
+            >>> model.save("shared_model")
+            >>> segattn.load_model("shared_model").plan == model.plan
+            True
+        """
         folder = OutputFolder(out)
         folder.claim(DESCRIPTION, *map(self._spec.weights_file, self._networks), overwrite=overwrite)
         write_model(folder, "", self._spec, self._networks)
@@ -71,6 +111,21 @@ class Model:
             precision: "auto" takes half precision where the device has it; "fp32" never does.
             engine: "torch", or "openvino", which runs on the CPU and needs the extra `fast`.
             name: The case's name. By default the file's.
+
+        Returns:
+            The labels and the maps that were asked for, all on the scan's own grid.
+
+        Raises:
+            InputError: The scan cannot be read or does not have the model's channels, an option is unknown, or
+                attention is asked of a model without gates.
+
+        Example:
+            >>> model = segattn.load_model("runs/first")
+            >>> prediction = model.predict("scan.nii.gz", attention=True)
+            >>> prediction.labels.grid.matches(prediction.scan.grid)
+            True
+            >>> "skip0" in prediction.attention
+            True
         """
         options = PredictOptions(attention, probabilities, tta, precision, engine)
         predictor = Predictor(self._spec, self.network, options) if engine == "torch" else self._compiled(options)
@@ -79,13 +134,25 @@ class Model:
     def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> float:
         """Write the network to an `.onnx` file, and beside it the facts of its preprocessing.
 
+        Args:
+            out: The file. The facts go to the same name with `.json` added.
+            overwrite: Replace these files if they exist.
+
         Returns:
-            How far the file's logits lay from torch's, as a share of the largest. Past 0.001, nothing is written.
+            The largest difference between the file's logits and torch's, as a share of the largest logit.
+
+        Raises:
+            InputError: The name does not end in `.onnx`, the file exists, the extra `onnx` is not installed, torch
+                cannot export the network, or the difference is more than 0.001. Nothing is written then.
+
+        Example:
+            >>> segattn.load_model("runs/first").export("model.onnx") < 0.001
+            True
         """
         return export_onnx(self._spec, self.network, Path(out), overwrite=overwrite)
 
     def _compiled(self, options: PredictOptions) -> Predictor:
-        """Compiling takes seconds, so it serves until the options or the weights change."""
+        """Compiling takes seconds, so the last predictor is kept until the options or the weights change."""
         key = options, weights_digest(self.network)
         if key not in self._last_compiled:
             self._last_compiled = {key: Predictor(self._spec, self.network, options)}

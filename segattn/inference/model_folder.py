@@ -58,34 +58,25 @@ class ModelSpec(Section):
 
     def build_network(self) -> UNet:
         plan = self.plan
-        network = UNet(
-            plan.dim,
-            len(plan.normalization),
-            plan.label_map.targets.channels,
-            widths=plan.widths,
-            kernels=plan.kernels,
-            strides=plan.strides,
-            gate=self.gate,
-            **self.network.model_dump(),
-        )
-        network.favour_background(plan.label_map.targets)
+        targets = plan.label_map.targets
+        options = plan.model_dump(include={"widths", "kernels", "strides"}) | self.network.model_dump()
+        network = UNet(plan.dim, len(plan.normalization), targets.channels, gate=self.gate, **options)
+        network.favour_background(targets)
         return network
 
 
 def results_folder(out: str | os.PathLike[str]) -> OutputFolder:
     """A folder for results on patients' scans, which a model folder must never hold."""
     if (Path(out) / DESCRIPTION).exists():
-        raise InputError(
-            "This is a model folder, which is for sharing and holds no case.", "Choose another --out.", out
-        )
+        cause = "This is a model folder, which is for sharing and holds no case."
+        raise InputError(cause, "Choose another --out.", out)
     return OutputFolder(out)
 
 
 def weights_bytes(network: nn.Module) -> bytes:
-    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
-    return safetensors.torch.save(
-        {name: value.cpu().contiguous().clone() for name, value in network.state_dict().items()}
-    )
+    # The tensors are copied, since safetensors refuses those that share memory, as tied weights do.
+    tensors = {name: value.cpu().contiguous().clone() for name, value in network.state_dict().items()}
+    return safetensors.torch.save(tensors)
 
 
 def weights_digest(network: nn.Module) -> str:
@@ -96,7 +87,8 @@ def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Ma
     """Write the networks, by fold, and then the description that lists them."""
     checksums = {}
     for fold, network in networks.items():
-        weights, file = weights_bytes(network), spec.weights_file(fold)
+        weights = weights_bytes(network)
+        file = spec.weights_file(fold)
         with folder.write(prefix + file) as path:
             path.write_bytes(weights)
         checksums[file] = hashlib.sha256(weights).hexdigest()
@@ -108,13 +100,10 @@ def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Ma
 
 def read_model(path: Path) -> tuple[ModelSpec, dict[int, UNet]]:
     """Open a model folder, or the run folder that holds one. A single network counts as fold 0."""
-    folder = next((folder for folder in (path, path / "model") if (folder / DESCRIPTION).is_file()), None)
-    if folder is None:
-        raise InputError(
-            f"There is no {DESCRIPTION} here.",
-            "Give a model folder, or the folder of a run that has finished.",
-            path,
-        )
+    folder = path if (path / DESCRIPTION).is_file() else path / "model"
+    if not (folder / DESCRIPTION).is_file():
+        remedy = "Give a model folder, or the folder of a run that has finished."
+        raise InputError(f"There is no {DESCRIPTION} here.", remedy, path)
     spec, checksums = _read_description(folder / DESCRIPTION)
     for name in gate_names(spec.gate, spec.network.block_gate):
         if name not in list_gates():
@@ -124,13 +113,13 @@ def read_model(path: Path) -> tuple[ModelSpec, dict[int, UNet]]:
                 folder,
             )
     files = {fold: spec.weights_file(fold) for fold in range(spec.folds or 1)}
-    missing = [str(fold) for fold, file in files.items() if file not in checksums]
-    if len(missing) == len(files):
+    present = {fold: file for fold, file in files.items() if file in checksums}
+    missing = [str(fold) for fold in files if fold not in present]
+    if not present:
         raise InputError("The description lists no weights.", _RESTORE, folder / DESCRIPTION)
     if missing:
         cause = f"This ensemble of {spec.folds} lacks fold {', '.join(missing)}, and predicts with the others."
         warn(cause, "Train what is missing with --resume.", folder)
-    present = {fold: file for fold, file in files.items() if file in checksums}
     return spec, {fold: _read_network(spec, folder / file, checksums[file]) for fold, file in present.items()}
 
 
@@ -163,5 +152,5 @@ def _read_description(file: Path) -> tuple[ModelSpec, dict[str, str]]:
 
 
 def _fields_digest(fields: Mapping[str, object]) -> str:
-    """Of the content, so that other line ends or indentation do no harm."""
+    """A hash of the content and not of the file, so that other line ends or indentation do no harm."""
     return hashlib.sha256(json.dumps(fields).encode()).hexdigest()

@@ -28,6 +28,13 @@ class Prediction:
         labels: One channel of the label values that the model was trained on.
         volumes_ml: Each label's volume, by name. A region includes those nested in it.
         channel_weights: By site and then by map name, the weights that do not vary with position.
+
+    Example:
+        >>> prediction = segattn.load_model("runs/first").predict("scan.nii.gz", probabilities=True)
+        >>> list(prediction.volumes_ml) == list(prediction.label_names.values())
+        True
+        >>> prediction.uncertainty.array.shape == prediction.labels.array.shape
+        True
     """
 
     name: str
@@ -61,14 +68,27 @@ class Prediction:
         return self._scores["uncertainty"].volume() if self._scores else None
 
     def save(self, out: str | os.PathLike[str], *, format: str | None = None, overwrite: bool = False) -> Path:
-        """Write the files that `segattn predict` writes, and return the mask's path.
+        """Write the files that `segattn predict` writes: the mask, any maps, and the table of volumes.
 
         Args:
             out: The folder.
             format: The mask's format. By default it follows the scan's.
             overwrite: Replace this case's earlier outputs.
+
+        Returns:
+            The path of the mask.
+
+        Raises:
+            InputError: The case has outputs there and `overwrite` is not set, the folder is a model folder, the
+                case's name cannot be a file name, or the format is unknown or cannot hold the mask.
+
+        Example:
+            >>> prediction = segattn.load_model("runs/first").predict("scan.nii.gz")
+            >>> prediction.save("masks").name
+            'scan.nii.gz'
         """
-        folder, mask = results_folder(out), self.name + output_suffix(self.scan, format)
+        folder = results_folder(out)
+        mask = self.name + output_suffix(self.scan, format)
         folder.claim(*case_outputs(folder, self.name, mask), overwrite=overwrite)
         folder.claim(VOLUMES, overwrite=True)
         write_prediction(self, folder, mask)
@@ -77,10 +97,11 @@ class Prediction:
 
 
 def case_outputs(folder: OutputFolder, name: str, mask: str) -> list[str]:
-    """All that a case may write, and its earlier mask if that had another format."""
+    """The files and folders that a case may write, and its earlier mask if that had another format."""
     if Path(name).name != name or name.startswith(".") or "\\" in name or not name:
         raise InputError(f"The case name {name!r} cannot be a file name.", "Give one without slashes or a leading dot.")
-    earlier = [file for format in FORMATS if folder.notes.get(file := name + output_suffix(name, format))]
+    masks = [name + output_suffix(name, format) for format in FORMATS]
+    earlier = filter(folder.notes.get, masks)
     return [*{mask, *earlier}, f"probabilities/{name}.nii.gz", f"uncertainty/{name}.nii.gz", f"attention/{name}"]
 
 
@@ -90,7 +111,7 @@ def write_prediction(prediction: Prediction, folder: OutputFolder, mask: str, ke
     maps = {f"{kind}/{name}.nii.gz": scratch for kind, scratch in prediction._scores.items()}
     maps |= {f"attention/{name}/{site}.nii.gz": scratch for site, scratch in prediction._attention.items()}
     with folder.write(mask) as partial_mask:
-        # The mask is the one file that its format can refuse, so nothing is touched until it is safe.
+        # The mask is the one file that its format can refuse, so nothing else is touched until it is written.
         write_volume(partial_mask, prediction.labels)
         folder.clear(*case_outputs(folder, name, mask))
         for file, scratch in maps.items():
@@ -106,9 +127,8 @@ def write_prediction(prediction: Prediction, folder: OutputFolder, mask: str, ke
 
 def write_volumes(folder: OutputFolder) -> None:
     """Write the table of every complete case in the folder, whichever call predicted it."""
-    cases = {
-        note["case"]: note["volumes"] for file, note in sorted(folder.notes.items()) if note and folder.existing(file)
-    }
+    notes = [note for file, note in sorted(folder.notes.items()) if note and folder.existing(file)]
+    cases = {note["case"]: note["volumes"] for note in notes}
     rows = [[case, value, label, round(ml, 6)] for case, volumes in cases.items() for value, label, ml in volumes]
     if cases:
         folder.write_text(VOLUMES, csv_text(["case", "label", "name", "volume_ml"], rows))

@@ -1,7 +1,7 @@
 """Predicting scans with one model and one set of options. What the scans share is set up once."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from segattn.config import Plan
 from segattn.data.preprocess import preprocess
 from segattn.data.reading import read_image
 from segattn.errors import InputError, unknown_name, warn
-from segattn.inference.averaging import MeanOfPasses, Member
+from segattn.inference.averaging import MeanOfPasses
 from segattn.inference.domain_shift import warn_of_domain_shift
 from segattn.inference.engines import ENGINES, Pass
 from segattn.inference.folding import folded
@@ -38,7 +38,7 @@ _CPU_BATCH, _GPU_BATCH = 1 << 18, 1 << 21
 
 @dataclass(frozen=True)
 class PredictOptions:
-    """`Model.predict` describes them."""
+    """The options of `Model.predict`, which describes them."""
 
     attention: bool = False
     probabilities: bool = False
@@ -68,10 +68,11 @@ class Predictor:
             warn("This model was trained without mirroring, so mirror TTA changes nothing.", severity="note")
         self._spec, self._options = spec, options
         self._device = next(network.parameters()).device if options.engine == "torch" else torch.device("cpu")
-        dtype, copy = compute_dtype(self._device, options.precision), folded(network).to(self._device)
-        networks = {f".{name}": fold for name, fold in copy.items()} if isinstance(copy, Ensemble) else {"": copy}
-        passes = {suffix: Pass(fold, attention=options.attention).eval() for suffix, fold in networks.items()}
-        self._members = [Member(suffix, one, ENGINES[options.engine](one, dtype)) for suffix, one in passes.items()]
+        dtype = compute_dtype(self._device, options.precision)
+        copy = folded(network).to(self._device)
+        folds = {f".{name}": fold for name, fold in copy.items()} if isinstance(copy, Ensemble) else {"": copy}
+        passes = {suffix: Pass(fold, attention=options.attention).eval() for suffix, fold in folds.items()}
+        self._engines = {suffix: ENGINES[options.engine](module, dtype) for suffix, module in passes.items()}
 
     def prepare(self, scan: Any, name: str | None = None) -> Prepared:
         plan = self._spec.plan
@@ -80,7 +81,7 @@ class Predictor:
         return Prepared(name or _name_of(scan, volume), volume, torch.from_numpy(preprocess(volume, plan)))
 
     def segment(self, prepared: Prepared) -> Prediction:
-        # A small scan takes little, and the next would spend a tenth of its time on getting that back.
+        # Memory is given back only after a large scan. Getting it again costs a small one a tenth of its time.
         large = prepared.image.numel() > _CPU_BATCH
         try:
             with torch.no_grad(), using_cores(allowed_cores()), keeping_large_blocks(give_back=large):
@@ -91,62 +92,66 @@ class Predictor:
             cause = f"This scan's slab of scores does not fit in the memory of the {self._device.type} device."
             raise InputError(cause, "Free the device, or use --device cpu.", prepared.scan.path) from None
         if not any(prediction.volumes_ml.values()):
-            warn(
-                "The mask is empty: the model found no label.",
-                "Check that the scan suits the model.",
-                prepared.scan.path,
-            )
+            cause = "The mask is empty: the model found no label."
+            warn(cause, "Check that the scan suits the model.", prepared.scan.path)
         return prediction
 
     def _stream(self, prepared: Prepared) -> Prediction:
-        plan, scan, image = self._spec.plan, prepared.scan, prepared.image
+        """Blend the windows, and take each finished slice back to the scan's grid before the next is computed."""
+        plan, scan = self._spec.plan, prepared.scan
         label_map = plan.label_map
+        targets = label_map.targets
         labels = np.empty(scan.grid.shape, label_map.written_values.dtype, order="F")
         # The slab rolls along the last axis. A 2D model's slices go there, so that it is one slice deep.
         axis = 2 if plan.slice_axis is None else plan.slice_axis
         canonical = Orientation.of(scan.affine).apply(labels)
         rolled = np.moveaxis(canonical, axis, 2)
         counts = np.zeros(len(label_map.written_values), np.int64)
-        channels = (
-            {"probabilities": label_map.targets.channels, "uncertainty": 1} if self._options.probabilities else {}
-        )
+        channels = {"probabilities": targets.channels, "uncertainty": 1} if self._options.probabilities else {}
         scores = {kind: ScratchMap(scan, count, axis) for kind, count in channels.items()}
         attention: dict[str, ScratchMap] = {}
 
-        passes = MeanOfPasses(self._members, plan, self._device, tta=self._options.tta)
-        window, shape = list(choose_window(image.shape[1:], plan)), rolled.shape
-        window.append(window.pop(axis))
-        batch_size = max(1, (_CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH) // math.prod(window))
-        planes = blended_planes(image.movedim(1 + axis, 3), tuple(window), passes, batch_size)
-        for z, (probabilities, *maps) in enumerate(planes_at_slices(planes, image.shape[1 + axis], shape[2])):
+        passes = MeanOfPasses(self._engines, plan, self._device, tta=self._options.tta)
+        shape = rolled.shape
+        planes = self._planes(prepared.image, axis, passes)
+        for z, (probabilities, *maps) in enumerate(planes_at_slices(planes, prepared.image.shape[1 + axis], shape[2])):
             if scores:
                 probabilities = resized(probabilities, shape)
                 scores["probabilities"].write(z, probabilities)
-                scores["uncertainty"].write(z, entropy(probabilities, label_map.targets))
-            codes = decide(probabilities, shape, label_map.targets)
+                scores["uncertainty"].write(z, entropy(probabilities, targets))
+            codes = decide(probabilities, shape, targets)
             rolled[:, :, z] = label_map.written_values[codes].T
             counts += np.bincount(codes.ravel(), minlength=len(counts))
             for site, plane in zip(passes.sites, maps, strict=True):
                 if site not in attention:
                     attention[site] = ScratchMap(scan, plane.shape[-1], axis)
                 attention[site].write(z, resized(plane, shape))
-        del planes  # And with them the slab.
+        del planes  # This frees the slab.
 
         volumes = self._prune_and_measure(canonical, counts, scan)
         weights = passes.channel_weights()
         return Prediction(prepared.name, scan, scan.with_array(labels), volumes, weights, label_map, scores, attention)
+
+    def _planes(self, image: torch.Tensor, axis: int, passes: MeanOfPasses) -> Iterator[list[torch.Tensor]]:
+        """The blended outputs on the working grid, one plane across `axis` at a time."""
+        window = list(choose_window(image.shape[1:], self._spec.plan))
+        window.append(window.pop(axis))
+        batch_size = max(1, (_CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH) // math.prod(window))
+        return blended_planes(image.movedim(1 + axis, 3), tuple(window), passes, batch_size)
 
     def _prune_and_measure(self, canonical: np.ndarray, counts: np.ndarray, scan: Volume) -> dict[str, float]:
         """Keep only the largest part where the model says so, and give each label's volume in ml."""
         label_map = self._spec.plan.label_map
         for label, removed in keep_largest_parts(canonical, label_map, self._spec.largest_part).items():
             code = 1 + label_map.names.index(label)
-            if (share := removed / counts[code]) > _NOTABLE_REMOVAL:
+            share = removed / counts[code]
+            if share > _NOTABLE_REMOVAL:
                 cause = f"The model keeps only the largest part of label {label}, which removed {share:.0%} of it here."
                 warn(cause, "If a scan can hold several, train with training.postprocessing=none.", scan.path)
             counts[code] -= removed
-        # By the values as written: a region that its inner ones cover has no value of its own.
-        voxels = counts @ label_map.membership[label_map.encode(label_map.written_values[:, None])[:, 0]]
+        # Volumes follow the values in the mask, where a region that its inner ones cover has no value of its own.
+        written_codes = label_map.encode(label_map.written_values[:, None])[:, 0]
+        voxels = counts @ label_map.membership[written_codes]
         return dict(zip(label_map.names, (voxels * scan.grid.voxel_ml).tolist(), strict=True))
 
 
@@ -175,4 +180,5 @@ def read_model_input(scan: Any, plan: Plan) -> Volume:
 def _name_of(scan: Any, volume: Volume) -> str:
     """The name that the command line would give the same files."""
     path = volume.path or (scan.get_filename() if hasattr(scan, "get_filename") else None)
-    return case_name(Path(path)).removesuffix("_0000") or "scan" if path else "scan"
+    name = case_name(Path(path)).removesuffix("_0000") if path else ""
+    return name or "scan"

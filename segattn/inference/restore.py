@@ -18,7 +18,8 @@ def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) ->
     top = 0
     for position in positions:
         while top < position:
-            below, above, top = above, next(planes), top + 1
+            below, above = above, next(planes)
+            top += 1
         share = float(top - position)
         yield [torch.lerp(high, low, share) if share else high for low, high in zip(below, above, strict=True)]
 
@@ -32,7 +33,8 @@ def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> np.ndarray:
     """The codes of a slice: the likeliest class or, with regions, the smallest one that is more likely than not."""
     if targets.regions:
         return targets.paint((resized(probabilities, shape) > 0.5).cpu().numpy())
-    # A winner has at least an even share, and interpolation makes no new peak. Few classes reach one in any slice.
+    # Only the classes that can win are resized, and in most slices those are few. A winner has a probability of at
+    # least 1 / classes, and interpolation never exceeds a class's peak. A peak that is NaN stays among them.
     peaks = probabilities.amax(0).amax(0)
     candidates = (~(peaks < 0.99 / len(peaks))).nonzero()[:, 0]
     scores = resized(probabilities if len(candidates) == len(peaks) else probabilities[..., candidates], shape)

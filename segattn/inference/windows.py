@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -15,14 +15,14 @@ from segattn.volumes.geometry import Shape
 # From windows (N, C, x, y, z) to any number of outputs (N, x, y, z, channels).
 WindowFunction = Callable[[Tensor], list[Tensor]]
 
-# How far one window may outgrow the patch, on each axis and in all.
+# A window may be this many times as long as the patch on an axis, and may then have this many voxels.
 _STRETCH, _STRETCHED_VOXELS = 1.5, 1 << 20
 # Normalised voxels that differ by less were equal before resampling rounded them.
 _ROUNDING = 1e-4
 
 
 def choose_window(shape: Shape, plan: Plan) -> Shape:
-    """The training patch. Along an axis where the scan is hardly longer, and would take two, it spans the scan."""
+    """The training patch, stretched over the whole scan along each axis where the scan is only a little longer."""
     window = list(plan.window_voxels)
     for axis, multiple in zip(plan.axes, np.prod(plan.strides, axis=0).tolist(), strict=True):
         if window[axis] < shape[axis] <= _STRETCH * window[axis]:
@@ -59,57 +59,50 @@ def blended_planes(image: Tensor, window: Shape, run: WindowFunction, batch_size
 
 
 def _rolling_slab(image: Tensor, window: Shape, run: WindowFunction, batch_size: int) -> Iterator[list[Tensor]]:
-    """Yield views (x, y, channels) of the slab, which hold until the next is asked for."""
-    slab = _Slab(image.shape[1:], window)
-    windows = [image[:, x : x + window[0], y : y + window[1], z : z + window[2]] for x, y, z in slab.corners]
-    outputs = _outputs(windows, run, batch_size)
-    for corner in slab.corners:
-        yield from slab.finished_below(corner[2])
-        slab.add(corner, next(outputs))
-    yield from slab.finished_below(image.shape[3])
+    """Yield, for each z in turn, views (x, y, channels) of the slab. They hold until the next are asked for.
 
-
-class _Slab:
-    """The weighted sums of each output, one window deep, on the outputs' device. Plane z lies at z modulo the depth."""
-
-    def __init__(self, shape: Shape, window: Shape) -> None:
-        self._shape, self._window = shape, window
-        self._weights = [_axis_weights(*sizes) for sizes in zip(shape, window, strict=True)]
-        along_x, along_y, along_z = self._weights
-        self.corners = [(x, y, z) for z, x, y in product(along_z, along_x, along_y)]
-        self._sums: list[Tensor] = []
-        self._bottom = 0
-
-    def add(self, corner: tuple[int, int, int], outputs: Sequence[Tensor]) -> None:
-        (x, y, z), (width, height, depth) = corner, self._window
-        self._sums = self._sums or [part.new_zeros(*self._shape[:2], *part.shape[2:]) for part in outputs]
-        profiles = [axis[start].to(outputs[0].device) for axis, start in zip(self._weights, corner, strict=True)]
-        weight = torch.einsum("x,y,z->xyz", *profiles)[..., None]
-        first = z % depth
-        for sums, part in zip(self._sums, outputs, strict=True):
-            column = sums[x : x + width, y : y + height]
-            column[:, :, first:].addcmul_(part[:, :, : depth - first], weight[:, :, : depth - first])
-            column[:, :, :first].addcmul_(part[:, :, depth - first :], weight[:, :, depth - first :])
-
-    def finished_below(self, top: int) -> Iterator[list[Tensor]]:
-        for z in range(self._bottom, top):
-            yield (planes := [sums[:, :, z % self._window[2]] for sums in self._sums])
+    The slab has the weighted sums of each output, on the outputs' device. It is one window deep, and plane z lies
+    at z modulo that depth.
+    """
+    width, height, depth = window
+    along_x, along_y, along_z = map(_axis_weights, image.shape[1:], window)
+    corners = product(along_z, along_x, along_y)
+    outputs = _outputs([image[:, x : x + width, y : y + height, z : z + depth] for z, x, y in corners], run, batch_size)
+    slab: list[Tensor] = []
+    for z, next_z in pairwise([*along_z, image.shape[3]]):
+        for x, y in product(along_x, along_y):
+            parts = next(outputs)
+            slab = slab or [part.new_zeros(*image.shape[1:3], *part.shape[2:]) for part in parts]
+            profiles = [profile.to(parts[0].device) for profile in (along_x[x], along_y[y], along_z[z])]
+            _add_window([sums[x : x + width, y : y + height] for sums in slab], parts, profiles, z % depth)
+            del parts  # Or the outputs of two batches would be in memory at once.
+        # No later window reaches below `next_z`, so these planes are finished.
+        for finished in range(z, next_z):
+            planes = [sums[:, :, finished % depth] for sums in slab]
+            yield planes
             for plane in planes:
                 plane.zero_()
-        self._bottom = top
+
+
+def _add_window(columns: list[Tensor], parts: Sequence[Tensor], profiles: list[Tensor], first: int) -> None:
+    """Add a window's weighted outputs to its columns of the slab, starting at plane `first` and wrapping round."""
+    weight = torch.einsum("x,y,z->xyz", *profiles)[..., None]
+    cut = weight.shape[2] - first
+    for column, part in zip(columns, parts, strict=True):
+        column[:, :, first:].addcmul_(part[:, :, :cut], weight[:, :, :cut])
+        column[:, :, :first].addcmul_(part[:, :, cut:], weight[:, :, cut:])
 
 
 def _outputs(windows: list[Tensor], run: WindowFunction, batch_size: int) -> Iterator[Sequence[Tensor]]:
-    """The outputs of each window in turn. Blank windows share those of the first, and are not run."""
-    first, *repeats = _blank(windows) or [-1]
-    skipped = set(repeats)
-    wanted = [window for index, window in enumerate(windows) if index not in skipped]
+    """The outputs of each window in turn. Only the first blank window is run, and the others share its outputs."""
+    blank = set(_blank(windows))
+    first_blank = min(blank, default=None)
+    wanted = [window for index, window in enumerate(windows) if index == first_blank or index not in blank]
     computed = _in_batches(wanted, run, batch_size)
-    shared: Sequence[Tensor] = ()
     for index in range(len(windows)):
-        if index == first:
+        if index == first_blank:
             shared = next(computed)
-        yield shared if index == first or index in skipped else next(computed)
+        yield shared if index in blank else next(computed)
 
 
 def _in_batches(windows: list[Tensor], run: WindowFunction, batch_size: int) -> Iterator[Sequence[Tensor]]:
@@ -122,7 +115,7 @@ def _blank(windows: list[Tensor]) -> list[int]:
     blank: list[int] = []
     for index, window in enumerate(windows):
         level = (windows[blank[0]] if blank else window)[:, :1, :1, :1]
-        # A glance at a few voxels settles most windows.
+        # A few voxels are checked first, which is enough to rule out most windows.
         if all((part - level).abs_().max() < _ROUNDING for part in (window[:, ::8, ::8, ::8], window)):
             blank.append(index)
     return blank
@@ -134,7 +127,8 @@ def _axis_weights(size: int, window: int) -> dict[int, Tensor]:
     Both the Gaussian and the grid of windows are separable, so no volume of summed weights is needed.
     """
     gaussian = np.exp(-0.5 * ((np.arange(window) - (window - 1) / 2) / (window / 8)) ** 2)
-    starts, total = window_starts(size, window), np.zeros(size)
+    starts = window_starts(size, window)
+    total = np.zeros(size)
     for start in starts:
         total[start : start + window] += gaussian
     return {start: torch.from_numpy(gaussian / total[start : start + window]).float() for start in starts}

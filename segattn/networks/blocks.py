@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
@@ -10,6 +11,15 @@ from segattn.networks.sites import Chain
 
 Size = tuple[int, ...]
 GateFactory = Callable[[int], Chain]
+
+
+class BlockShape(NamedTuple):
+    """The sizes of a block. Only its first convolution is strided."""
+
+    in_channels: int
+    out_channels: int
+    kernel: Size
+    stride: Size
 
 
 @dataclass(frozen=True)
@@ -34,18 +44,12 @@ class PlainBlock(nn.Module):
     """Two units. The gate comes before them ("pre"), in place of the second ("convolution"), or after them."""
 
     def __init__(
-        self,
-        style: Style,
-        in_channels: int,
-        out_channels: int,
-        kernel: Size,
-        stride: Size,
-        gate: GateFactory | None = None,
-        placement: str = "standard",
+        self, style: Style, shape: BlockShape, gate: GateFactory | None = None, placement: str = "standard"
     ) -> None:
         super().__init__()
+        in_channels, out_channels, kernel, _ = shape
         self.placement = placement
-        self.first = style.unit(in_channels, out_channels, kernel, stride)
+        self.first = style.unit(*shape)
         self.second = nn.Sequential() if placement == "convolution" else style.unit(out_channels, out_channels, kernel)
         self.gate = gate(in_channels if placement == "pre" else out_channels) if gate else nn.Identity()
 
@@ -62,16 +66,10 @@ class ResidualBlock(PlainBlock):
     """
 
     def __init__(
-        self,
-        style: Style,
-        in_channels: int,
-        out_channels: int,
-        kernel: Size,
-        stride: Size,
-        gate: GateFactory | None = None,
-        placement: str = "standard",
+        self, style: Style, shape: BlockShape, gate: GateFactory | None = None, placement: str = "standard"
     ) -> None:
-        super().__init__(style, in_channels, out_channels, kernel, stride, gate, placement)
+        super().__init__(style, shape, gate, placement)
+        in_channels, out_channels, _, stride = shape
         # Instance norm fixes every channel's mean, so a gate that pools straight after it would be blind to the
         # input. There the branch keeps its last activation.
         blind = style.norm == "instance" and placement == "standard" and isinstance(self.gate, Chain) and self.gate

@@ -85,9 +85,23 @@ def watch_attention(network: nn.Module, watcher: Watcher) -> Iterator[None]:
 def capture_attention(network: nn.Module) -> Iterator[dict[str, dict[str, AttentionMap]]]:
     """Collect the maps of a `UNet`, or of any module that holds one, while the block runs.
 
+    Args:
+        network: The module to watch. Without gates, it gives no maps.
+
     Yields:
-        By site, and then by name as from `Gate.attend`, the maps of the latest forward pass. Each has the
-        resolution of its level, and stays in the autograd graph.
+        A dictionary that each forward pass fills with its maps, by site and then by name, as `Gate.attend` names
+        them. Each map has the resolution of its level, and stays in the autograd graph.
+
+    Raises:
+        InputError: During a forward pass, a gate exposes a map that lacks an axis of its features.
+
+    Example:
+        >>> import torch
+        >>> network = segattn.UNet(2, 1, 2, widths=(8, 16, 32))
+        >>> with segattn.capture_attention(network) as maps:
+        ...     logits = network(torch.randn(1, 1, 32, 32))
+        >>> maps["skip1"]["spatial"].values.shape
+        torch.Size([1, 1, 16, 16])
     """
     maps: dict[str, dict[str, AttentionMap]] = {}
 

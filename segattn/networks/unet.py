@@ -12,7 +12,7 @@ from segattn import layers
 from segattn.config.schema import validated
 from segattn.config.settings import NetworkSettings
 from segattn.errors import InputError
-from segattn.networks.blocks import PlainBlock, ResidualBlock, Size, Style
+from segattn.networks.blocks import BlockShape, PlainBlock, ResidualBlock, Size, Style
 from segattn.networks.sites import Chain
 from segattn.volumes.targets import Targets
 
@@ -28,11 +28,21 @@ class UNet(nn.Module):
         out_channels: The number of logits.
         widths: The channels of each level, finest first.
         kernels: Each level's kernel size, as one number or one per axis. By default 3.
-        strides: How much each level after the first reduces the one before, likewise. By default 2.
+        strides: How much each level after the first shrinks the one before, as one number or one per axis.
+            By default 2.
         gate: A gate's name, a chain such as "attention+se", or a list with one of those for each skip, finest
             first.
         **variant: The keys of a config's `network` section, such as `norm`, `encoder` and `gate_options`.
             docs/networks.md describes them.
+
+    Raises:
+        InputError: An option is unknown or invalid, or a list does not have one entry for each level.
+
+    Example:
+        >>> import torch
+        >>> network = segattn.UNet(3, in_channels=1, out_channels=3, widths=(8, 16, 32), gate="attention+se")
+        >>> network(torch.randn(2, 1, 20, 17, 9)).shape
+        torch.Size([2, 3, 20, 17, 9])
     """
 
     def __init__(
@@ -69,17 +79,13 @@ class UNet(nn.Module):
         self.reduction = tuple(math.prod(axis) for axis in zip(*steps, strict=True))
 
         style = Style(spatial_dims, settings.norm, settings.activation, settings.conv_bias)
+        shapes = list(map(BlockShape, [in_channels, *widths], widths, sizes, [(1,) * spatial_dims, *steps]))
         self.encoder = nn.ModuleList(
-            _encoder_level(level, style, settings, *shape)
-            for level, shape in enumerate(
-                zip([in_channels, *widths[:-1]], widths, sizes, [(1,) * spatial_dims, *steps], strict=True)
-            )
+            _encoder_level(level, style, settings, shape) for level, shape in enumerate(shapes)
         )
         self.decoder = nn.ModuleList(
-            _DecoderLevel(
-                level, style, settings, gates[level], widths[level], widths[level + 1], sizes[level], steps[level]
-            )
-            for level in range(skips)
+            _DecoderLevel(level, style, settings, gate, shapes[level], shapes[level + 1])
+            for level, gate in enumerate(gates)
         )
         if settings.gating_signal and self.decoder[-1].gate:
             self.decoder[-1].signal = style.unit(widths[-1], widths[-1], (1,) * spatial_dims)
@@ -99,10 +105,10 @@ class UNet(nn.Module):
         return self._logits(x, every_scale=self.variant.head == "deep")
 
     def favour_background(self, targets: Targets) -> None:
-        """Start every label as rare, which spares the first hundreds of steps the work of learning that."""
+        """Set the heads' biases so that every label starts out rare, which would take hundreds of steps to learn."""
         with torch.no_grad():
             for head in [self.fusion] if self.variant.head == "fused" else self.heads:
-                head.get_parameter("bias")[targets.first_label_channel :] = _RARE_LOGIT
+                head.get_parameter("bias")[0 if targets.regions else 1 :] = _RARE_LOGIT
 
     def _logits(self, x: Tensor, *, every_scale: bool) -> list[Tensor]:
         if x.ndim != self.spatial_dims + 2 or x.shape[1] != self.in_channels:
@@ -114,7 +120,10 @@ class UNet(nn.Module):
         # A norm cannot work on a bottleneck of one position.
         if all(length <= step for length, step in zip(size, self.reduction, strict=True)):
             x = F.pad(x, (0, self.reduction[-1] + 1 - size[-1]))
-        features = [x := level(x) for level in self.encoder]
+        features = []
+        for level in self.encoder:
+            x = level(x)
+            features.append(x)
         decoded = [features.pop()]
         for level in self.decoder[::-1]:
             decoded.insert(0, level(features.pop(), decoded[0]))
@@ -126,19 +135,15 @@ class UNet(nn.Module):
 
 
 class _DecoderLevel(nn.Module):
+    """Gates a skip, and joins it with the upsampled features of the coarser level."""
+
     def __init__(
-        self,
-        level: int,
-        style: Style,
-        settings: NetworkSettings,
-        gate: str,
-        width: int,
-        coarse_width: int,
-        kernel: Size,
-        stride: Size,
+        self, level: int, style: Style, settings: NetworkSettings, gate: str, fine: BlockShape, coarse: BlockShape
     ) -> None:
         super().__init__()
         dims = style.spatial_dims
+        _, width, kernel, _ = fine
+        _, coarse_width, _, stride = coarse
         self.signal: nn.Module = nn.Identity()
         self.gate = Chain(
             f"skip{level}",
@@ -152,44 +157,39 @@ class _DecoderLevel(nn.Module):
             norm=style.norm,
         )
         if settings.upsampling == "transposed":
-            self.up, up_width = layers.transposed_conv(dims, coarse_width, width, stride), width
+            self.up = layers.transposed_conv(dims, coarse_width, width, stride)
+            joined = 2 * width
         else:
             mode = "bilinear" if dims == 2 else "trilinear"
-            self.up, up_width = nn.Upsample(scale_factor=tuple(map(float, stride)), mode=mode), coarse_width
-        self.block = PlainBlock(style, width + up_width, width, kernel, (1,) * dims)
+            self.up = nn.Upsample(scale_factor=tuple(map(float, stride)), mode=mode)
+            joined = width + coarse_width
+        self.block = PlainBlock(style, BlockShape(joined, width, kernel, (1,) * dims))
 
     def forward(self, skip: Tensor, coarse: Tensor) -> Tensor:
         gated = self.gate(skip, self.signal(coarse))
         return self.block(torch.cat([gated, _crop(self.up(coarse), skip.shape[2:])], 1))
 
 
-def _encoder_level(
-    level: int,
-    style: Style,
-    settings: NetworkSettings,
-    in_channels: int,
-    width: int,
-    kernel: Size,
-    stride: Size,
-) -> nn.Sequential:
-    modules, unstrided = nn.Sequential(), (1,) * style.spatial_dims
+def _encoder_level(level: int, style: Style, settings: NetworkSettings, shape: BlockShape) -> nn.Sequential:
+    modules = nn.Sequential()
+    unstrided = shape._replace(stride=(1,) * style.spatial_dims)
     if settings.downsampling == "max_pool" and level:
-        modules.append(layers.max_pool(style.spatial_dims, stride))
-        stride = unstrided
+        modules.append(layers.max_pool(style.spatial_dims, shape.stride))
+        shape = unstrided
 
     def gate(index: int, channels: int) -> Chain:
         features = {
             "spatial_dims": style.spatial_dims,
             "channels": channels,
-            "kernel": kernel,
+            "kernel": shape.kernel,
             "norm": style.norm,
         }
         return Chain(f"encoder{level}.{index}", settings.block_gate, settings.gate_options, **features)
 
     block = ResidualBlock if settings.encoder == "residual" else PlainBlock
     for index in range(settings.encoder_blocks):
-        modules.append(block(style, in_channels, width, kernel, stride, partial(gate, index), settings.placement))
-        in_channels, stride = width, unstrided
+        modules.append(block(style, shape, partial(gate, index), settings.placement))
+        shape = unstrided._replace(in_channels=shape.out_channels)
     return modules
 
 
@@ -212,10 +212,10 @@ def _crop(x: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def _initialize_he(module: nn.Module) -> None:
-    """The published Attention U-Net's start, for everything but the gates, which set their own."""
-    if isinstance(module, nn.Conv2d | nn.Conv3d):
+    """Initialise as the published Attention U-Net does. The gates are left out, since they initialise themselves."""
+    if isinstance(module, layers.Conv):
         nn.init.kaiming_normal_(module.weight)
-    elif isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+    elif isinstance(module, layers.BatchNorm):
         nn.init.normal_(module.weight, 1, 0.02)
     elif not isinstance(module, Chain):
         for child in module.children():

@@ -62,13 +62,11 @@ class Orientation:
     def of(cls, affine: np.ndarray) -> "Orientation":
         directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
         candidates = directions @ _SIGNED_PERMUTATIONS
-        # The 48 candidates are the same however the scan is stored, so ranking them by their own entries
-        # settles a tie, as at 45°, in world terms.
+        # The candidate with the largest trace is nearest to RAS. A tie, as at 45°, is settled by the candidates' own
+        # entries. These do not depend on the storage order, so neither does the result.
         best = np.arange(len(candidates))
         for score in (np.trace(candidates, axis1=1, axis2=2), *candidates.reshape(-1, 9).T):
             best = best[score[best] > score[best].max() - _TIE]
-            if len(best) == 1:
-                break
         chosen = _SIGNED_PERMUTATIONS[best[0]]
         return cls(tuple(np.abs(chosen).argmax(axis=0).tolist()), tuple((chosen.sum(axis=0) < 0).tolist()))
 
@@ -115,6 +113,19 @@ class Volume:
     Attributes:
         array: Voxels (channels, i, j, k). An array (i, j, k) is taken as one channel.
         affine: 4×4, from voxel indices to RAS+ millimetres.
+        source: The file that the volume was read from, if any. Writers reproduce its geometry.
+
+    Raises:
+        InputError: The array is empty or has neither 3 nor 4 axes, or the affine is not a finite, invertible 4×4
+            matrix.
+
+    Example:
+        >>> import numpy as np
+        >>> volume = segattn.Volume(np.zeros((64, 64, 20)), np.diag([0.5, 0.5, 3, 1]))
+        >>> volume.array.shape
+        (1, 64, 64, 20)
+        >>> volume.grid.spacing_mm.tolist()
+        [0.5, 0.5, 3.0]
     """
 
     array: np.ndarray = field(repr=False)
@@ -122,11 +133,11 @@ class Volume:
     source: Source | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        array, affine = np.asanyarray(self.array), np.asarray(self.affine, dtype=float)
+        array = np.asanyarray(self.array)
+        affine = np.asarray(self.affine, dtype=float)
         if array.ndim not in (3, 4) or not array.size:
-            raise InputError(
-                f"The voxels have shape {array.shape}.", "Give (channels, i, j, k) or (i, j, k).", self.path
-            )
+            cause = f"The voxels have shape {array.shape}."
+            raise InputError(cause, "Give (channels, i, j, k) or (i, j, k).", self.path)
         if affine.shape != (4, 4) or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
             raise InputError(
                 "The affine is not a finite, invertible 4×4 matrix, so the voxels have no place in the world.",
@@ -177,19 +188,14 @@ class Volume:
         for channel, output in zip(self.array, result, strict=True):
             ndimage.affine_transform(channel, to_own, output=output, order=0 if nearest else 1, mode="nearest")
         # A voxel reaches half a step past its centre, and only beyond that does the fill begin.
-        inside = ndimage.affine_transform(
-            np.ones(self.grid.shape, np.uint8),
-            to_own,
-            output_shape=other.grid.shape,
-            order=0,
-            mode="grid-constant",
-        )
+        ones = np.ones(self.grid.shape, np.uint8)
+        inside = ndimage.affine_transform(ones, to_own, output_shape=other.grid.shape, order=0, mode="grid-constant")
         result[:, inside == 0] = fill
         return result
 
 
 def is_oriented(volume: Volume) -> bool:
-    """Whether left and right are known. Whoever builds a volume from an affine is taken at their word."""
+    """Whether left and right are known. A volume that was built from an affine counts as oriented."""
     return volume.source is None or volume.source.oriented
 
 

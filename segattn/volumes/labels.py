@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -93,9 +93,9 @@ class LabelMap:
         for values in self.classes.values():
             held = {value for inner in self.classes.values() if set(inner) < set(values) for value in inner}
             written.append(next((value for value in values if value not in held), values[0]))
-        dtypes = (np.uint8, np.int16, np.int32, np.int64)
-        fits = (t for t in dtypes if np.iinfo(t).min <= min(written) and max(written) <= np.iinfo(t).max)
-        return np.array(written, dtype=next(fits))
+        limits = map(np.iinfo, (np.uint8, np.int16, np.int32, np.int64))
+        smallest = next(limit for limit in limits if limit.min <= min(written) and max(written) <= limit.max)
+        return np.array(written, smallest.dtype)
 
     def encode(self, mask: np.ndarray) -> np.ndarray:
         """The codes of a mask's values. A value that no class names is background."""
@@ -105,17 +105,15 @@ class LabelMap:
         values = np.array(sorted(code_of))
         table = np.array([code_of[value] for value in values], dtype=np.min_scalar_type(self.ignore_code))
         codes = np.empty_like(mask, dtype=table.dtype)
-        # Slice by slice along the slowest axis, since the indices take eight bytes a voxel.
+        # The look-up takes eight bytes a voxel, so it goes slice by slice, along the slowest axis in memory.
         axis = int(np.argmax(np.abs(mask.strides) * (np.array(mask.shape) > 1)))
         for plane, output in zip(np.moveaxis(mask, axis, 0), np.moveaxis(codes, axis, 0), strict=True):
-            index_ = np.searchsorted(values, plane).clip(max=len(values) - 1)
-            output[...] = table[index_] * (values[index_] == plane)
+            nearest = np.searchsorted(values, plane).clip(max=len(values) - 1)
+            output[...] = table[nearest] * (values[nearest] == plane)
         return codes
 
     def _validate(self, file: Location) -> None:
-        def refuse(cause: str, remedy: str) -> InputError:
-            return InputError(cause, remedy, file)
-
+        refuse = partial(InputError, file=file)
         if len(self.classes) > MAX_CLASSES:
             raise refuse(
                 f"There are {len(self.classes)} classes, past the limit of {MAX_CLASSES}.",

@@ -39,19 +39,21 @@ def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
         return np.ascontiguousarray(codes)
     weights = [axis_weights(*sizes) for sizes in zip(codes.shape, shape, strict=True)]
     result = np.zeros(shape, codes.dtype)
-    best, background = np.zeros(shape, np.float32), np.ones(shape, np.float32)
+    best = np.zeros(shape, np.float32)
+    background = np.ones(shape, np.float32)
     peaks = {}
     for code, box in enumerate(ndimage.find_objects(codes), start=1):
         if box is None:
             continue
+        # Only the box around this code is resized. `target` is the box that it reaches on the new grid.
         parts = [axis[:, span] for axis, span in zip(weights, box, strict=True)]
-        target = tuple(slice(rows.min(), rows.max() + 1) for rows in (part.nonzero()[0] for part in parts))
+        reached = [part.nonzero()[0] for part in parts]
+        target = tuple(slice(rows.min(), rows.max() + 1) for rows in reached)
         cover = _apply([part[span] for part, span in zip(parts, target, strict=True)], codes[box] == code, np.asarray)
         result[target][cover > best[target]] = code
         best[target] = np.maximum(best[target], cover)
         background[target] -= cover
-        peak = np.unravel_index(cover.argmax(), cover.shape)
-        peaks[code] = target, peak
+        peaks[code] = target, np.unravel_index(cover.argmax(), cover.shape)
     result[background > best] = 0
     for code, (target, peak) in peaks.items():
         if not np.any(result[target] == code):

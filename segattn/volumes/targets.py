@@ -34,11 +34,6 @@ class Targets:
     membership: np.ndarray | tuple[()] = ()
     painting_order: Sequence[int] = ()
 
-    @property
-    def first_label_channel(self) -> int:
-        """The first channel that is not the background's."""
-        return 0 if self.regions else 1
-
     def from_codes(self, codes: "Tensor") -> dict[str, "Tensor"]:
         """Turn the codes (1, *S) of a patch into what the loss takes.
 

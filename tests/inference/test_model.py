@@ -130,7 +130,7 @@ def test_named_channels_are_matched_by_name():
         (lambda hu, affine: (hu, affine @ np.diag([1, 1, 3, 1])), "head-foot spacing of 6.3 mm"),
     ],
 )
-def test_an_unfamiliar_scan_is_mentioned(change, message):
+def test_a_domain_shift_is_mentioned(change, message):
     known = random_model(normalization=CT)
     ranges = TrainingRanges(spacing_mm=[(0.8, 2.5)] * 3, low=[(-1000, -990)], high=[(100, 300)], spread=[(1100, 1300)])
     model = Model(

@@ -4,7 +4,7 @@ import torch
 import segattn
 from segattn import InputError, UNet
 from segattn.config.files import load_settings, presets
-from segattn.networks.blocks import ResidualBlock, Style
+from segattn.networks.blocks import BlockShape, ResidualBlock, Style
 from segattn.networks.sites import Chain
 
 WIDTHS = (4, 8, 16)
@@ -83,7 +83,7 @@ def test_placements_follow_senet(placement):
     def gate(channels):
         return Chain("site", "se", {}, spatial_dims=2, channels=channels)
 
-    block = ResidualBlock(Style(2, "batch", "relu", False), 4, 8, (3, 3), (2, 2), gate, placement).eval()
+    block = ResidualBlock(Style(2, "batch", "relu", False), BlockShape(4, 8, (3, 3), (2, 2)), gate, placement).eval()
     x, se, p = torch.randn(2, 4, 8, 8), block.gate, block.shortcut
 
     def f(x):

@@ -7,7 +7,7 @@ from segattn.volumes.labels import LabelMap
 def test_an_ignored_voxel_is_not_valid_and_has_an_index_that_the_loss_can_look_up():
     targets = LabelMap.parse({"liver": 1, "tumour": 2, "ignore": 9}).targets
     sample = targets.from_codes(torch.tensor([[0, 1, 2, 3]]))
-    assert (targets.channels, targets.first_label_channel) == (3, 1)
+    assert (targets.channels, targets.regions) == (3, False)
     assert sample["label"].tolist() == [[0, 1, 2, 0]]
     assert sample["valid"].tolist() == [[True, True, True, False]]
 
@@ -15,7 +15,7 @@ def test_an_ignored_voxel_is_not_valid_and_has_an_index_that_the_loss_can_look_u
 def test_painting_the_masks_of_regions_gives_their_codes_back():
     targets = LabelMap.parse({"core": [1, 4], "whole": [1, 2, 4], "enhancing": 4}).targets
     sample = targets.from_codes(torch.tensor([[0, 1, 2, 3]]))
-    assert (targets.channels, targets.first_label_channel) == (3, 0)
+    assert (targets.channels, targets.regions) == (3, True)
     assert list(sample) == ["label"]
     assert sample["label"].tolist() == [[0, 1, 0, 1], [0, 1, 1, 1], [0, 0, 0, 1]]
     np.testing.assert_array_equal(targets.paint(sample["label"].T.numpy()), [0, 1, 2, 3])
