@@ -46,7 +46,8 @@ class SegmentationModule(LightningModule):
         >>> images = torch.randn(4, 1, 16, 16)
         >>> samples = [{"image": image, "label": (image > 0).long()} for image in images]
         >>> module = segattn.SegmentationModule(segattn.UNet(2, 1, 2, widths=(4, 8)))
-        >>> trainer = Trainer(max_steps=2, devices=1, barebones=True)
+        >>> quiet = {"enable_progress_bar": False, "enable_model_summary": False}
+        >>> trainer = Trainer(max_steps=2, devices=1, logger=False, **quiet)
         >>> trainer.fit(module, torch.utils.data.DataLoader(samples, batch_size=2))
         >>> trainer.global_step
         2
