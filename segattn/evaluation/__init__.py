@@ -1,1 +1,1 @@
-"""Scores of predictions against references."""
+"""Scores of predictions against references, and the statistics on them. To add a metric, see metrics.py."""

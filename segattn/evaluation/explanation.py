@@ -21,7 +21,7 @@ class SiteEvidence:
             the seed, so each counts as the larger of AUROC and 1 − AUROC.
         dice_lost: The fall in Dice when the gate's maps are replaced by their means.
         effect: "used", "nothing", "harmful" or "unclear".
-        verdict: The same in plain words.
+        verdict: The effect, and what the map marks, in plain words.
     """
 
     site: str
@@ -38,10 +38,18 @@ class Explanation:
 
     Attributes:
         case_count: How many cases were used.
-        design: Which ones, in a sentence.
-        dice: The model's Dice on them, untouched.
+        design: Which cases those were, in a sentence.
+        dice: The model's Dice on them, with every gate at work.
         intensity_auroc: The AUROC of plain image intensity, for the channel that separates best.
         sites: The evidence for each gate.
+
+    Example:
+        >>> explanation = segattn.explain("runs/first", "my_data", out="evidence", progress=False)
+        >>> gate = explanation.sites[0]
+        >>> gate.site
+        'skip0'
+        >>> gate.effect in ("used", "nothing", "harmful", "unclear")
+        True
     """
 
     case_count: int
@@ -64,7 +72,7 @@ def judge_site(
 ) -> SiteEvidence:
     effect, verdict = _effect(lost)
     if auroc:
-        verdict += " " + _focus(auroc, untrained, intensity)
+        verdict += " " + _describe_map(auroc, untrained, intensity)
     return SiteEvidence(site, auroc, untrained, lost, effect, verdict)
 
 
@@ -79,7 +87,8 @@ def _effect(lost: Interval) -> tuple[str, str]:
     return "unclear", "These cases cannot tell whether this gate matters."
 
 
-def _focus(auroc: tuple[Interval, ...], untrained: tuple[Interval, ...], intensity: Interval) -> str:
+def _describe_map(auroc: tuple[Interval, ...], untrained: tuple[Interval, ...], intensity: Interval) -> str:
+    """Say in a sentence whether the best head marks the structures, and whether it beats the two baselines."""
     best = max(auroc, key=lambda head: separation(head.mean))
     if best.low is None or best.high is None or best.low <= 0.5 <= best.high:
         return "Its map is not shown to separate the structures from the rest."

@@ -14,7 +14,7 @@ from scipy import stats
 from segattn.evaluation.statistics import Interval
 
 LEVEL = 0.05
-# Nominal. An arm that keeps its own noise loses some of it, which leaves about four in five.
+# The power that the formula aims for. An arm that is judged by its own noise loses some, which leaves about 0.8.
 POWER = 0.85
 
 
@@ -32,14 +32,17 @@ def differences(scores: np.ndarray) -> list[Difference]:
     gains = scores[1:] - scores[0]
     if min(seeds, patients) < 2:
         return [Difference(Interval(float(gain.mean()), None, None), None) for gain in gains]
-    found, steady = [], _steady_arms(scores.mean(axis=2))
+    steady = _steady_arms(scores.mean(axis=2))
+    found = []
     for arm, gain in enumerate(gains, start=1):
         # A few seeds say little about one arm's noise, so the arms pool theirs. One that is noisier keeps its own.
         pool = scores[steady if {0, arm} <= set(steady) else [0, arm]]
         pooled = 2 * (_mean_square(pool, 0, 1) - _mean_square(pool, 0, 1, 2))
         between_seeds = max(0, pooled, _mean_square(gain, 0) - _mean_square(gain, 0, 1))
-        variances, mean = np.array([_mean_square(gain, 1), between_seeds]) / gain.size, float(gain.mean())
-        # Each part has its own t, as by Banerjee. One t for their sum, as by Satterthwaite, fails at three seeds.
+        variances = np.array([_mean_square(gain, 1), between_seeds]) / gain.size
+        mean = float(gain.mean())
+        # The patients' and the seeds' variance each get their own t quantile, which is Banerjee's method.
+        # Satterthwaite's single quantile for their sum gives intervals that are too narrow at three seeds.
         factors = _factors(arms - 1, patients - 1, _freedom(pool, (0, 1)))
         half, detectable = (float(t**2 @ variances) ** 0.5 for t in factors)
         bounds = (mean - half, mean + half) if half else (None, None)
@@ -49,7 +52,7 @@ def differences(scores: np.ndarray) -> list[Difference]:
 
 @cache
 def _factors(comparisons: int, *freedom: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each part of the variance, the standard errors in half an interval, and in a detectable gain."""
+    """For each part of the variance, how many standard errors make half an interval, and how many a detectable gain."""
     critical = stats.t.isf(LEVEL / 2 / comparisons, freedom)
     # A repeat of the study draws its own estimate of the gain, and its own estimate of the noise.
     margin = np.hypot(stats.norm.ppf(POWER), critical * (stats.f.ppf(POWER, freedom, freedom) ** 0.5 - 1))
@@ -57,11 +60,16 @@ def _factors(comparisons: int, *freedom: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _steady_arms(means: np.ndarray) -> list[int]:
-    """All arms of (arms, seeds), but those that an F test finds far noisier than the rest, as when a run collapses."""
-    steady, own = list(range(len(means))), means.shape[1] - 1
+    """The arms that can pool their noise, from the mean scores (arms, seeds).
+
+    The noisiest arm is dropped for as long as an F test finds it far noisier than the rest, as when a run collapses.
+    """
+    steady = list(range(len(means)))
+    own = means.shape[1] - 1  # The degrees of freedom that one arm adds.
     while len(steady) > 2:
         rest = min(map(list, combinations(steady, len(steady) - 1)), key=lambda arms: _mean_square(means[arms], 0, 1))
-        within, freedom = _mean_square(means[rest], 0, 1), _freedom(means[rest], (0, 1))
+        within = _mean_square(means[rest], 0, 1)
+        freedom = _freedom(means[rest], (0, 1))
         excess = (_mean_square(means[steady], 0, 1) * (freedom + own) - within * freedom) / own
         if excess <= within * stats.f.isf(LEVEL / len(steady), own, freedom):
             break
@@ -78,9 +86,10 @@ def chance_of_equal_arms(scores: np.ndarray) -> float | None:
     """The p-value of a quasi-F test that no arm differs from another, or None where the noise is unknown."""
     if min(scores.shape) < 2:
         return None
-    above, below = [(0,), (0, 1, 2)], [(0, 1), (0, 2)]
+    # The axes are 0 for arms, 1 for seeds and 2 for patients. The degrees of freedom are Satterthwaite's.
+    numerator, denominator = [(0,), (0, 1, 2)], [(0, 1), (0, 2)]
     sums, freedoms = [], []
-    for terms in (above, below):
+    for terms in (numerator, denominator):
         squares = np.array([_mean_square(scores, *axes) for axes in terms])
         if not squares.any():
             return None
@@ -90,7 +99,7 @@ def chance_of_equal_arms(scores: np.ndarray) -> float | None:
 
 
 def _mean_square(scores: np.ndarray, *axes: int) -> float:
-    """That of the analysis of variance, for the effect of one axis or the interaction of several."""
+    """The mean square of an analysis of variance, for the effect of one axis or the interaction of several."""
     effect = scores.mean(axis=tuple(set(range(scores.ndim)) - set(axes)), keepdims=True)
     for axis in axes:
         effect = effect - effect.mean(axis=axis, keepdims=True)

@@ -9,7 +9,8 @@ import numpy as np
 from segattn.evaluation.paired import LEVEL, chance_of_equal_arms, seed_noise
 from segattn.gates._frequencies import COUNTS, Frequency
 
-# From some sets of frequencies, and the step (0 or 1), to their scores (sets, seeds, patients).
+# Trains with each set of frequencies, and gives the scores (sets, seeds, patients). Its second argument is the step:
+# 0 for the candidates alone, and 1 for the best ones together.
 Scorer = Callable[[list[list[Frequency]], int], np.ndarray]
 
 
@@ -18,14 +19,23 @@ class Selection:
     """What `select_frequencies` found.
 
     Attributes:
-        finished: False if `stop_after` has paused it, and the rest is empty.
+        finished: False if `stop_after` has paused the selection. The other fields are then empty.
         frequencies: The set that scored best.
         ranking: Each candidate and its Dice alone, the best first.
-        sets: By their number, the Dice of the best candidates together.
+        sets: For n of 1, 2, 4 and so on, the Dice of the best n candidates together.
         seed_noise: The standard deviation of a candidate's Dice from seed to seed.
-        p_value: How often equal candidates would spread this widely; None where the noise is unknown.
-        above_noise: Whether that is under 5%.
-        verdict: The same in plain words.
+        p_value: How often equal candidates would differ this much by chance, or None if the noise is unknown.
+        above_noise: Whether `p_value` is under 0.05.
+        verdict: The findings in plain words.
+
+    Example:
+        >>> selection = segattn.select_frequencies(
+        ...     "my_data", out="frequencies", candidates="low2", seeds=1, time="10m", progress=False
+        ... )
+        >>> sorted(frequency for frequency, dice in selection.ranking)
+        [(0, 0, 0), (0, 0, 1)]
+        >>> selection.above_noise  # One seed cannot tell the candidates from noise.
+        False
     """
 
     finished: bool
@@ -48,20 +58,21 @@ def set_sizes(candidates: int) -> list[int]:
 def select(candidates: Sequence[Frequency], score: Scorer) -> Selection:
     alone = score([[candidate] for candidate in candidates], 0)
     ranking = sorted(zip(candidates, alone.mean(axis=(1, 2)).tolist(), strict=True), key=lambda entry: -entry[1])
-    best, sizes = [frequency for frequency, _ in ranking], set_sizes(len(candidates))
+    best = [frequency for frequency, _ in ranking]
+    sizes = set_sizes(len(candidates))
     together = score([best[:size] for size in sizes], 1)
     sets = dict(zip(sizes, together.mean(axis=(1, 2)).tolist(), strict=True))
-    size, p_value = max(sets, key=sets.__getitem__), chance_of_equal_arms(alone)
+    size = max(sets, key=sets.__getitem__)
+    p_value = chance_of_equal_arms(alone)
     above_noise = p_value is not None and p_value < LEVEL
-    verdict = f"The ranking {_standing(p_value)}. "
-    verdict += (
-        f"The best {size} scored highest, and the spread between the sets {_standing(chance_of_equal_arms(together))}."
-    )
-    verdict += "" if above_noise else " There is no evidence to prefer these frequencies to the default ones."
+    verdict = f"The ranking {_against_noise(p_value)}. The best {size} scored highest, "
+    verdict += f"and the spread between the sets {_against_noise(chance_of_equal_arms(together))}."
+    if not above_noise:
+        verdict += " There is no evidence to prefer these frequencies to the default ones."
     return Selection(True, best[:size], ranking, sets, seed_noise(alone), p_value, above_noise, verdict)
 
 
-def _standing(p_value: float | None) -> str:
+def _against_noise(p_value: float | None) -> str:
     if p_value is None:
         return "cannot be judged, which takes two seeds, two patients and scores that vary"
     return f"{'stands above' if p_value < LEVEL else 'lies within'} the noise (p = {p_value:.2g})"

@@ -33,5 +33,6 @@ def mean_interval(values: Sequence[float], *, bounds: tuple[float, float]) -> In
 def auroc(positives: np.ndarray, negatives: np.ndarray) -> float:
     """The chance that a positive scores above a negative, with ties counting half."""
     ordered = np.sort(negatives)
-    below, not_above = (np.searchsorted(ordered, positives, side) for side in ("left", "right"))
+    below = np.searchsorted(ordered, positives, "left")
+    not_above = np.searchsorted(ordered, positives, "right")
     return float((below + not_above).mean() / (2 * len(ordered)))

@@ -5,20 +5,36 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from segattn.evaluation.scores import ABSENT, METRICS, Scores
+from segattn.evaluation.metrics import METRICS, Scores
+from segattn.evaluation.scores import ABSENT
 from segattn.runtime.outputs import OutputFolder, csv_text, json_text
 
 SCORE_FILES = ("scores.csv", "scores.json")
+# Whether the reference and the prediction hold the label.
+_OUTCOMES = {"misses": (True, False), "false_alarms": (False, True), "both_empty": (False, False)}
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores by metric name. An undefined score is None, and is left out of every mean.
+    """The scores of predictions against their references, as `evaluate` returns them.
+
+    Scores are keyed by the metric's name, such as "dice" or "hd95_mm". An undefined score is None, and is left out of
+    every mean.
 
     Attributes:
-        mean: The means of the labels' means.
-        labels: By label, the means over cases, and how many cases were `misses`, `false_alarms` or `both_empty`.
+        mean: Each metric's mean over the labels.
+        labels: By label, each metric's mean over the cases, and how many cases were `misses`, `false_alarms` or
+            `both_empty`.
         cases: By case and then by label, the scores, the two volumes and the counts of lesions.
+
+    Example:
+        The references, scored against themselves:
+
+        >>> evaluation = segattn.evaluate("new_labels", "new_labels")
+        >>> evaluation.mean["dice"], evaluation.mean["hd95_mm"]
+        (1.0, 0.0)
+        >>> evaluation.labels["1"]["misses"]
+        0
     """
 
     mean: Scores
@@ -30,22 +46,28 @@ class Evaluation:
 
 
 def summarize(cases: Mapping[str, Mapping[str, Scores]], names: Iterable[str]) -> Evaluation:
-    """Summarise the labels `names`. A case without an entry for one holds it in neither mask."""
+    """Summarise the labels `names`.
+
+    A label that a case lacks counts as absent from both masks. A metric that stored scores lack counts as undefined.
+    """
     names = list(names)
-    cases = {case: {name: scores.get(name, dict(ABSENT)) for name in names} for case, scores in cases.items()}
+    cases = {case: {name: ABSENT | scores.get(name, {}) for name in names} for case, scores in cases.items()}
     labels = {}
     for name in names:
         rows = [scores[name] for scores in cases.values()]
         present = [(bool(row["reference_ml"]), bool(row["predicted_ml"])) for row in rows]
-        outcomes = {"misses": (True, False), "false_alarms": (False, True), "both_empty": (False, False)}
-        labels[name] = mean_scores(rows) | {outcome: present.count(pair) for outcome, pair in outcomes.items()}
+        labels[name] = mean_scores(rows) | {outcome: present.count(pair) for outcome, pair in _OUTCOMES.items()}
     return Evaluation(mean_scores(labels.values()), labels, cases)
 
 
-def mean_scores(rows: Iterable[Scores]) -> Scores:
+def defined_scores(rows: Iterable[Scores]) -> dict[str, list[float]]:
+    """By metric, its values in the rows in which it is defined."""
     rows = list(rows)
-    defined = {metric: [value for row in rows if (value := row[metric]) is not None] for metric in METRICS}
-    return {metric: fmean(values) if values else None for metric, values in defined.items()}
+    return {metric: [value for row in rows if (value := row[metric]) is not None] for metric in METRICS}
+
+
+def mean_scores(rows: Iterable[Scores]) -> Scores:
+    return {metric: fmean(values) if values else None for metric, values in defined_scores(rows).items()}
 
 
 def case_dice(evaluation: Evaluation) -> dict[str, float]:

@@ -4,23 +4,27 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from segattn.runtime.cores import allowed_cores
+from segattn.volumes.geometry import Grid
 
-SURFACE_METRICS = ("hd95_mm", "assd_mm", "surface_dice")
 # Headers hold float32, whose rounding must not decide whether two voxels of 1 mm lie within 2 mm.
 _ROUNDING = 1 + 1e-5
 
 
-def surface_scores(
-    a: np.ndarray, b: np.ndarray, steps_mm: np.ndarray, flat: np.ndarray, tolerance_mm: float
-) -> dict[str, float]:
-    """Score two masks that are not empty. The columns of `steps_mm` lead to the next voxel along each axis."""
-    surfaces = _surface(a, flat), _surface(b, flat)
-    shared = surfaces[0] & surfaces[1]
-    on_both, *apart = (np.argwhere(mask) @ steps_mm.T for mask in (shared, *(side ^ shared for side in surfaces)))
+def surface_scores(a: np.ndarray, b: np.ndarray, grid: Grid, tolerance_mm: float) -> dict[str, float]:
+    """Score two masks. If one is empty, the distances are the diagonal of the whole scan."""
+    if not (a.any() and b.any()):
+        corners = grid.corners_mm()
+        diagonal = float(np.linalg.norm(corners - corners[::-1], axis=1).max())
+        return {"hd95_mm": diagonal, "assd_mm": diagonal, "surface_dice": 0.0}
+    flat = np.array(grid.shape) == 1
+    a, b = _surface(a, flat), _surface(b, flat)
+    # A voxel on both surfaces has the distance 0, and needs no search.
+    on_both, only_a, only_b = (np.argwhere(mask) @ grid.affine[:3, :3].T for mask in (a & b, a & ~b, b & ~a))
     directed = []
-    for source, target in (apart, apart[::-1]):
+    for source, target in ((only_a, only_b), (only_b, only_a)):
         tree = KDTree(np.concatenate([on_both, target]), balanced_tree=False, compact_nodes=False)
-        directed.append(np.append(np.zeros(len(on_both)), tree.query(source, workers=allowed_cores())[0]))
+        distances, _ = tree.query(source, workers=allowed_cores())
+        directed.append(np.append(np.zeros(len(on_both)), distances))
     pooled = np.concatenate(directed)
     return {
         "hd95_mm": max(float(np.percentile(distances, 95)) for distances in directed),
@@ -31,7 +35,9 @@ def surface_scores(
 
 def _surface(mask: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """The voxels with a face on the outside. Faces across a `flat` axis do not count."""
-    padded, interior = np.pad(mask, 1), mask.copy()
+    # These shifts give what ndimage.binary_erosion gives, several times faster.
+    padded = np.pad(mask, 1)
+    interior = mask.copy()
     for axis in np.flatnonzero(~flat):
         for neighbours in (slice(0, -2), slice(2, None)):
             interior &= padded[tuple(neighbours if other == axis else slice(1, -1) for other in range(3))]

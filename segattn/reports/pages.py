@@ -6,12 +6,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from segattn import __version__
-from segattn.reports.snapshot import Snapshot, snapshot_sheet
+from segattn.reports.snapshot import Snapshot, snapshot_figure
+from segattn.viz.inch_figure import InchFigure
+from segattn.viz.legend import MAX_LEGEND_ENTRIES
 from segattn.viz.outlines import classes_in, label_colour
-from segattn.viz.sheet import Sheet
-
-WIDTH_INCHES = 10.0
-_MAX_LEGEND = 18
 
 
 def render(template: str, **values: Any) -> str:
@@ -22,24 +20,20 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "embedded": _embedded}
-    return environment.get_template(template).render(version=__version__, **values)
+    environment.filters |= {"number": _number, "embedded": _embedded, "legend": _legend, "figure": snapshot_figure}
+    environment.globals |= {"version": __version__, "max_legend_entries": MAX_LEGEND_ENTRIES}
+    return environment.get_template(template).render(values)
 
 
-def case_view(shot: Snapshot) -> dict[str, Any]:
-    """What the macro `case` shows. Names stay out of the picture, as the browser has fonts for any script."""
-    present = classes_in([shot.cut], shot.labels)
-    return {
-        "sheet": snapshot_sheet(shot, WIDTH_INCHES),
-        "legend": [(shot.labels.names[index], label_colour(index)) for index in present[:_MAX_LEGEND]],
-        "unlisted": max(0, len(present) - _MAX_LEGEND),
-        "omitted": shot.omitted,
-    }
+def _legend(shot: Snapshot) -> list[tuple[str, str]]:
+    """The name and colour of each label in a snapshot. The page sets them, as a browser has fonts for any script."""
+    return [(shot.labels.names[index], label_colour(index)) for index in classes_in([shot.slice], shot.labels)]
 
 
 def _number(value: float | None, digits: int = 3) -> str:
+    # Adding 0.0 turns a negative zero into a plain one.
     return "–" if value is None else f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "−")
 
 
-def _embedded(sheet: Sheet) -> str:
-    return "data:image/png;base64," + b64encode(sheet.png()).decode()
+def _embedded(figure: InchFigure) -> str:
+    return "data:image/png;base64," + b64encode(figure.png()).decode()

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from segattn.evaluation.summary import Evaluation, case_dice
-from segattn.reports.pages import WIDTH_INCHES, case_view, render
+from segattn.reports.curves import Curves, curves_figure
+from segattn.reports.pages import render
 from segattn.reports.snapshot import Snapshot
-from segattn.viz.charts import Curves, curves_sheet
+
+# By how many cases are drawn, what each is called.
+_RANKS = {0: [], 1: ["Only"], 2: ["Best", "Worst"], 3: ["Best", "Median", "Worst"]}
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,14 @@ class ScoredCases:
     heading: str
     evaluation: Evaluation
     snapshots: Mapping[str, Snapshot]
+
+    def examples(self) -> list[tuple[str, str, float]]:
+        """The cases to draw, each as its rank, name and Dice. None is drawn twice."""
+        dice = case_dice(self.evaluation)
+        ranked = sorted((case for case in self.snapshots if case in dice), key=lambda case: -dice[case])
+        if len(ranked) > 3:
+            ranked = [ranked[0], ranked[len(ranked) // 2], ranked[-1]]
+        return [(rank, case, dice[case]) for rank, case in zip(_RANKS[len(ranked)], ranked, strict=True)]
 
 
 def run_report(
@@ -47,30 +57,7 @@ def run_report(
         title=title,
         facts=facts,
         plan=plan,
-        curves=curves_sheet(curves, WIDTH_INCHES),
+        curves=curves_figure(curves),
         validated=any(row.get("val_dice") is not None for row in curves),
-        sections=[_section(section) for section in sections],
+        sections=sections,
     )
-
-
-def _section(section: ScoredCases) -> dict[str, Any]:
-    dice = case_dice(section.evaluation)
-    ranked = sorted((case for case in section.snapshots if case in dice), key=lambda case: -dice[case])
-    shots = {case: section.snapshots[case] for case in ranked}
-    return {
-        "heading": section.heading,
-        "evaluation": section.evaluation,
-        "has_maps": any(shot.maps for shot in shots.values()),
-        "has_weights": any(shot.weights for shot in shots.values()),
-        "examples": [
-            {"rank": rank, "name": case, "dice": dice[case], "view": case_view(shots[case])}
-            for rank, case in _examples(ranked).items()
-        ],
-    }
-
-
-def _examples(ranked: Sequence[str]) -> dict[str, str]:
-    """The cases to draw, from those ranked best first. None is drawn twice."""
-    if len(ranked) < 3:
-        return dict(zip(("Best", "Worst") if len(ranked) == 2 else ("Only",), ranked, strict=False))
-    return {"Best": ranked[0], "Median": ranked[len(ranked) // 2], "Worst": ranked[-1]}

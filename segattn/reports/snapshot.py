@@ -1,4 +1,4 @@
-"""The little that a report keeps of a case, and its picture."""
+"""One slice of a scored case, which is kept until its report is written, and the picture of that slice."""
 
 import math
 from collections.abc import Mapping
@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from segattn.reports.charts import WIDTH_INCHES
+from segattn.viz.case import CaseLayers, Slice
 from segattn.viz.charts import WEIGHTS_HEIGHT, draw_weights
+from segattn.viz.inch_figure import InchFigure, shortened
 from segattn.viz.outlines import Outlines
-from segattn.viz.panels import blend, draw_letters, draw_pixels, draw_ruler, draw_scale, frame, resized
+from segattn.viz.panels import blend, draw_colourbar, draw_letters, draw_pixels, draw_ruler, frame, resized
 from segattn.viz.ranges import Range, map_range
-from segattn.viz.scene import Cut, Scene
-from segattn.viz.sheet import Sheet, shortened
 from segattn.volumes.geometry import Shape, Volume
 from segattn.volumes.labels import LabelMap
 
@@ -24,7 +25,7 @@ _MAX_MAPS, _MAX_CHARTS, _MAX_COLUMNS = 5, 4, 6
 _MAX_PIXELS, _MAX_MAP_PIXELS = 512, 256
 # The scan has a panel of its own, so a map may nearly cover it and keep the colours of its scale.
 _OPACITY = 0.8
-_GAP, _TITLE, _SCALE, _MAX_PANEL_HEIGHT = 0.06, 0.26, 0.26, 3.0
+_GAP, _TITLE_HEIGHT, _COLOURBAR_HEIGHT, _MAX_PANEL_HEIGHT = 0.06, 0.26, 0.26, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +34,15 @@ class Snapshot:
 
     Attributes:
         name: The case's name.
-        cut: The slice where most is labelled.
-        labels: What the cut's codes mean.
+        slice: The slice with the most labelled voxels.
+        labels: What the codes in the slice's masks mean.
         maps: By title, the first head of each site's map in that slice.
         weights: By title, channel and branch weights.
-        omitted: What there is beyond these, such as "3 more maps".
+        omitted: For each kind of which not all were kept, a text such as "5 of 11 spatial maps".
     """
 
     name: str
-    cut: Cut
+    slice: Slice
     labels: LabelMap
     maps: Mapping[str, np.ndarray]
     weights: Mapping[str, "ChannelWeights"]
@@ -53,82 +54,81 @@ def snapshot(prediction: "Prediction", reference: Volume, *, by_reference: bool 
 
     With `by_reference` the prediction has no say in which slice that is, so that several models show the same one.
     """
-    scene = Scene.of_prediction(prediction, reference)
-    return scene_snapshot(prediction.name, scene, (replace(scene, predicted=None) if by_reference else scene).focus())
+    case = CaseLayers.of_prediction(prediction, reference)
+    return case_snapshot(prediction.name, case, case.focus(by_reference=by_reference))
 
 
-def scene_snapshot(name: str, scene: Scene, position: Shape, window: Range | None = None) -> Snapshot:
-    plane, channel = scene.sharpest_plane, None if scene.in_colour else 0
-    cut = scene.cut(plane, position, channel, window or scene.ranges(channel, position)[0])
-    small = {part: _shrunk(getattr(cut, part), _MAX_PIXELS) for part in ("pixels", "predicted", "reference")}
-    sites = [site for site in scene.sites if site in scene.maps]
+def case_snapshot(name: str, case: CaseLayers, position: Shape, window: Range | None = None) -> Snapshot:
+    plane = case.sharpest_plane
+    channel = None if case.in_colour else 0
+    full = case.slice(plane, position, channel, window or case.window_and_limits(channel, position)[0])
+    masks = {kind: _shrunk(codes, _MAX_PIXELS) for kind, codes in full.masks.items()}
+    small = replace(full, pixels=_shrunk(full.pixels, _MAX_PIXELS), masks=masks)
     maps = {}
-    for site in sites[:_MAX_MAPS]:
-        heads = plane.cut(scene.maps[site], position[plane.normal])
+    for site in case.map_sites[:_MAX_MAPS]:
+        heads = plane.cut(case.maps[site], position)
         title = site if len(heads) == 1 else f"{site}, head 0 of {len(heads)}"
         maps[title] = _shrunk(heads[0], _MAX_MAP_PIXELS).astype(np.float16)
-    charts = [
-        (f"{site}: {kind}", weights) for site in scene.sites for kind, weights in scene.weights.get(site, {}).items()
-    ]
-    excess = {"spatial maps": (_MAX_MAPS, len(sites)), "sets of weights": (_MAX_CHARTS, len(charts))}
-    omitted = tuple(f"{shown} of {total} {what}" for what, (shown, total) in excess.items() if total > shown)
-    cut = replace(cut, **small)  # type: ignore[arg-type]
-    return Snapshot(name, cut, scene.labels, maps, dict(charts[:_MAX_CHARTS]), omitted)
+    charts = [(f"{site}: {kind}", each) for site in case.sites for kind, each in case.weights.get(site, {}).items()]
+    counts = {"spatial maps": (_MAX_MAPS, len(case.maps)), "sets of weights": (_MAX_CHARTS, len(charts))}
+    omitted = tuple(f"{shown} of {total} {what}" for what, (shown, total) in counts.items() if total > shown)
+    return Snapshot(name, small, case.labels, maps, dict(charts[:_MAX_CHARTS]), omitted)
 
 
-def snapshot_sheet(shot: Snapshot, width: float, dpi: int = 150) -> Sheet:
+def snapshot_figure(shot: Snapshot) -> InchFigure:
     """The slice with its outlines, then each map on it, and below them the weights."""
-    panel = _Panel.fitting(shot.cut, width, 1 + len(shot.maps))
-    charts_top = _TITLE + panel.height + (_SCALE if shot.maps else _GAP)
-    sheet = Sheet.of_size(width, charts_top + WEIGHTS_HEIGHT * bool(shot.weights), dpi)
-    for column, (title, values) in enumerate([(shot.cut.title, None), *shot.maps.items()]):
-        panel.draw(sheet, column, 0, title, shot, values)
-    for column, (title, weights) in enumerate(shot.weights.items()):
-        each = width / max(3, len(shot.weights))
-        draw_weights(sheet, column * each, charts_top, each, title, weights)
-    return sheet
+    panel = _Panel(shot.slice, 1 + len(shot.maps))
+    charts_top = _TITLE_HEIGHT + panel.height + (_COLOURBAR_HEIGHT if shot.maps else _GAP)
+    figure = InchFigure(WIDTH_INCHES, charts_top + (WEIGHTS_HEIGHT if shot.weights else 0))
+    for column, (title, values) in enumerate([(shot.slice.title, None), *shot.maps.items()]):
+        panel.draw(figure, column, 0, title, shot, values)
+    draw_weights(figure, charts_top, shot.weights, columns=max(3, len(shot.weights)))
+    return figure
 
 
-def side_by_side_sheet(shots: Mapping[str, Snapshot], width: float) -> Sheet:
+def side_by_side_figure(shots: Mapping[str, Snapshot]) -> InchFigure:
     """A panel for each model on one slice, with its first spatial map if it has any."""
     columns = min(len(shots), _MAX_COLUMNS)
-    panel = _Panel.fitting(next(iter(shots.values())).cut, width, columns)
-    row_height = _TITLE + panel.height + _SCALE
-    sheet = Sheet.of_size(width, row_height * math.ceil(len(shots) / columns))
+    panel = _Panel(next(iter(shots.values())).slice, columns)
+    row_height = _TITLE_HEIGHT + panel.height + _COLOURBAR_HEIGHT
+    figure = InchFigure(WIDTH_INCHES, row_height * math.ceil(len(shots) / columns))
     for index, (name, shot) in enumerate(shots.items()):
         site, values = next(iter(shot.maps.items()), ("no map", None))
-        panel.draw(sheet, index % columns, index // columns * row_height, f"{name}: {site}", shot, values)
-    return sheet
+        row, column = divmod(index, columns)
+        panel.draw(figure, column, row * row_height, f"{name}: {site}", shot, values)
+    return figure
 
 
-@dataclass(frozen=True)
 class _Panel:
-    """The inches that a slice is drawn in."""
+    """The size, in inches, at which a slice is drawn when `columns` of them share a row."""
 
-    width: float
-    height: float
-    mm_per_inch: float
+    def __init__(self, slice_: Slice, columns: int) -> None:
+        room = (WIDTH_INCHES - _GAP * (columns - 1)) / columns
+        width_mm, height_mm = slice_.size_mm
+        self.mm_per_inch = max(width_mm / room, height_mm / _MAX_PANEL_HEIGHT)
+        self.width = max(width_mm / self.mm_per_inch, min(room, 1.5))
+        self.height = max(height_mm / self.mm_per_inch, 0.7)
 
-    @classmethod
-    def fitting(cls, cut: Cut, width: float, columns: int) -> "_Panel":
-        room, (across, down) = (width - _GAP * (columns - 1)) / columns, cut.size_mm
-        mm_per_inch = max(across / room, down / _MAX_PANEL_HEIGHT)
-        return cls(max(across / mm_per_inch, min(room, 1.5)), max(down / mm_per_inch, 0.7), mm_per_inch)
-
-    def draw(self, sheet: Sheet, column: int, top: float, title: str, shot: Snapshot, map_: np.ndarray | None) -> None:
-        cut, left, outlines = shot.cut, column * (self.width + _GAP), Outlines(shot.cut, shot.labels)
-        sheet.write(left + 0.01, top + _TITLE / 2, shortened(title, int(13 * self.width)))
-        axes = frame(sheet.place(left, top + _TITLE, self.width, self.height), cut, self.mm_per_inch)
+    def draw(
+        self, figure: InchFigure, column: int, top: float, title: str, shot: Snapshot, map_: np.ndarray | None
+    ) -> None:
+        """Draw the slice with a map and its colour bar, or without a map and with its letters and ruler."""
+        slice_ = shot.slice
+        left = column * (self.width + _GAP)
+        outlines = Outlines(slice_, shot.labels)
+        figure.text_at(left + 0.01, top + _TITLE_HEIGHT / 2, shortened(title, int(13 * self.width)))
+        axes = frame(figure.axes_at(left, top + _TITLE_HEIGHT, self.width, self.height), slice_, self.mm_per_inch)
         if map_ is None:
-            draw_pixels(axes, cut, cut.pixels)
+            draw_pixels(axes, slice_, slice_.pixels)
             outlines.draw(axes)
-            draw_letters(axes, cut)
-            draw_ruler(axes, cut)
+            draw_letters(axes, slice_)
+            draw_ruler(axes, slice_)
             return
-        draw_pixels(axes, cut, blend(cut.pixels, map_, map_range(map_), _OPACITY))
+        limits = map_range(map_)
+        draw_pixels(axes, slice_, blend(slice_.pixels, map_, limits, _OPACITY))
         if not outlines.intricate:
             outlines.draw(axes)
-        draw_scale(sheet, left, top + _TITLE + self.height + _SCALE / 2, self.width, map_range(map_))
+        draw_colourbar(figure, left, top + _TITLE_HEIGHT + self.height + _COLOURBAR_HEIGHT / 2, self.width, limits)
 
 
 def _shrunk(array: np.ndarray, longest: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from segattn.evaluation.comparison import ArmResult, Comparison
 from segattn.runtime.outputs import csv_text
 
 HEADER = ("Arm", "Dice", "Difference", "95% interval", "Detectable", "Surface Dice", "HD95 (mm)", "Parameters", "Steps")
+_COPIED_FIELDS = ("detectable", "parameters", "steps", "seconds", "effect", "verdict")
 
 
 def table_row(arm: ArmResult) -> list[str]:
@@ -25,37 +26,35 @@ def table_row(arm: ArmResult) -> list[str]:
 
 
 def comparison_tables(comparison: Comparison) -> dict[str, str]:
-    """By file name. Of the signs that an arm's name may hold, only the underscore means something in the last two."""
-    arms = comparison.arms.values()
-    rows = [[cell.replace("_", "\\_") for cell in row] for row in (HEADER, *map(table_row, arms))]
-    markdown = [f"| {' | '.join(row)} |" for row in (rows[0], ["---", *["---:"] * (len(HEADER) - 1)], *rows[1:])]
-    head, *body = (" & ".join([row[0], *map(_latex, row[1:])]) + r" \\" for row in rows)
-    columns = "l" + "r" * (len(HEADER) - 1)
-    latex = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    records = [_record(arm) for arm in arms]
+    """The text of each table, by file name."""
+    records = [_record(arm) for arm in comparison.arms.values()]
+    # Of the characters that an arm's name may hold, only the underscore is special in Markdown and LaTeX.
+    rows = [[cell.replace("_", "\\_") for cell in table_row(arm)] for arm in comparison.arms.values()]
     return {
         "table.csv": csv_text(list(records[0]), (list(record.values()) for record in records)),
-        "table.md": "\n".join([*markdown, "", comparison.design, ""]),
-        "table.tex": "\n".join([f"% {comparison.design}", *latex, ""]),
+        "table.md": f"{_markdown(rows)}\n\n{comparison.design}\n",
+        "table.tex": f"% {comparison.design}\n{_latex(rows)}\n",
     }
 
 
-def _latex(cell: str) -> str:
-    return cell.replace("%", r"\%").replace("-", "$-$")
+def _markdown(rows: list[list[str]]) -> str:
+    alignment = ["---"] + ["---:"] * (len(HEADER) - 1)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (HEADER, alignment, *rows))
+
+
+def _latex(rows: list[list[str]]) -> str:
+    lines = []
+    for name, *cells in (HEADER, *rows):
+        escaped = [cell.replace("%", r"\%").replace("-", "$-$") for cell in cells]
+        lines.append(" & ".join([name, *escaped]) + r" \\")
+    begin = r"\begin{tabular}{l" + "r" * (len(HEADER) - 1) + "}"
+    return "\n".join([begin, r"\hline", lines[0], r"\hline", *lines[1:], r"\hline", r"\end{tabular}"])
 
 
 def _record(arm: ArmResult) -> dict[str, object]:
+    """An arm's row of table.csv, by column."""
     gain = arm.difference
-    return {
-        "arm": arm.name,
-        "dice": arm.dice,
-        **{
-            column: gain and getattr(gain, field)
-            for column, field in (("difference", "mean"), ("low", "low"), ("high", "high"))
-        },
-        **{
-            field: getattr(arm, field)
-            for field in ("detectable", "parameters", "steps", "seconds", "effect", "verdict")
-        },
-        **{f"mean_{metric}": value for metric, value in arm.metrics.items()},
-    }
+    record: dict[str, object] = {"arm": arm.name, "dice": arm.dice}
+    record |= {"difference": gain and gain.mean, "low": gain and gain.low, "high": gain and gain.high}
+    record |= {field: getattr(arm, field) for field in _COPIED_FIELDS}
+    return record | {f"mean_{metric}": value for metric, value in arm.metrics.items()}

@@ -5,10 +5,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from segattn.viz.board import Board
-from segattn.viz.choices import choose
+from segattn.viz.case import CaseLayers
+from segattn.viz.options import resolve_options
 from segattn.viz.panels import OPACITY
-from segattn.viz.scene import Scene
+from segattn.viz.renderer import PlanesRenderer
 
 
 def figure(
@@ -27,18 +27,28 @@ def figure(
     Args:
         subject: A `Prediction`, or anything that `read_volume` takes.
         reference: A mask to outline, as a file or an object, stored in any orientation.
-        site: The gate whose map is laid over the scan, and whose channel weights are charted. By default the
-            finest with a map.
-        head: The map's head.
-        channel: The scan's channel. By default the first; a colour picture is shown in colour.
-        voxel: The indices (i, j, k), in the scan's own order, at which the planes meet. By default on the
-            structure.
+        site: The gate whose map is laid over the scan, and whose channel weights are charted. The default is the
+            finest site that has a map.
+        head: Which head of that map is shown, for a gate with several.
+        channel: The scan's channel. The default is the first, but a colour picture is shown in colour.
+        voxel: The indices (i, j, k), in the scan's own order, at which the planes meet. The default is a voxel
+            inside the labelled structure.
         window: The intensities that are drawn black and white.
-        opacity: The map's, from 0, which hides it, to 1.
+        opacity: The opacity of the map, from 0, which hides it, to 1.
 
     Returns:
-        A figure that pyplot does not know of, whose first axes are the planes. Save it with `savefig`.
+        A matplotlib figure whose first axes are the planes. It is not registered with pyplot: save it with `savefig`.
+
+    Raises:
+        InputError: If a file cannot be read, the reference cannot be placed on the scan, or an option is out of range.
+
+    Example:
+        >>> prediction = segattn.load_model("runs/first").predict("scan.nii.gz", attention=True)
+        >>> figure = segattn.figure(prediction, site="skip0")
+        >>> [text.get_text() for text in figure.texts[:3]]
+        ['Axial', 'Coronal', 'Sagittal']
+        >>> figure.savefig("attention.png")
     """
-    scene = Scene.read(subject, reference)
-    choices = choose(scene, site, head, channel, voxel, window, opacity)
-    return Board(scene, choices).show(choices)
+    case = CaseLayers.read(subject, reference)
+    options = resolve_options(case, site, head, channel, voxel, window, opacity)
+    return PlanesRenderer(case, options).render(options)

@@ -2,42 +2,43 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from matplotlib.lines import Line2D
 
-from segattn.viz.outlines import DASHES, label_colour
-from segattn.viz.scene import Scene
-from segattn.viz.sheet import INK, PLAIN, Sheet, shortened
+from segattn.viz.case import CaseLayers
+from segattn.viz.inch_figure import PLAIN_TEXT, TEXT_COLOUR, InchFigure, shortened
+from segattn.viz.outlines import LINE_STYLES, label_colour
 
-_MAX_LEGEND, _MAX_NAME = 18, 28
+MAX_LEGEND_ENTRIES = 18
+_MAX_NAME_LENGTH = 28
 
 
-def legend_grid(scene: Scene, width: float) -> tuple[int, int]:
-    """The columns and rows that hold the legend of any slice."""
-    names = [*_styles(scene), *scene.labels.names]
-    longest = min(_MAX_NAME, max(map(len, names), default=0))
+def legend_grid(case: CaseLayers, width: float) -> tuple[int, int]:
+    """How many columns and rows the legend needs in this width, whichever slices are shown."""
+    names = [*case.masks, *case.labels.names]
+    longest = min(_MAX_NAME_LENGTH, max(map(len, names), default=0))
     columns = max(1, int(width / (0.5 + 0.07 * longest)))
-    return columns, math.ceil(min(len(names), _MAX_LEGEND) / columns)
+    return columns, math.ceil(min(len(names), MAX_LEGEND_ENTRIES) / columns)
 
 
-def draw_legend(sheet: Sheet, top: float, scene: Scene, classes: Sequence[int], columns: int) -> None:
-    entries = [(name, Line2D([], [], color=INK, lw=1.2, ls=style)) for name, style in _styles(scene).items()]
-    entries += [
-        (scene.labels.names[index], Line2D([], [], color=label_colour(index), lw=5, solid_capstyle="butt"))
-        for index in classes
-    ]
-    if (unlisted := len(entries) - _MAX_LEGEND + 1) > 1:
-        entries[-unlisted:] = [(f"and {unlisted} more", Line2D([], [], lw=0))]
-    if not entries:
+def draw_legend(figure: InchFigure, top: float, case: CaseLayers, classes: Sequence[int], columns: int) -> None:
+    """List the line style of each mask, and then the colour of each of these classes."""
+    names = [*case.masks, *(case.labels.names[index] for index in classes)]
+    handles = [Line2D([], [], color=TEXT_COLOUR, lw=1.2, ls=style) for style in LINE_STYLES[: len(case.masks)]]
+    handles += [Line2D([], [], color=label_colour(index), lw=5, solid_capstyle="butt") for index in classes]
+    if not names:
         return
-    legend = sheet.legend(
-        [handle for _, handle in entries],
+    if len(names) > MAX_LEGEND_ENTRIES:
+        last = MAX_LEGEND_ENTRIES - 1
+        names[last:] = [f"and {len(names) - last} more"]
+        handles[last:] = [Line2D([], [], lw=0)]
+    legend = figure.legend(
+        handles,
         # The names are set afterwards, since matplotlib may drop one that starts with an underscore.
-        ["label"] * len(entries),
+        ["label"] * len(names),
         ncols=columns,
         loc="upper left",
-        bbox_to_anchor=(0, 1 - top / sheet.get_figheight()),
+        bbox_to_anchor=(0, 1 - top / figure.get_figheight()),
         frameon=False,
         fontsize=8.5,
         borderaxespad=0,
@@ -45,11 +46,5 @@ def draw_legend(sheet: Sheet, top: float, scene: Scene, classes: Sequence[int], 
         handletextpad=0.5,
         columnspacing=1.4,
     )
-    for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=shortened(name, _MAX_NAME), color=INK, **PLAIN)
-
-
-def _styles(scene: Scene) -> dict[str, Any]:
-    """The line style of each mask that the scene has, as `draw_outlines` draws it."""
-    masks = {"prediction": scene.predicted, "reference": scene.reference}
-    return dict(zip((name for name in masks if masks[name] is not None), ("-", DASHES), strict=False))
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=shortened(name, _MAX_NAME_LENGTH), color=TEXT_COLOUR, **PLAIN_TEXT)

@@ -9,17 +9,18 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from scipy import ndimage
 
-from segattn.viz.scene import Cut
+from segattn.viz.case import Slice
 from segattn.volumes.geometry import enclosing
 from segattn.volumes.labels import LabelMap
 
-# The first ones are those that the maps' colour scale lacks.
+# The colours that the maps' colour scale lacks come first.
 _COLOURS = (
     *("#00d5ff", "#5dee4a", "#ff6ec7", "#ffd92f", "#6f8dff", "#ff8a3d", "#21c7a0", "#c58cff", "#ff4040"),
     *("#2b8cbe", "#2f9e2f", "#d11f8f", "#b0a018", "#a9c6ff", "#b5651d", "#a5f0cf", "#8a4fe0", "#ffb3a7"),
 )
-DASHES = (0, (2.5, 2))
-_WIDTH = 1.2
+# The first mask is drawn solid, and the second dashed.
+LINE_STYLES = ("solid", (0, (2.5, 2)))
+_LINE_WIDTH = 1.2
 _INTRICATE_POINTS = 6000
 
 
@@ -27,54 +28,53 @@ def label_colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
-def classes_in(cuts: Iterable[Cut], labels: LabelMap) -> list[int]:
-    """The indices of the classes that have an outline in any of the cuts."""
+def classes_in(slices: Iterable[Slice], labels: LabelMap) -> list[int]:
+    """The indices of the classes that have an outline in any of the slices."""
     present = np.zeros(len(labels.membership), bool)
-    for cut in cuts:
-        for codes in (cut.predicted, cut.reference):
-            if codes is not None:
-                present[codes] = True
+    for slice_ in slices:
+        for codes in slice_.masks.values():
+            present[codes] = True
     return np.flatnonzero(labels.membership[present].any(axis=0)).tolist()
 
 
 class Outlines:
-    """The lines around a cut's labels, traced once for any number of panels.
+    """The lines around the labels in a slice.
 
     Attributes:
         intricate: Whether lines of the usual width would bury the picture, as around vessels or many organs.
     """
 
-    def __init__(self, cut: Cut, labels: LabelMap) -> None:
-        masks = [codes for codes in (cut.predicted, cut.reference) if codes is not None]
-        self._traced = [list(trace(codes, labels, cut.size_mm)) for codes in masks]
+    def __init__(self, slice_: Slice, labels: LabelMap) -> None:
+        self._traced = [list(_trace(codes, labels, slice_.size_mm)) for codes in slice_.masks.values()]
         self._lines = [line for outlines in self._traced for _, line in outlines]
         self.intricate = sum(map(len, self._lines)) > _INTRICATE_POINTS
 
     def draw(self, axes: Axes) -> None:
         """The prediction is solid, and the reference dashed and paler. Alone, the reference is solid."""
-        width = _WIDTH / 2 if self.intricate else _WIDTH
+        width = _LINE_WIDTH / 2 if self.intricate else _LINE_WIDTH
         if not self.intricate:
             # A dark edge keeps the lines visible on bright tissue and on the bright end of a map.
             edges = LineCollection(self._lines, colors="black", alpha=0.4, linewidths=1.9 * width)
             axes.add_collection(edges, autolim=False)
-        for second, outlines in enumerate(self._traced):
+        for number, outlines in enumerate(self._traced):
             colours = np.array([to_rgb(label_colour(index)) for index, _ in outlines])
             collection = LineCollection(
                 [line for _, line in outlines],
-                colors=0.75 + 0.25 * colours if second else colours,
-                linewidths=0.85 * width if second else width,
-                linestyles=[DASHES] if second else "solid",
+                colors=0.75 + 0.25 * colours if number == 1 else colours,
+                linewidths=0.85 * width if number == 1 else width,
+                linestyles=[LINE_STYLES[number]],
             )
             axes.add_collection(collection, autolim=False)
 
 
-def trace(codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]) -> Iterator[tuple[int, np.ndarray]]:
-    """Each class's index with each of its closed lines (points, 2), in mm from the top left corner."""
+def _trace(codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each closed outline with the index of its class. Its points (n, 2) are in mm from the top left corner."""
     boxes = ndimage.find_objects(codes, len(labels.classes))
     pixel_mm = np.array(size_mm) / codes.shape[::-1]
     for index in labels.painting_order:
         members = labels.membership[:, index]
-        if not (found := [boxes[code - 1] for code in np.flatnonzero(members) if boxes[code - 1]]):
+        found = [boxes[code - 1] for code in np.flatnonzero(members) if boxes[code - 1]]
+        if not found:
             continue
         rows, columns = enclosing(found)
         # The margin closes the outline of a label that touches the edge.

@@ -25,14 +25,14 @@ class Plane:
     down: int
     letters: str
 
-    def cut(self, array: np.ndarray, index: int) -> np.ndarray:
-        """A view (..., rows, columns) of a canonical array (..., x, y, z), starting at the top left."""
-        plane = np.moveaxis(array, [self.normal - 3, self.down - 3, self.across - 3], [0, -2, -1])[index]
+    def cut(self, array: np.ndarray, position: Shape) -> np.ndarray:
+        """The slice of a canonical array (..., x, y, z) through a voxel, as a view (..., rows, columns)."""
+        slices = np.moveaxis(array, [self.normal - 3, self.down - 3, self.across - 3], [0, -2, -1])
         # Canonical axes point right, anterior and superior, which are shown at the left or the top.
-        return plane[..., ::-1, ::-1]
+        return slices[position[self.normal], ..., ::-1, ::-1]
 
     def locate(self, position: Shape, shape: Shape) -> tuple[float, float]:
-        """Where a voxel's centre lies in a cut, as fractions of its width and height from the top left."""
+        """Where a voxel's centre lies in its slice, as fractions of its width and height from the top left."""
         across, down = (1 - (position[axis] + 0.5) / shape[axis] for axis in (self.across, self.down))
         return across, down
 
@@ -46,4 +46,5 @@ PLANES = (
 
 def planes_of(shape: Shape) -> tuple[Plane, ...]:
     """All three planes, or the one in which a single slice lies."""
-    return tuple(plane for plane in PLANES if shape[plane.normal] == 1)[:1] or PLANES
+    flat = tuple(plane for plane in PLANES if shape[plane.normal] == 1)
+    return flat[:1] or PLANES

@@ -11,7 +11,7 @@ _AIR_HU = -1000.0
 _SOFT_TISSUE_HU = (-160.0, 240.0)
 
 
-def sample(array: np.ndarray, count: int) -> np.ndarray:
+def _sample(array: np.ndarray, count: int) -> np.ndarray:
     """A view of about `count` voxels, regularly spaced."""
     axes = max(1, sum(size > 3 for size in array.shape))
     step = max(1, round((array.size / count) ** (1 / axes)))
@@ -25,12 +25,13 @@ def intensity_ranges(scan: np.ndarray, structure: np.ndarray) -> tuple[Range, Ra
         scan: The voxels of one channel, or of a colour picture.
         structure: Intensities that the window should tell apart, in any shape. It may be empty.
     """
-    values = sample(scan, _SCAN_SAMPLES).astype(np.float64)
+    values = _sample(scan, _SCAN_SAMPLES).astype(np.float64)
     finite = np.isfinite(values)
     values[~finite] = values[finite].min(initial=0)
     structure = structure[np.isfinite(structure)].astype(np.float64)
     if _is_ct(values):
-        values, (low, high) = values.clip(min=_AIR_HU), _SOFT_TISSUE_HU
+        values = values.clip(min=_AIR_HU)
+        low, high = _SOFT_TISSUE_HU
         # A rib or a corner of lung among the organs is no reason to give up their contrast.
         widen = structure.size and not low < np.median(structure) < high
     else:
@@ -48,14 +49,16 @@ def intensity_ranges(scan: np.ndarray, structure: np.ndarray) -> tuple[Range, Ra
 
 def map_range(values: np.ndarray) -> Range:
     """The values' range, widened to whole tenths so that a flat map is not stretched into a pattern."""
-    values = sample(values, _MAP_SAMPLES)
+    values = _sample(values, _MAP_SAMPLES)
     least, most = float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
     if not math.isfinite(most - least):
         return 0.0, 1.0
     # The slack keeps rounding errors at 0 and 1 from adding a tenth.
     low, high = math.floor(least * 10 + 0.01), math.ceil(most * 10 - 0.01)
     if low == high:
-        low, high = (0, 1) if low == 0 else (low - 1, high + (high != 10))
+        # A flat map gets a tenth on each side, but none beyond 0 or 1 if it lies there.
+        low = low if low == 0 else low - 1
+        high = high if high == 10 else high + 1
     return low / 10, high / 10
 
 
@@ -67,6 +70,6 @@ def to_bytes(values: np.ndarray, window: Range) -> np.ndarray:
 
 
 def _is_ct(values: np.ndarray) -> bool:
-    """Whether there is air, and next to nothing below it but the one value with which scanners pad."""
+    """Whether the values look like Hounsfield units: some are air, and hardly any but the padding lie below air."""
     below_air = (values < _AIR_HU - 100) & (values > values.min())
     return bool(np.mean(values < _AIR_HU + 100) > 0.01 and below_air.mean() < 0.02)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import nibabel as nib
 import numpy as np
@@ -10,8 +11,10 @@ from scipy.spatial.distance import cdist
 
 import segattn
 from segattn import InputError, InputWarning
-from segattn.evaluation.scores import score_case
+from segattn.evaluation.metrics import METRICS, Metric, score_masks
+from segattn.evaluation.scores import ABSENT, score_case
 from segattn.evaluation.statistics import auroc, mean_interval
+from segattn.evaluation.summary import summarize
 from segattn.volumes.geometry import Grid
 from segattn.volumes.labels import LabelMap
 from tests.builders import dice, oblique_affine, save, stored_as
@@ -191,6 +194,22 @@ def test_the_report_gives_intervals_and_the_worst_cases_as_text(evaluate, tmp_pa
     page = (tmp_path / "out" / "report.html").read_text()
     assert "Surface Dice at 6 mm" in page and "<small>0.000 to 1.000</small>" in page and page.count("<img") == 4
     assert name not in page and page.index("&lt;b&gt;&amp;$x") < page.index("<th>long") < page.index("<th>good")
+
+
+def test_every_metric_is_both_listed_and_computed():
+    assert set(score_masks(box() > 0, box() > 0, Grid(SHAPE, np.eye(4)), 2)) == set(ABSENT)
+
+
+def test_a_new_metric_reaches_the_files_and_the_report_and_stored_scores_still_open(evaluate, tmp_path, monkeypatch):
+    stored = {"a": score(box(), box())}
+    monkeypatch.setitem(METRICS, "novel", Metric("Novelties", 1, "Novel score"))
+    monkeypatch.setitem(ABSENT, "novel", None)
+    monkeypatch.setattr("segattn.evaluation.scores.score_masks", lambda *given: score_masks(*given) | {"novel": 0.123})
+    assert evaluate({"a": (box(), box())}, out=tmp_path / "out").mean["novel"] == 0.123
+    for name in ("scores.csv", "scores.json"):
+        assert re.search(r"novel.*0\.123", (tmp_path / "out" / name).read_text(), re.S)
+    assert re.search(r"Novelties.*Novel score.*0\.123", (tmp_path / "out" / "report.html").read_text(), re.S)
+    assert summarize(stored, ["1"]).mean["novel"] is None
 
 
 def test_masks_without_any_label_get_a_report(evaluate, tmp_path):

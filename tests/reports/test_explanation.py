@@ -1,6 +1,6 @@
 import pytest
 
-from segattn.reports.explanation import evidence_sheet, explanation_report
+from segattn.reports.explanation import evidence_figure, explanation_report
 from tests.viz.cases import CHANNEL, SPATIAL, explanation_of, scored, words
 
 
@@ -11,7 +11,7 @@ def test_the_table_gives_each_head_and_no_auroc_for_a_gate_without_a_map():
 
 
 def test_a_map_that_is_lower_on_the_structures_is_mirrored_and_marked():
-    separation, loss = evidence_sheet(explanation_of(SPATIAL)).axes
+    separation, loss = evidence_figure(explanation_of(SPATIAL)).axes
     marks = {line.get_marker(): line.get_xdata()[0] for line in separation.lines}
     assert (marks["^"], marks["v"]) == pytest.approx((0.8, 0.9))
     assert separation.collections[2].get_segments()[0][:, 0] == pytest.approx([0.75, 0.95])
@@ -19,5 +19,5 @@ def test_a_map_that_is_lower_on_the_structures_is_mirrored_and_marked():
 
 
 def test_channel_gates_alone_get_no_auroc_plot():
-    (axes,) = evidence_sheet(explanation_of(CHANNEL)).axes
+    (axes,) = evidence_figure(explanation_of(CHANNEL)).axes
     assert axes.get_xlabel().startswith("Dice lost")

@@ -8,9 +8,9 @@ import pytest
 from segattn import Volume
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import summarize
+from segattn.reports.curves import curves_figure
 from segattn.reports.run import ScoredCases, run_report
 from segattn.reports.snapshot import snapshot
-from segattn.viz.charts import curves_sheet
 from segattn.volumes.labels import LabelMap
 from tests.viz.cases import ORIENTATIONS, ROW, channel_weights, one_sided, prediction_of, scored, stored_as, words
 
@@ -48,8 +48,8 @@ def test_users_text_stays_text():
 
 def test_a_run_without_validation_says_so_and_draws_only_the_curves_it_has():
     assert "No case was kept for validation" in words(report())
-    assert [len(axes.lines) for axes in curves_sheet([ROW], 10).axes] == [1, 1]
-    loss, dice, _ = curves_sheet([ROW, ROW | {"step": 5, "val_loss": 0.7, "val_dice": 0.4}], 10).axes
+    assert [len(axes.lines) for axes in curves_figure([ROW]).axes] == [1, 1]
+    loss, dice, _ = curves_figure([ROW, ROW | {"step": 5, "val_loss": 0.7, "val_dice": 0.4}]).axes
     assert len(loss.lines) == 2 and dice.lines[0].get_xydata().tolist() == [[5, 0.4]]
 
 
@@ -71,15 +71,20 @@ def test_a_snapshot_is_the_same_in_every_storage_order():
         shot = snapshot(prediction_of(scan, mask, maps={"skip0": mask.array}), mask)
         expected = np.zeros((40, 30), bool)
         expected[4:12, 3:9] = True
-        for array in (shot.cut.pixels, shot.cut.predicted, shot.cut.reference, shot.maps["skip0"]):
+        for array in (
+            shot.slice.pixels,
+            shot.slice.masks["prediction"],
+            shot.slice.masks["reference"],
+            shot.maps["skip0"],
+        ):
             assert np.array_equal(array > 0, expected)
-        assert shot.cut.letters == "RLAP"
+        assert shot.slice.letters == "RLAP"
 
 
 def test_a_snapshot_finds_a_missed_structure_in_the_plane_of_thick_slices():
     scan, mask = (Volume(volume.array, np.diag([6, 1, 1, 1])) for volume in one_sided())
-    cut = snapshot(prediction_of(scan, mask.with_array(0 * mask.array)), mask).cut
-    assert (cut.title, cut.reference.sum(), cut.predicted.sum()) == ("Sagittal", 24, 0)
+    slice_ = snapshot(prediction_of(scan, mask.with_array(0 * mask.array)), mask).slice
+    assert (slice_.title, slice_.masks["reference"].sum(), slice_.masks["prediction"].sum()) == ("Sagittal", 24, 0)
 
 
 def test_a_snapshot_is_small_and_lets_the_volumes_go():
@@ -88,6 +93,6 @@ def test_a_snapshot_is_small_and_lets_the_volumes_go():
     shot = snapshot(prediction_of(scan, scan, maps={"skip0": voxels}), scan)
     del voxels, scan
     gc.collect()
-    arrays = (shot.cut.pixels, shot.cut.predicted, shot.cut.reference, shot.maps["skip0"])
+    arrays = (shot.slice.pixels, shot.slice.masks["prediction"], shot.slice.masks["reference"], shot.maps["skip0"])
     assert alive() is None and all(array.base is None for array in arrays)
-    assert sum(array.nbytes for array in arrays) < 700_000 and shot.cut.size_mm == (1500, 1000)
+    assert sum(array.nbytes for array in arrays) < 700_000 and shot.slice.size_mm == (1500, 1000)

@@ -47,7 +47,7 @@ def test_each_control_leads_to_the_picture_that_its_options_would_open_with(pred
         control.value = value
         assert picture(viewer) not in seen, control.description
         seen.append(picture(viewer))
-    voxel = literal_eval(re.search(r"voxel=(\(.*?\))", controls.options.value)[1])
+    voxel = literal_eval(re.search(r"voxel=(\(.*?\))", controls.caption.value)[1])
     fresh = segattn.view(prediction, site="skip1", channel=1, voxel=voxel, window=(5200, 5600), opacity=0.25)
     assert picture(fresh) == seen[-1]
 
@@ -65,7 +65,7 @@ def test_the_window_follows_the_channel_there_and_back(prediction):
 def test_the_crosshair_marks_the_voxel_where_the_planes_meet(plane):
     array, position = np.zeros((5, 7, 9)), (1, 2, 6)
     array[position] = 1
-    cut = plane.cut(array, position[plane.normal])
+    cut = plane.cut(array, position)
     (row,), (column,) = np.nonzero(cut)
     expected = (column + 0.5) / cut.shape[1], (row + 0.5) / cut.shape[0]
     assert plane.locate(position, array.shape) == pytest.approx(expected)
@@ -94,4 +94,4 @@ def test_it_opens_inside_the_largest_structure():
     scan, mask = one_sided()
     values = np.zeros_like(mask.array)
     values[0, 3:8, 10:15, 2:5] = values[0, 4, 30, 3] = values[0, 20:22, 20:22, 9:15] = 1
-    assert "voxel=(5, 12, 3)" in segattn.view(scan, reference=mask.with_array(values))._controls.options.value
+    assert "voxel=(5, 12, 3)" in segattn.view(scan, reference=mask.with_array(values))._controls.caption.value

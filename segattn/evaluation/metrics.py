@@ -1,0 +1,83 @@
+"""The metrics: which there are, and how each is computed from two masks.
+
+To add a metric, give it an entry in `METRICS` and a value in `score_masks`, under one key. The scores files, the means
+of `Evaluation`, a study's table.csv and the tables in the report of `evaluate` then include it. docs/evaluation.md
+gives each definition and its rule for empty masks.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from segattn.evaluation.lesions import lesion_scores
+from segattn.evaluation.surface import surface_scores
+from segattn.volumes.geometry import Grid
+
+# By metric. None means that the metric is not defined for these masks.
+Scores = dict[str, float | None]
+
+
+class Metric(NamedTuple):
+    """How the report of `evaluate` shows a metric.
+
+    Attributes:
+        table: The heading of its table. A new heading makes a new table.
+        column: Its place in that table, from the left.
+        title: The heading of its column.
+        maximum: The largest value that it can take, at which its intervals are cut. The smallest is 0.
+    """
+
+    table: str
+    column: int
+    title: str
+    maximum: float = 1
+
+
+# In the order of the columns of scores.csv.
+METRICS = {
+    "dice": Metric("Overlap", 1, "Dice"),
+    "iou": Metric("Overlap", 2, "IoU"),
+    "precision": Metric("Overlap", 3, "Precision"),
+    "recall": Metric("Overlap", 4, "Recall"),
+    "hd95_mm": Metric("Surface", 2, "HD95 (mm)", math.inf),
+    "assd_mm": Metric("Surface", 3, "ASSD (mm)", math.inf),
+    "surface_dice": Metric("Surface", 1, "Surface Dice"),
+    "volume_error_ml": Metric("Volume", 1, "Error (ml)", math.inf),
+    "relative_volume_error": Metric("Volume", 2, "Error (share of the reference)", math.inf),
+    "lesion_recall": Metric("Lesions", 4, "Recall"),
+    "lesion_precision": Metric("Lesions", 3, "Precision"),
+    "lesion_f1": Metric("Lesions", 2, "F1"),
+    "lesion_dice": Metric("Lesions", 1, "Dice"),
+}
+
+
+def score_masks(predicted: np.ndarray, reference: np.ndarray, grid: Grid, tolerance_mm: float) -> Scores:
+    """Score one label of one case.
+
+    The masks are boolean, and at least one is not empty. They are cropped to the box around both, while `grid` is that
+    of the whole scan.
+    """
+    predicted_voxels = int(np.count_nonzero(predicted))
+    reference_voxels = int(np.count_nonzero(reference))
+    shared_voxels = int(np.count_nonzero(predicted & reference))
+    error_voxels = abs(predicted_voxels - reference_voxels)
+    return {
+        "dice": dice(predicted, reference),
+        "iou": shared_voxels / (predicted_voxels + reference_voxels - shared_voxels),
+        # A miss scores 0 and is not left out, or missing a hard case would raise the mean.
+        "precision": shared_voxels / predicted_voxels if predicted_voxels else 0.0,
+        "recall": shared_voxels / reference_voxels if reference_voxels else None,
+        **surface_scores(predicted, reference, grid, tolerance_mm),
+        "volume_error_ml": error_voxels * grid.voxel_ml,
+        "relative_volume_error": error_voxels / reference_voxels if reference_voxels else None,
+        **lesion_scores(predicted, reference),
+        # These are written beside the metrics, and are not averaged.
+        "reference_ml": reference_voxels * grid.voxel_ml,
+        "predicted_ml": predicted_voxels * grid.voxel_ml,
+        "tolerance_mm": tolerance_mm,
+    }
+
+
+def dice(a: np.ndarray, b: np.ndarray) -> float:
+    return float(2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b)))

@@ -1,0 +1,31 @@
+"""What the reports' charts share: their width, their styles, and rows of intervals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from segattn.evaluation.statistics import Interval
+from segattn.viz.charts import GREY
+from segattn.viz.inch_figure import GRID_COLOUR, PLAIN_TEXT, TEXT_COLOUR, shortened
+
+WIDTH_INCHES = 10.0
+LEGEND_STYLE: dict[str, Any] = {"frameon": False, "fontsize": 8, "labelcolor": TEXT_COLOUR}
+# The line that marks no difference, or chance.
+BASELINE_STYLE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Give a chart a row for each name, the first at the top. Only a figure's first chart shows the names."""
+    labels = [shortened(name, 20) if axes is axes.figure.axes[0] else "" for name in names]
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.set_yticks(range(len(names)), labels, size=9, color=TEXT_COLOUR, **PLAIN_TEXT)
+    axes.tick_params(axis="y", length=0, pad=8)
+    axes.spines["left"].set_visible(False)
+    for row in range(1, len(names)):
+        axes.axhline(row - 0.5, color=GRID_COLOUR, linewidth=0.5)
+
+
+def draw_interval(axes: Axes, interval: Interval, y: float, colour: str, marker: str = "o") -> None:
+    axes.hlines(y, *interval.ends, color=colour, linewidth=1.5)
+    axes.plot(interval.mean, y, marker, color=colour, markersize=5)

@@ -1,0 +1,88 @@
+"""The options of `figure` and `view`, checked and with their defaults filled in."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from segattn.errors import InputError, unknown_name
+from segattn.viz.case import CaseLayers
+from segattn.viz.ranges import Range
+from segattn.volumes.geometry import Shape
+
+
+@dataclass(frozen=True)
+class DisplayOptions:
+    """What is shown of a case.
+
+    The fields are the arguments of `figure`, with two differences. `position` is the voxel in canonical order, and the
+    channel None means that a colour picture is shown in colour.
+    """
+
+    position: Shape
+    channel: int | None
+    window: Range
+    site: str | None
+    head: int
+    opacity: float
+
+
+def resolve_options(
+    case: CaseLayers,
+    site: str | None,
+    head: int,
+    channel: int | None,
+    voxel: Sequence[int] | None,
+    window: Sequence[float] | None,
+    opacity: float,
+) -> DisplayOptions:
+    if site is None:
+        site = next(iter([*case.map_sites, *case.sites]), None)
+    elif not case.sites:
+        remedy = "Pass the result of model.predict(scan, attention=True)."
+        raise InputError(f"There are no attention maps, so there is no site {site!r}.", remedy)
+    elif site not in case.sites:
+        raise unknown_name("site", site, case.sites)
+    _require_index("head", head, case.head_count(site))
+    if channel is not None:
+        _require_index("channel", channel, len(case.scan.array))
+    elif not case.in_colour:
+        channel = 0
+    if not 0 <= opacity <= 1:
+        raise InputError(f"The opacity is {opacity}.", "Give one from 0 to 1.")
+    position = case.focus() if voxel is None else _position_of(voxel, case)
+    if window is None:
+        window = case.window_and_limits(channel, position)[0]
+    elif np.shape(window) != (2,) or not -math.inf < window[0] < window[1] < math.inf:
+        raise InputError(f"The window is {window}.", "Give the intensities for black and white, lower first.")
+    return DisplayOptions(position, channel, (float(window[0]), float(window[1])), site, head, opacity)
+
+
+def voxel_of(position: Shape, case: CaseLayers) -> Shape:
+    """A canonical position as indices in the scan's own order."""
+    by_axis = dict(zip(case.orientation.axes, _mirrored(position, case), strict=True))
+    return tuple(by_axis[axis] for axis in range(3))
+
+
+def _position_of(voxel: Sequence[int], case: CaseLayers) -> Shape:
+    if np.shape(voxel) != (3,):
+        raise InputError(f"The voxel is {voxel}.", "Give three indices (i, j, k), in the scan's own order.")
+    for axis, size in zip(case.orientation.axes, case.shape, strict=True):
+        _require_index(f"voxel's index {'ijk'[axis]}", voxel[axis], size)
+    return _mirrored([int(voxel[axis]) for axis in case.orientation.axes], case)
+
+
+def _mirrored(indices: Sequence[int], case: CaseLayers) -> Shape:
+    """Count from the other end along each axis that the file stores flipped. This is its own inverse."""
+    return tuple(
+        size - 1 - index if flip else index
+        for index, size, flip in zip(indices, case.shape, case.orientation.flips, strict=True)
+    )
+
+
+def _require_index(what: str, index: object, count: int) -> None:
+    if not isinstance(index, Integral) or int(index) not in range(count):
+        remedy = f"Give a whole number from 0 to {count - 1}." if count > 1 else "Only 0 exists."
+        raise InputError(f"The {what} is {index!r}.", remedy)
