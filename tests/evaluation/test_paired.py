@@ -24,18 +24,40 @@ def simulate(rng, arms=10, patients=12, seed_effect=0.01):
     )
 
 
+def rates(arms, patients, seed_effect):
+    """The share of studies with a false alarm, and the share that find the gain that another study calls detectable."""
+    rng = np.random.default_rng(0)
+    studies = [differences(simulate(rng, arms, patients, seed_effect)) for _ in range(STUDIES)]
+    alarms = [any(each.interval.low > 0 or each.interval.high < 0 for each in study) for study in studies]
+    # A planted gain would shift an interval and not widen it, so every study can repeat every other one.
+    lows = np.array([study[0].interval.low for study in studies])
+    gains = np.array([study[0].detectable for study in studies])
+    found = np.add.outer(lows, gains) > 0
+    return np.mean(alarms), found[~np.eye(STUDIES, dtype=bool)].mean()
+
+
 @pytest.mark.parametrize("seed_effect", SEED_EFFECTS)
 @pytest.mark.parametrize(("arms", "patients"), [(10, 12), (10, 40), (2, 12)])
 def test_equal_arms_seldom_differ_and_a_detectable_gain_is_found(arms, patients, seed_effect):
-    rng, alarms, found, gain = np.random.default_rng(0), 0, 0, 0
-    for _ in range(STUDIES):
-        results = differences(simulate(rng, arms, patients, seed_effect))
-        alarms += any(each.interval.low > 0 or each.interval.high < 0 for each in results)
-        # The gain that the study before called detectable. It would shift the interval, and not widen it.
-        found += results[0].interval.low + gain > 0
-        gain = results[0].detectable
-    assert alarms <= 0.07 * STUDIES
-    assert (0.75 if arms == 10 else 0.7) * STUDIES <= found <= 0.97 * STUDIES
+    alarms, found = rates(arms, patients, seed_effect)
+    assert alarms <= 0.07
+    # The promise is four in five. Where one source of noise dominates, the power is 0.85, as in the next test.
+    assert 0.75 <= found <= 0.87
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 1), (2, 5, 1), (2, 1, 12), (10, 1, 12), (10, 1, 400)])
+def test_with_one_source_of_noise_a_detectable_gain_has_the_power_of_the_noncentral_t(shape):
+    """The study is then a paired t test with Bonferroni's correction, whose power is known exactly."""
+    arms, seeds, patients = shape
+    noise = np.random.default_rng(0).normal(size=shape)
+    found = differences(np.broadcast_to(noise, (arms, max(seeds, 3), max(patients, 3))))[0]
+    error, freedom = stats.sem((noise[1] - noise[0]).ravel()), seeds * patients - 1
+    critical = stats.t.isf(0.025 / (arms - 1), freedom)
+    assert found.interval.high - found.interval.mean == pytest.approx(critical * error)
+    # The gain is a multiple of an estimated error, so the power is averaged over the distribution of that estimate.
+    estimates = stats.chi.ppf((np.arange(400) + 0.5) / 400, freedom) / np.sqrt(freedom)
+    power = stats.nct.sf(critical, freedom, found.detectable / error * estimates).mean()
+    assert power == pytest.approx(0.85, abs=0.02)
 
 
 def test_an_unsteady_arm_seldom_differs_and_leaves_the_others_their_power():
