@@ -1,5 +1,6 @@
 """What planning needs to know of a dataset, measured in canonical orientation."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from segattn.data.preprocess import intensity_range
 from segattn.volumes.geometry import Orientation, Volume
 from segattn.volumes.labels import LabelMap
 
+# The intensities that are sampled from a case are shared among its labels, but each gets a minimum.
 _SAMPLES_PER_CASE = 2000
 _MIN_SAMPLES_PER_LABEL = 100
 # A part smaller than this is taken for a slip of the pen, unless the label has no larger one.
@@ -40,7 +42,10 @@ class Structure:
 
 @dataclass(frozen=True)
 class Measurement:
-    """One case. `intensity_range` is (channels, 2), and `structures` go by mask value."""
+    """What is measured of one case.
+
+    `intensity_range` is (channels, 2), the 1st and 99th percentiles. The keys of `structures` are mask values.
+    """
 
     shape: tuple[int, ...]
     spacing_mm: np.ndarray
@@ -50,6 +55,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """A dataset as the planning rules see it. The arrays `shapes` and `spacings_mm` are (cases, 3)."""
+
     channels: tuple[str, ...]
     labels: LabelMap
     cases: Sequence[Measurement]
@@ -66,51 +73,65 @@ class Fingerprint:
     def intensity_ranges(self) -> np.ndarray:
         return np.array([case.intensity_range for case in self.cases])
 
+    @property
+    def extent_mm(self) -> np.ndarray:
+        """The median size of a scan along each axis."""
+        return np.median(self.shapes * self.spacings_mm, axis=0)
+
+    @property
+    def single_slices(self) -> bool:
+        """Whether every scan is one voxel deep along some axis."""
+        return all(1 in case.shape for case in self.cases)
+
     def structures(self, name: str) -> list[Structure | None]:
-        """A class in each case; None where it is absent."""
+        """A label's structure in each case, or None where the case lacks it."""
         values = self.labels.classes[name]
         return [_merged([case.structures[v] for v in values if v in case.structures]) for case in self.cases]
 
+    def present(self, name: str) -> list[Structure]:
+        """A label's structure in each case that holds it."""
+        return list(filter(None, self.structures(name)))
+
     def one_piece_labels(self) -> list[str]:
         """The labels that are a single connected part in nine tenths of the cases that hold them."""
-        parts = {name: [found.parts for found in self.structures(name) if found] for name in self.labels.names}
+        parts = {name: [found.parts for found in self.present(name)] for name in self.labels.names}
         return [name for name, counts in parts.items() if counts and counts.count(1) >= 0.9 * len(counts)]
 
     def ranges(self) -> TrainingRanges:
+        """The extremes over all cases, which a model stores."""
+
         def extremes(values: np.ndarray) -> list[tuple[float, float]]:
             return [(float(column.min()), float(column.max())) for column in values.T]
 
         low, high = np.moveaxis(self.intensity_ranges, -1, 0)
         return TrainingRanges(
-            spacing_mm=extremes(self.spacings_mm),
-            low=extremes(low),
-            high=extremes(high),
-            spread=extremes(high - low),
+            spacing_mm=extremes(self.spacings_mm), low=extremes(low), high=extremes(high), spread=extremes(high - low)
         )
 
 
 def measure(image: Volume, mask: np.ndarray) -> Measurement:
     """Measure a case, given its mask values in the image's own order."""
     canonical = image.canonical()
-    grid, mm = canonical.grid, canonical.grid.spacing_mm
+    shape, spacing = canonical.grid.shape, canonical.grid.spacing_mm
     present = LabelMap.of_values(np.unique(mask[mask != 0]))
     codes = Orientation.of(image.affine).apply(present.encode(mask))
     samples = max(_MIN_SAMPLES_PER_LABEL, _SAMPLES_PER_CASE // max(1, len(present.classes)))
     structures = {}
     for code, box in enumerate(ndimage.find_objects(codes), start=1):
         inside = codes[box] == code
-        voxels = np.count_nonzero(inside)
-        centre, spread = np.array([_profile(inside, axis) for axis in range(3)]).T
-        centre += [span.start - (size - 1) / 2 for span, size in zip(box, grid.shape, strict=True)]
-        step = -(-voxels // samples)
+        voxels = int(np.count_nonzero(inside))
+        centre, spread = np.array([_centre_and_spread(inside, axis) for axis in range(3)]).T
+        # Count from the middle of the scan, and not from the corner of the box.
+        centre += [span.start - (size - 1) / 2 for span, size in zip(box, shape, strict=True)]
+        step = math.ceil(voxels / samples)
         intensities = np.array([channel[box][inside][::step] for channel in canonical.array], dtype=np.float32)
         value = int(present.written_values[code])
         chords, parts = _chords(inside)
-        structures[value] = Structure(int(voxels), centre * mm, spread * mm, chords * mm, intensities, parts)
-    return Measurement(grid.shape, mm, intensity_range(canonical), structures)
+        structures[value] = Structure(voxels, centre * spacing, spread * spacing, chords * spacing, intensities, parts)
+    return Measurement(shape, spacing, intensity_range(canonical), structures)
 
 
-def _profile(inside: np.ndarray, axis: int) -> tuple[float, float]:
+def _centre_and_spread(inside: np.ndarray, axis: int) -> tuple[float, float]:
     """The centre and the spread along one axis, in voxels."""
     counts = np.moveaxis(inside, axis, 0).sum(axis=(1, 2))
     positions = np.arange(len(counts))
@@ -120,19 +141,24 @@ def _profile(inside: np.ndarray, axis: int) -> tuple[float, float]:
 
 
 def _chords(inside: np.ndarray) -> tuple[np.ndarray, int]:
-    """For each axis, the lower quartile of the connected parts' mean chords, and the number of those parts."""
+    """How thick a structure is along each axis, in voxels, and the number of its connected parts.
+
+    A chord is a straight run of voxels through a part. The thickness is the lower quartile of the parts' mean chords.
+    """
     parts, count = ndimage.label(inside, np.ones((3, 3, 3)))
     voxels = np.bincount(parts[inside], minlength=count + 1)
     kept = voxels >= min(_SPECK_VOXELS, voxels.max())
     chords = []
     for axis in range(3):
-        along, numbers = np.moveaxis(inside, axis, 0), np.moveaxis(parts, axis, 0)
-        entries = np.concatenate([numbers[0][along[0]], numbers[1:][along[1:] > along[:-1]]])
-        chords.append(np.percentile(voxels[kept] / np.bincount(entries)[kept.nonzero()], 25))
+        along = np.moveaxis(parts, axis, 0)
+        # A chord starts at each voxel of a part that is first in its row, or that follows the background.
+        starts = np.concatenate([along[0].ravel(), along[1:][along[1:] > along[:-1]]])
+        chords.append(np.percentile(voxels[kept] / np.bincount(starts)[kept.nonzero()], 25))
     return np.array(chords), int(kept.sum())
 
 
 def _merged(parts: list[Structure]) -> Structure | None:
+    """One structure from those of the several mask values that make up a label."""
     if len(parts) < 2:
         return next(iter(parts), None)
     voxels = [part.voxels for part in parts]

@@ -10,8 +10,10 @@ from segattn.data.preprocess import AIR_HU
 from segattn.errors import InputError
 from segattn.planning.fingerprint import Fingerprint
 
-# Uptake is clipped here or higher, so that a hot bladder does not drown the rest. Muscle has about 0.7.
-_SUV_CEILING, _SUV_BACKGROUND = 15.0, 0.7
+# Uptake is clipped here or higher, so that a hot bladder does not drown the rest.
+_SUV_CEILING = 15.0
+# The uptake of muscle.
+_SUV_BACKGROUND = 0.7
 
 
 def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[list[Normalization], str]:
@@ -24,21 +26,25 @@ def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> t
         )
     # One name may stand for a file of several channels, such as a colour picture.
     names = fingerprint.channels if len(fingerprint.channels) == count else ("",) * count
-    choices: list[tuple[Any, str]] = [
-        (given[channel % len(given)], "as set") if given else _kind(fingerprint, channel, names[channel])
-        for channel in range(count)
-    ]
-    builders: dict[str, Any] = {"ct": _ct_window, "suv": _suv_window, "zscore": lambda *_: ZScore()}
-    schemes = [
-        builders[kind](fingerprint, channel) if isinstance(kind, str) else kind
-        for channel, (kind, _) in enumerate(choices)
-    ]
-    return schemes, "; ".join(dict.fromkeys(reason for _, reason in choices))
+    schemes, reasons = [], []
+    for channel, name in enumerate(names):
+        scheme, reason = (given[channel % len(given)], "as set") if given else _detect_kind(fingerprint, channel, name)
+        schemes.append(_make_scheme(fingerprint, channel, scheme) if isinstance(scheme, str) else scheme)
+        reasons.append(reason)
+    return schemes, "; ".join(dict.fromkeys(reasons))
 
 
-def _kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
+def _make_scheme(fingerprint: Fingerprint, channel: int, kind: str) -> Normalization:
+    if kind == "zscore":
+        return ZScore()
+    return _ct_window(fingerprint, channel) if kind == "ct" else _suv_window(fingerprint, channel)
+
+
+def _detect_kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
+    """Whether a channel is "ct", "suv" or else "zscore", and the reason."""
     words = set(re.findall("[a-z]+", name.lower()))
-    pet, mr = words & {"pet", "pt", "suv"}, words & {"mr", "mri"}
+    pet = words & {"pet", "pt", "suv"}
+    mr = words & {"mr", "mri"}
     if words & {"ct", "cta", "cect", "ncct"} and not pet:
         return (
             "ct",
@@ -51,7 +57,7 @@ def _kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
         return "suv", "the intensities are on the SUV scale, so they are clipped and scaled alike in every scan"
     if pet:
         return "zscore", "PET, but not in SUV in every scan, so each is scaled by its own mean and deviation"
-    if len(fingerprint.intensity_ranges[0]) == 3 and (fingerprint.shapes.min(axis=1) == 1).all():
+    if len(fingerprint.intensity_ranges[0]) == 3 and fingerprint.single_slices:
         return (
             "zscore",
             "each colour of each picture is scaled by its own mean and deviation, which evens out the light",
@@ -60,28 +66,36 @@ def _kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
 
 
 def _looks_like_suv(fingerprint: Fingerprint, channel: int, *, named: bool) -> bool:
-    """From nothing to a few units in every scan. Without a name, the labels must be hot too, unlike 0-to-1 data."""
+    """Whether every scan runs from about 0 to a few units.
+
+    Data that is scaled from 0 to 1 does so too. So unless the channel is `named` as PET, the labels must also be hot.
+    """
     low, high = fingerprint.intensity_ranges[:, channel].T
     on_scale = low.min() > -0.2 and np.median(low) < 0.7 and high.min() > 0.2 and high.max() < 100
-    return bool(on_scale and (named or (np.median(high) < 30 and np.median(_labelled(fingerprint, channel)) > 2)))
+    if not on_scale or named:
+        return bool(on_scale)
+    return bool(np.median(high) < 30 and np.median(_labelled_values(fingerprint, channel)) > 2)
 
 
-def _labelled(fingerprint: Fingerprint, channel: int) -> np.ndarray:
-    structures = (found for name in fingerprint.labels.names for found in fingerprint.structures(name) if found)
-    values = np.concatenate([structure.intensities[channel] for structure in structures]).astype(np.float64)
+def _labelled_values(fingerprint: Fingerprint, channel: int) -> np.ndarray:
+    """The sampled intensities inside all labels. What is not finite, or is below air, counts as air."""
+    samples = [found.intensities[channel] for name in fingerprint.labels.names for found in fingerprint.present(name)]
+    values = np.concatenate(samples, dtype=np.float64)
     return np.where(np.isfinite(values), values, AIR_HU).clip(min=AIR_HU)
 
 
 def _suv_window(fingerprint: Fingerprint, channel: int) -> Window:
-    high = max(_SUV_CEILING, float(np.percentile(_labelled(fingerprint, channel), 90)))
+    high = max(_SUV_CEILING, float(np.percentile(_labelled_values(fingerprint, channel), 90)))
     return Window(kind="suv", low=0, high=high, mean=_SUV_BACKGROUND, std=2 * high / _SUV_CEILING)
 
 
 def _ct_window(fingerprint: Fingerprint, channel: int) -> Window:
-    values = _labelled(fingerprint, channel)
+    values = _labelled_values(fingerprint, channel)
     low, high = np.percentile(values, (0.5, 99.5))
     # Labels of nearly one intensity must not flatten their surroundings into the same value.
-    margin = max(0, 0.1 * np.ptp(np.median(fingerprint.intensity_ranges[:, channel], axis=0)) - (high - low)) / 2
+    scan_range = np.ptp(np.median(fingerprint.intensity_ranges[:, channel], axis=0))
+    margin = max(0, 0.1 * scan_range - (high - low)) / 2
     low, high = max(low - margin, AIR_HU), high + margin
-    std = max(values.clip(low, high).std(), (high - low) / 10) or 1.0
-    return Window(kind="ct", low=low, high=high, mean=values.clip(low, high).mean(), std=std)
+    values = values.clip(low, high)
+    std = max(values.std(), (high - low) / 10) or 1.0
+    return Window(kind="ct", low=low, high=high, mean=values.mean(), std=std)

@@ -7,8 +7,8 @@ import numpy as np
 
 from segattn.config import Plan, Settings
 from segattn.config.files import load_settings, presets
+from segattn.planning.capacity import Capacity
 from segattn.planning.fingerprint import Fingerprint
-from segattn.planning.planner import Capacity
 
 
 class Rates(NamedTuple):
@@ -19,22 +19,23 @@ class Rates(NamedTuple):
 RATES = {"muon": Rates(0.02, 0.05), "sgd": Rates(0.01, 3e-5)}
 
 _SHORT_RUN = {"network": {"head": "deep"}}
-# About a tenth of nnU-Net's own run. From here on its recipe, which is proven at that scale, takes over.
+# From this much work on, which is about a tenth of nnU-Net's own run, nnU-Net's proven recipe is used.
 _LARGE_WORK = 2.6e11
-# Augmentation has strength 1 where each voxel is seen this often, and half more for each tenfold.
+# Augmentation has strength 1 where each voxel is seen this often, and 0.5 more for each tenfold of that.
 _USUAL_PASSES = 30
-_STRENGTHS = (0.5, 2.0)
+_STRENGTH_RANGE = (0.5, 2.0)
 
 
 def choose_recipe(
     fingerprint: Fingerprint, settings: Settings, plan: Plan, capacity: Capacity
 ) -> tuple[Settings, Plan]:
     """The settings with the recipe filled in around what the user set, and the plan with the reasons for it."""
-    given, large = settings.given(), capacity.rounded_work >= _LARGE_WORK
+    given = settings.given()
+    large = capacity.rounded_work >= _LARGE_WORK
     settings = load_settings(presets()["large_budget"] if large else _SHORT_RUN, given)
-    voxels = (fingerprint.shapes * fingerprint.spacings_mm / plan.spacing_mm).clip(min=1).prod(axis=1).sum()
-    passes = capacity.rounded_work / voxels
-    strength = round(float(np.clip(1 + math.log10(passes / _USUAL_PASSES) / 2, *_STRENGTHS)), 1)
+    dataset_voxels = (fingerprint.shapes * fingerprint.spacings_mm / plan.spacing_mm).clip(min=1).prod(axis=1).sum()
+    passes = capacity.rounded_work / dataset_voxels
+    strength = round(float(np.clip(1 + math.log10(passes / _USUAL_PASSES) / 2, *_STRENGTH_RANGE)), 1)
     chosen = RATES[settings.training.optimizer]._asdict() | {"augmentation": strength}
     unset = {key: value for key, value in chosen.items() if getattr(settings.training, key) is None}
     usual = "a large budget gets nnU-Net's recipe" if large else "what converges fastest in a short run"
@@ -42,7 +43,5 @@ def choose_recipe(
         "recipe": "as set" if "training.optimizer" in given else usual,
         "augmentation": f"the budget is worth about {passes:,.1f} passes" if "augmentation" in unset else "as set",
     }
-    return (
-        settings.model_copy(update={"training": settings.training.model_copy(update=unset)}),
-        plan.model_copy(update={"reasons": plan.reasons | reasons}),
-    )
+    settings = settings.model_copy(update={"training": settings.training.model_copy(update=unset)})
+    return settings, plan.model_copy(update={"reasons": plan.reasons | reasons})

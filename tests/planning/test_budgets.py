@@ -8,8 +8,9 @@ import pytest
 
 from segattn.config import Settings
 from segattn.config.files import load_settings
+from segattn.planning.capacity import Capacity
 from segattn.planning.fingerprint import Fingerprint, Measurement, Structure
-from segattn.planning.planner import Capacity, make_plan
+from segattn.planning.planner import make_plan
 from segattn.planning.recipe import choose_recipe
 from segattn.volumes.labels import LabelMap
 

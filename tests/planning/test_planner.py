@@ -5,9 +5,10 @@ import pytest
 
 from segattn import InputError, InputWarning, Volume
 from segattn.config.files import load_settings
+from segattn.planning.capacity import Capacity
 from segattn.planning.fingerprint import Fingerprint, Measurement, Structure, measure
-from segattn.planning.planner import Capacity, make_plan
-from segattn.planning.sidedness import sided_axes
+from segattn.planning.mirroring import sided_axes
+from segattn.planning.planner import make_plan
 from segattn.volumes.labels import LabelMap
 from tests.builders import ORIENTATIONS, blob_case, oblique_affine, stored_as
 

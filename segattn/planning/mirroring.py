@@ -4,8 +4,11 @@ import re
 
 import numpy as np
 
+from segattn.errors import warn
 from segattn.planning.fingerprint import Fingerprint
+from segattn.volumes.geometry import AXIS_NAMES
 
+# For each canonical axis, the words in a label's name that give it a side.
 _SIDE_WORDS = ({"left", "right", "l", "r"}, {"anterior", "posterior"}, {"superior", "inferior", "upper", "lower"})
 # A structure is to one side of a point when its centre is this many of its standard deviations away, which
 # puts some four fifths of it on that side.
@@ -13,6 +16,18 @@ _MARGIN = 1.0
 # The share of cases that must agree. With fewer than five cases that means all, and chance alone often gives
 # it: mirroring is then given up, which is the safe mistake.
 _AGREEMENT = 0.8
+
+
+def choose_mirror_axes(fingerprint: Fingerprint, axes: list[int], given: list[int] | None) -> tuple[list[int], str]:
+    """Those of the network's axes along which no label has a side, and the reason. Warns if `given` holds another."""
+    sided = {axis: evidence for axis, evidence in sided_axes(fingerprint).items() if axis in axes}
+    for axis in sided.keys() & set(given or ()):
+        warn(
+            f"plan.mirror_axes mirrors {AXIS_NAMES[axis]}, although {sided[axis]}.",
+            f"Leave axis {axis} out, unless you are sure that the side does not matter.",
+        )
+    reason = "; ".join(f"not {AXIS_NAMES[axis]}, since {evidence}" for axis, evidence in sided.items())
+    return [axis for axis in axes if axis not in sided], reason or "no label keeps to a side"
 
 
 def sided_axes(fingerprint: Fingerprint) -> dict[int, str]:
@@ -34,15 +49,19 @@ def sided_axes(fingerprint: Fingerprint) -> dict[int, str]:
             sided.setdefault(int(axis), f"label {name} keeps to one side of label {names[other]}")
     for index, axis in np.argwhere(_one_sided(centres / spreads)):
         sided.setdefault(int(axis), f"label {names[index]} keeps to one side of the scan")
-    for axis, words in enumerate(_SIDE_WORDS):
-        for name in names:
-            if words & {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}:
+    for name in names:
+        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+        for axis, side_words in enumerate(_SIDE_WORDS):
+            if words & side_words:
                 sided.setdefault(axis, f"the name {name} gives a side")
     return dict(sorted(sided.items()))
 
 
 def _one_sided(offsets: np.ndarray) -> np.ndarray:
-    """From offsets (structures, cases, axes), NaN where absent, whether each keeps to a side: (structures, axes)."""
+    """Whether each structure keeps to one side along each axis: (structures, axes).
+
+    `offsets` is (structures, cases, axes), in standard deviations, and NaN where a case lacks the structure.
+    """
     cases = np.isfinite(offsets).sum(axis=1)
     agreeing = np.maximum((offsets > _MARGIN).sum(axis=1), (offsets < -_MARGIN).sum(axis=1))
     return (cases > 0) & (agreeing >= _AGREEMENT * cases)
