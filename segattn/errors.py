@@ -25,26 +25,65 @@ class Problem:
     file: str = ""
 
     def __str__(self) -> str:
-        return " ".join(part for part in (self.file and f"{self.file}:", self.cause, self.remedy) if part)
+        return " ".join(filter(None, (self.file and f"{self.file}:", self.cause, self.remedy)))
 
 
 class InputError(Exception):
-    """The base of every refusal: the user's files or options are at fault."""
+    """The user's files or options are at fault. The message names the file, what was found, and what to do.
+
+    Args:
+        cause: What is wrong, as a whole sentence.
+        remedy: What to do about it, as a whole sentence.
+        file: The file at fault, if there is one.
+
+    Attributes:
+        problem: The parts of the message, as `problem.file`, `problem.cause` and `problem.remedy`.
+
+    Example:
+        >>> try:
+        ...     segattn.check("no_such_folder")
+        ... except segattn.InputError as error:
+        ...     print(error)
+        no_such_folder: There is no such file or folder. Check the path.
+    """
 
     def __init__(self, cause: str, remedy: str = "", file: Location = None) -> None:
         self.problem = Problem("error", cause, remedy, str(file or ""))
         super().__init__(str(self.problem))
 
-    def __reduce__(self) -> tuple[type, tuple[str, str, str]]:
-        return type(self), (self.problem.cause, self.problem.remedy, self.problem.file)
-
 
 class InputWarning(UserWarning):
-    """The input was used, but it may not mean what the user thinks."""
+    """The input was used, but it may not mean what the user thinks.
+
+    It is an ordinary Python warning, so the `warnings` module can hide it, record it or turn it into an error.
+
+    Example:
+        >>> import shutil, warnings
+        >>> from pathlib import Path
+        >>> for folder in ("images", "labels"):
+        ...     _ = shutil.copy(min(Path("my_data", folder).iterdir()), f"my_data/{folder}/copy.nii.gz")
+        >>> with warnings.catch_warnings(record=True) as caught:
+        ...     warnings.simplefilter("always", segattn.InputWarning)
+        ...     segattn.check("my_data").require_ok()
+        >>> print(caught[0].message)
+        my_data/images/... is a duplicate of ...: the same scan, with the same mask. Remove one of them.
+    """
 
 
 class TrainingError(RuntimeError):
-    """Training could not go on, for a reason that the message explains."""
+    """Training could not go on, as when the loss is not finite or the device runs out of memory.
+
+    The message gives the reason and what to change.
+
+    Example:
+        >>> try:
+        ...     run = segattn.train("my_data", out="runs/second", time="10m")
+        ... except segattn.TrainingError as error:
+        ...     print(f"Training stopped: {error}")
+        ... else:
+        ...     print(run.finished)
+        True
+    """
 
 
 _collected: ContextVar[list[Problem] | None] = ContextVar("collected", default=None)
@@ -55,7 +94,7 @@ def warn(cause: str, remedy: str = "", file: Location = None, *, severity: Sever
     problem = Problem(severity, cause, remedy, str(file or ""))
     collected = _collected.get()
     if collected is None:
-        # The warning points at the user's own line, and not into segattn.
+        # The warning points at the user's own line, and not into segattn. `skip_file_prefixes` needs Python 3.12.
         modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
         level = next((depth for depth, module in enumerate(modules, start=1) if not module.startswith("segattn")), 1)
         warnings.warn(str(problem), InputWarning, stacklevel=level)
@@ -64,33 +103,37 @@ def warn(cause: str, remedy: str = "", file: Location = None, *, severity: Sever
 
 
 @contextmanager
-def collect_problems() -> Iterator[list[Problem]]:
-    """Gather this thread's warnings in a list. A refusal ends the block, and joins the list too."""
+def without_warnings() -> Iterator[list[Problem]]:
+    """Hold back this thread's warnings, as where they have been given before. Yields the list that they go to."""
     problems: list[Problem] = []
     token = _collected.set(problems)
     try:
         yield problems
-    except InputError as error:
-        problems.append(error.problem)
     finally:
         _collected.reset(token)
 
 
 @contextmanager
-def without_warnings() -> Iterator[None]:
-    """Drop this thread's warnings, where they have been given before or would only be noise."""
-    token = _collected.set([])
-    try:
-        yield
-    finally:
-        _collected.reset(token)
+def collect_problems() -> Iterator[list[Problem]]:
+    """Gather this thread's warnings in a list. A refusal ends the block, and joins the list too."""
+    with without_warnings() as problems:
+        try:
+            yield problems
+        except InputError as error:
+            problems.append(error.problem)
 
 
 def require_format(what: str, version: object, newest: int, file: Location) -> None:
-    """Refuse what a later release has stored."""
+    """Refuse a file whose format version is not one that this release reads."""
     if version not in range(1, newest + 1):
         cause = f"The {what} has format {version!r}, and this segattn reads up to {newest}."
         raise InputError(cause, "Upgrade segattn.", file)
+
+
+def listing(items: Iterable[str], most: int = 10) -> str:
+    """For a message, the first few items in a row, and how many more there are."""
+    texts = list(items)
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
 def unknown_name(what: str, name: object, valid: Iterable[str], file: Location = None) -> InputError:

@@ -37,8 +37,12 @@ def load_settings(config: ConfigSource = None, overrides: Mapping[str, Any] | No
         overrides: Values by dotted key, such as {"network.norm": "group"}.
         **flags: Top-level keys, which win over the rest. None or an empty list leaves a key alone.
     """
-    values, file = (dict(config or {}), None) if config is None or isinstance(config, Mapping) else _read(config)
-    for layer in (overrides or {}, {key: value for key, value in flags.items() if value not in (None, (), [])}):
+    if config is None or isinstance(config, Mapping):
+        values, file = dict(config or {}), None
+    else:
+        values, file = _read(config)
+    flags = {key: value for key, value in flags.items() if value not in (None, (), [])}
+    for layer in (overrides or {}, flags):
         # A later budget replaces an earlier one of either kind.
         if layer.get("time") or layer.get("steps"):
             values |= {"time": None, "steps": None}
@@ -46,11 +50,11 @@ def load_settings(config: ConfigSource = None, overrides: Mapping[str, Any] | No
             values = _with_value(values, key.split("."), value)
     try:
         return validated(Settings, values)
-    except InputError as error:
+    except InputError:
         # Name the file only if it is at fault by itself.
         if file:
             validated(Settings, _read(file)[0], file)
-        raise error from None
+        raise
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -71,6 +75,7 @@ def settings_yaml(settings: Settings) -> str:
 
 
 def _read(config: str | os.PathLike[str]) -> tuple[dict[str, Any], Path]:
+    """The values in a file or preset, and its path."""
     path = Path(config) if Path(config).is_file() else presets().get(os.fspath(config))
     if path is None:
         raise InputError("This is neither a file nor a preset.", f"The presets are: {', '.join(presets())}.", config)
@@ -81,6 +86,7 @@ def _read(config: str | os.PathLike[str]) -> tuple[dict[str, Any], Path]:
 
 
 def _with_value(values: Any, keys: list[str], value: Any) -> dict[str, Any]:
+    """A copy of nested mappings, with one value set at this path of keys."""
     section = dict(values) if isinstance(values, Mapping) else {}
     key, *rest = keys
     return section | {key: _with_value(section.get(key), rest, value) if rest else value}
@@ -88,7 +94,7 @@ def _with_value(values: Any, keys: list[str], value: Any) -> dict[str, Any]:
 
 def _parse_yaml(text: str, origin: Location) -> Any:
     try:
-        _inspect(yaml.compose(text, yaml.SafeLoader), origin)
+        _check_nodes(yaml.compose(text, yaml.SafeLoader), origin)
         return yaml.load(text, _Loader)
     except RecursionError:
         raise _too_large(origin) from None
@@ -102,27 +108,30 @@ def _parse_yaml(text: str, origin: Location) -> Any:
         ) from None
 
 
-def _inspect(root: yaml.Node | None, origin: Location) -> None:
-    """Refuse a repeated key, and what would be too large once its aliases were expanded."""
-    pending, seen = [(root, 0)], 0
+def _check_nodes(root: yaml.Node | None, origin: Location) -> None:
+    """Refuse a repeated key, and what would be too large once its aliases were expanded. PyYAML accepts both."""
+    pending = [(root, 0)]
+    seen = 0
     while pending:
         node, depth = pending.pop()
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
             children = [child for pair in node.value for child in pair]
-            names = set()
-            for key in (key for key in children[::2] if isinstance(key, yaml.ScalarNode)):
-                if key.value in names:
-                    raise InputError(
-                        f"The key {key.value!r} stands twice, again on line {key.start_mark.line + 1}.",
-                        "Keep one.",
-                        origin,
-                    )
-                names.add(key.value)
+            _refuse_repeated_keys(node, origin)
         seen += len(children)
         if seen > MAX_CONFIG_VALUES or depth > MAX_NESTING:
             raise _too_large(origin)
         pending.extend((child, depth + 1) for child in children)
+
+
+def _refuse_repeated_keys(mapping: yaml.MappingNode, origin: Location) -> None:
+    names = set()
+    for key, _ in mapping.value:
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in names:
+                cause = f"The key {key.value!r} stands twice, again on line {key.start_mark.line + 1}."
+                raise InputError(cause, "Keep one.", origin)
+            names.add(key.value)
 
 
 def _too_large(origin: Location) -> InputError:

@@ -2,23 +2,21 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from segattn.config.schema import Section
 from segattn.errors import InputError
 from segattn.volumes.labels import LabelMap
 
 Axis = Annotated[int, Field(ge=0, le=2)]
+Dim = Annotated[int, Field(ge=2, le=3)]
+Spacing = Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
+Extremes = list[tuple[float, float]]
 Widths = Annotated[list[Annotated[int, Field(gt=0, le=4096)]], Field(min_length=2, max_length=10)]
 
 
 class ZScore(Section):
-    """Each scan by its own mean and deviation."""
+    """Scale each scan by its own mean and standard deviation."""
 
     kind: Literal["zscore"] = "zscore"
 
@@ -48,11 +46,11 @@ class Plan(Section):
     A 2D plan has a `slice_axis`, which is never resampled, and its patch, kernels and strides leave that axis out.
     """
 
-    dim: Annotated[int, Field(ge=2, le=3)]
+    dim: Dim
     channels: list[str]
     labels: dict[str, list[int]]
     normalization: list[Normalization]
-    spacing_mm: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
+    spacing_mm: Spacing
     slice_axis: Axis | None
     patch_voxels: list[PositiveInt]
     batch_size: PositiveInt
@@ -79,7 +77,7 @@ class Plan(Section):
 
     @property
     def window_voxels(self) -> tuple[int, ...]:
-        """The patch as a box in the volume."""
+        """The patch's size along all three axes, which is 1 along the slice axis."""
         sizes = dict(zip(self.axes, self.patch_voxels, strict=True))
         return tuple(sizes.get(axis, 1) for axis in range(3))
 
@@ -90,7 +88,7 @@ class Plan(Section):
 
 
 class TrainingRanges(Section):
-    """The least and the most that the training scans showed, by which prediction notices a stranger.
+    """The minimum and maximum over the training scans, by which prediction notices a scan that is unlike them.
 
     Attributes:
         spacing_mm: For each canonical axis.
@@ -99,7 +97,7 @@ class TrainingRanges(Section):
         spread: Likewise of the distance between the two.
     """
 
-    spacing_mm: list[tuple[float, float]]
-    low: list[tuple[float, float]]
-    high: list[tuple[float, float]]
-    spread: list[tuple[float, float]]
+    spacing_mm: Extremes
+    low: Extremes
+    high: Extremes
+    spread: Extremes

@@ -3,25 +3,23 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from segattn.errors import InputError, Location, unknown_name
 
 
 class Section(BaseModel):
+    """An immutable group of settings. An unknown key is refused with a list of the valid ones."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, Mapping) else ():
-            if key not in cls.model_fields:
-                raise unknown_name("key", key, cls.model_fields)
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise unknown_name("key", key, cls.model_fields)
         return values
 
 
@@ -35,9 +33,10 @@ def validated(schema: type[S], values: Mapping[str, Any], file: Location = None)
     except InputError as error:
         raise InputError(error.problem.cause, error.problem.remedy, file) from None
     except ValidationError as error:
-        # Of a union's branches, the one that got furthest says most.
-        first = max(error.errors(), key=lambda found: len(found["loc"]))
-        key = ".".join(str(part) for part in first["loc"] if part != "str" and "[" not in str(part))
-        rule = first["msg"].removeprefix("Value error, ")
-        found = "is missing" if first["type"] == "missing" else f"cannot be {str(first['input'])[:80]!r}"
+        # Each branch of a union gives an error. The one that lies deepest in the value is the most telling.
+        deepest = max(error.errors(), key=lambda found: len(found["loc"]))
+        # The location also names the types of union branches, such as `str` and `list[str]`, which are no keys.
+        key = ".".join(str(part) for part in deepest["loc"] if part != "str" and "[" not in str(part))
+        rule = deepest["msg"].removeprefix("Value error, ")
+        found = "is missing" if deepest["type"] == "missing" else f"cannot be {str(deepest['input'])[:80]!r}"
         raise InputError(f"`{key}` {found}.", f"{rule[0].upper()}{rule[1:]}.", file) from None

@@ -2,18 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    JsonValue,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from segattn.config.duration import Duration
-from segattn.config.plan import Axis, Normalization, Widths
+from segattn.config.plan import Axis, Dim, Normalization, Spacing, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
 from segattn.gates import list_gates
@@ -21,8 +13,8 @@ from segattn.runtime.choices import DeviceName, GridMismatch, Precision
 from segattn.volumes.labels import LabelMap
 
 T = TypeVar("T")
-Fraction = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
+# A list, for which a single value may stand.
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Optimizer = Literal["muon", "sgd"]
 
@@ -62,12 +54,12 @@ class NetworkSettings(Section):
 
 
 class TrainingSettings(Section):
-    """The recipe. What is None here, the planner fills in."""
+    """The recipe. The planner fills in the rates and the augmentation where they are None."""
 
     optimizer: Optimizer = "muon"
     learning_rate: PositiveFloat | None = None
     weight_decay: Annotated[float, Field(ge=0)] | None = None
-    foreground_fraction: Fraction = 0.5
+    foreground_fraction: Annotated[float, Field(ge=0, le=1)] = 0.5
     augmentation: Annotated[float, Field(ge=0, le=3)] | None = None
     postprocessing: Literal["auto", "none"] = "auto"
     precision: Precision = "auto"
@@ -79,7 +71,7 @@ class TrainingSettings(Section):
 class PlanSettings(Section):
     """The fields of the plan that the user has fixed."""
 
-    spacing_mm: Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)] | None = None
+    spacing_mm: Spacing | None = None
     slice_axis: Axis | None = None
     patch_voxels: Annotated[list[PositiveInt], Field(min_length=2, max_length=3)] | None = None
     batch_size: PositiveInt | None = None
@@ -94,7 +86,7 @@ class Settings(Section):
     """Everything that a user can set for a run."""
 
     gate: str | list[str] = "attention"
-    dim: Annotated[int, Field(ge=2, le=3)] | None = None
+    dim: Dim | None = None
     time: Duration | None = None
     steps: PositiveInt | None = None
     seed: Seed = 0

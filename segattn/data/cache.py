@@ -1,13 +1,13 @@
 """Preprocessed cases on disk, memory-mapped so that a dataset need not fit in memory."""
 
 import hashlib
-import os
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from platformdirs import user_cache_path
 from scipy import ndimage
 
 from segattn.config import Plan
@@ -23,7 +23,7 @@ _PARTS = ("image", "codes", "centres")
 
 
 def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "segattn"
+    return user_cache_path("segattn", appauthor=False)
 
 
 @dataclass(frozen=True)
@@ -60,19 +60,17 @@ def cached_case(cache: Path, content: str, plan: Plan, read: Callable[[], tuple[
         plan: The plan.
         read: Reads the scan, and its mask values in the same order.
     """
-    recipe = plan.model_dump_json(include={"labels", "normalization", "spacing_mm", "slice_axis"})
-    entry = CachedCase(cache / hashlib.sha256(f"{_VERSION}{content}{recipe}".encode()).hexdigest()[:32])
+    preprocessing = plan.model_dump_json(include={"labels", "normalization", "spacing_mm", "slice_axis"})
+    entry = CachedCase(cache / hashlib.sha256(f"{_VERSION}{content}{preprocessing}".encode()).hexdigest()[:32])
     if entry.is_whole():
         return entry
     scan, mask = read()
-    image, labels = preprocess(scan, plan), plan.label_map
-    codes = resize_codes(Orientation.of(scan.affine).apply(labels.encode(mask)), image.shape[1:])
+    image = preprocess(scan, plan)
     # Normalised values are small, and the clip keeps even a lone hot voxel within half precision.
-    arrays = (
-        image.clip(-6e4, 6e4, out=image).astype(np.float16),
-        codes,
-        _centres(codes, len(labels.classes)),
-    )
+    image = image.clip(-6e4, 6e4, out=image).astype(np.float16)
+    labels = plan.label_map
+    codes = resize_codes(Orientation.of(scan.affine).apply(labels.encode(mask)), image.shape[1:])
+    arrays = (image, codes, _centres(codes, len(labels.classes)))
     for part, array in zip(_PARTS, arrays, strict=True):
         with atomic(entry.folder / f"{part}.npy") as path:
             np.save(path, array)
@@ -83,7 +81,8 @@ def cached_case(cache: Path, content: str, plan: Plan, read: Callable[[], tuple[
 
 def _centres(codes: np.ndarray, classes: int) -> np.ndarray:
     """A sample of each class's voxels, for patches to be centred on."""
-    rng, rows = np.random.default_rng(0), [np.empty((0, 4), int)]
+    rng = np.random.default_rng(0)
+    rows = [np.empty((0, 4), int)]
     for code, box in enumerate(ndimage.find_objects(codes, classes), start=1):
         if box is not None:
             inside = codes[box] == code

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from segattn.data.cases import Case
-from segattn.errors import Problem
+from segattn.errors import Problem, listing
 from segattn.io import case_name
 
 _UNSAFE = re.compile(r"^\.+|[/\\\x00-\x1f]" + (r'|[<>:"|?*]' if os.name == "nt" else ""))
@@ -25,11 +25,12 @@ def safe_name(text: str) -> str:
 
 
 def name_of(path: Path) -> str:
+    """The name of the case that a file or series folder holds."""
     return safe_name(case_name(path))
 
 
 def folded(name: str) -> str:
-    """What is left of a name on a file system that ignores letter case and the encoding of accents."""
+    """A name as it is compared by a file system that ignores letter case and the encoding of accents."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -53,16 +54,10 @@ def name_clashes(cases: Iterable[Case]) -> list[Problem]:
     return [
         Problem(
             "error",
-            f"This scan would share the name {first.name!r} with {listing(str(case.images[0]) for case in others)}.",
+            f"This scan would share the name {first.name!r} with {listing(case.file for case in others)}.",
             "Keep one of them, or give each a name of its own in the `case` column of a manifest.",
-            str(first.images[0]),
+            first.file,
         )
         for first, *others in by_name.values()
         if others
     ]
-
-
-def listing(items: Iterable[str], most: int = 10) -> str:
-    """The first few items in a row, and how many more there are."""
-    texts = list(items)
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -1,6 +1,6 @@
 """What a dataset is once its files are found, whatever their layout."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -42,9 +42,18 @@ class Case:
     split: Split | None = None
 
     @property
+    def file(self) -> str:
+        """The file by which a message points to the case."""
+        return str(self.images[0])
+
+    @property
     def masks(self) -> tuple[Path, ...]:
         """The files of the reference."""
         return (self.mask,) if self.mask else tuple(self.organ_masks.values())
+
+
+# The cases that could be put together from some files, and what is wrong with the others.
+FoundCases = tuple[list[Case], list[Problem]]
 
 
 @dataclass(frozen=True)
@@ -61,10 +70,10 @@ class Dataset:
     """
 
     path: Path
-    cases: tuple[Case, ...]
+    cases: Sequence[Case]
     channels: tuple[str, ...] = ()
     labels: LabelMap | None = None
-    problems: tuple[Problem, ...] = ()
+    problems: Sequence[Problem] = ()
 
 
 def organ_labels(organs: Iterable[str], file: Path) -> LabelMap | None:

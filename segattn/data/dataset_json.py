@@ -22,22 +22,15 @@ def read_description(file: Path) -> dict[str, Any]:
                 raise InputError(f"The key {key!r} is given two values.", "Keep one of them.", file)
         return entries
 
-    too_deep = InputError(
-        f"The file nests deeper than the limit of {MAX_NESTING} levels.",
-        "Check that it is the file you meant.",
-        file,
-    )
+    cause = f"The file nests deeper than the limit of {MAX_NESTING} levels."
+    too_deep = InputError(cause, "Check that it is the file you meant.", file)
     try:
         description = json.loads(read_text(file, MAX_MANIFEST_BYTES), object_pairs_hook=without_repeats)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
         raise InputError(f"The file is not valid JSON: {error}.", "Correct it there.", file) from None
-    level = [description]
-    for _ in range(MAX_NESTING):
-        members = (item.values() if isinstance(item, dict) else item for item in level if _nests(item))
-        level = [member for group in members for member in group if _nests(member)]
-    if level:
+    if _nests_deeper(description, MAX_NESTING):
         raise too_deep
     if not isinstance(description, dict):
         raise InputError("The file holds no JSON object.", "Write it as the Decathlon or nnU-Net does.", file)
@@ -55,11 +48,8 @@ def declared_channels(description: dict[str, Any], file: Path) -> tuple[str, ...
     declared = [description[key]] if isinstance(description[key], str) else description[key]
     names = _by_number(declared)
     if names is None or sorted(names) != list(range(len(names))):
-        raise InputError(
-            f"`{key}` does not name the channels by their numbers from 0.",
-            'Write it as in {"0": "CT", "1": "PET"}.',
-            file,
-        )
+        cause = f"`{key}` does not name the channels by their numbers from 0."
+        raise InputError(cause, 'Write it as in {"0": "CT", "1": "PET"}.', file)
     return tuple(names[number] for number in sorted(names))
 
 
@@ -71,7 +61,8 @@ def declared_labels(description: dict[str, Any], file: Path) -> LabelMap | None:
     named: dict[str, list[int]] = {}
     if (names := _by_number(declared)) is not None:
         for value, name in sorted(names.items()):
-            named[f"{name} ({value})" if name in named else name or str(value)] = [value]
+            unique_name = f"{name} ({value})" if name in named else name or str(value)
+            named[unique_name] = [value]
     elif isinstance(declared, dict):
         named = {name.strip(): _values(values, f"The label {name!r}", file) for name, values in declared.items()}
     else:
@@ -85,6 +76,7 @@ def declared_labels(description: dict[str, Any], file: Path) -> LabelMap | None:
 
 
 def _put_written_values_first(named: dict[str, list[int]], order: list[int], file: Path) -> None:
+    """Apply nnU-Net's `regions_class_order`, which lists the value that each region is written with."""
     regions = [values for name, values in named.items() if name.lower() not in ("background", "ignore")]
     if len(order) != len(regions) or not set(order) <= {value for values in regions for value in values}:
         raise InputError(
@@ -117,5 +109,7 @@ def _values(declared: object, what: str, file: Path) -> list[int]:
     return [int(match[1]) for match in matches if match]
 
 
-def _nests(item: object) -> bool:
-    return isinstance(item, dict | list)
+def _nests_deeper(item: object, levels: int) -> bool:
+    if isinstance(item, dict):
+        item = list(item.values())
+    return isinstance(item, list) and (levels == 0 or any(_nests_deeper(member, levels - 1) for member in item))

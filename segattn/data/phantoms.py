@@ -17,7 +17,8 @@ from segattn.volumes.geometry import Volume
 
 _SPACING_MM = np.array([1.5, 1.5, 2.0])
 _SHAPE = (64, 56, 32)
-_BODY, _ORGAN, _BLOB, _NOISE = 100, 160, 260, 14
+_INTENSITIES = (260, 160, 100)  # Of the blobs, the organ and the body.
+_NOISE = 14
 _DECOYS_PER_LESION = 3
 _FILES = ("dataset.json", "imagesTr", "labelsTr", "imagesTs", "labelsTs")
 
@@ -42,7 +43,7 @@ def make_phantom(seed: int) -> tuple[Volume, Volume]:
     count = int(rng.integers(2, 4))
     lesions = np.any(list(blobs(organ, count)), axis=0)
     decoys = np.any(list(blobs(body & ~organ, _DECOYS_PER_LESION * count)), axis=0)
-    tissue = np.select([lesions | decoys, organ, body], [_BLOB, _ORGAN, _BODY], 5).astype(float)
+    tissue = np.select([lesions | decoys, organ, body], _INTENSITIES, 5).astype(float)
     image = np.abs(ndimage.gaussian_filter(tissue, 0.6) + rng.normal(0, _NOISE, _SHAPE)) * rng.uniform(0.7, 1.4)
     # Stored as LPS, like most clinical scans, so that the demo exercises reorientation too.
     affine = np.diag([*(_SPACING_MM * [-1, -1, 1]), 1])
@@ -51,7 +52,28 @@ def make_phantom(seed: int) -> tuple[Volume, Volume]:
 
 
 def make_phantoms(out: str | os.PathLike[str], *, training: int = 24, test: int = 6, overwrite: bool = False) -> Path:
-    """Write a Decathlon folder of phantoms, with the test cases' references in `labelsTs`, and return its path."""
+    """Write a small generated dataset, to try segattn without data of your own. It is the same every time.
+
+    Each 3D scan shows an organ with bright lesions, among decoys of the same size and brightness outside it.
+
+    Args:
+        out: The folder to write, in the Decathlon's layout.
+        training: The number of cases in `imagesTr` and `labelsTr`.
+        test: The number of cases in `imagesTs` and `labelsTs`.
+        overwrite: Replace the phantoms that are already in `out`.
+
+    Returns:
+        The folder, which `check` and `train` take as a dataset.
+
+    Raises:
+        InputError: If `out` cannot be written to, if it holds phantoms and `overwrite` is false, or if a file that
+            segattn did not write would be replaced.
+
+    Example:
+        >>> folder = segattn.make_phantoms("phantoms", training=2, test=1)
+        >>> sorted(path.name for path in (folder / "imagesTr").iterdir())
+        ['phantom_000.nii.gz', 'phantom_001.nii.gz']
+    """
     folder = OutputFolder(out)
     folder.claim(*_FILES, overwrite=overwrite)
     folder.clear(*_FILES)

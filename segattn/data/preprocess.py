@@ -18,6 +18,7 @@ def working_shape(grid: Grid, plan: Plan) -> Shape:
     """The shape that covers a canonical grid's field of view at the plan's spacing."""
     # The extra thousandth keeps float32 noise in a header from deciding a size that ends in exactly .5.
     sizes = np.floor(np.array(grid.shape) * grid.spacing_mm / plan.spacing_mm + 0.501).clip(min=1)
+    # The slice axis, and an axis of a single voxel, are never resampled.
     return tuple(
         own if axis == plan.slice_axis or own == 1 else int(size)
         for axis, (own, size) in enumerate(zip(grid.shape, sizes, strict=True))
@@ -32,7 +33,7 @@ def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
     result = np.empty((len(scan.array), *shape), np.float32)
     for channel, scheme, output in zip(canonical.array, plan.normalization, result, strict=True):
         output[...] = resize_image(channel, shape, partial(_clean, scheme=scheme))
-        mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _statistics(output)
+        mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _mean_and_std(output)
         output -= mean
         output /= std
     return result
@@ -59,13 +60,15 @@ def _clean(plane: np.ndarray, scheme: Normalization) -> np.ndarray:
     return np.where(np.isfinite(plane), plane, 0)
 
 
-def _statistics(image: np.ndarray) -> tuple[float, float]:
+def _mean_and_std(image: np.ndarray) -> tuple[float, float]:
     """The mean and deviation of the non-zero voxels, so that the amount of empty margin does not matter."""
     total = squares = 0.0
     for plane in image:
         values = plane.ravel().astype(np.float64)
-        total, squares = total + values.sum(), squares + (values * values).sum()
+        total += values.sum()
+        squares += (values * values).sum()
     count = max(1, int(np.count_nonzero(image)))
     mean = total / count
     std = max(squares / count - mean**2, 0) ** 0.5
+    # A constant image has no deviation to divide by.
     return mean, std if std > 1e-5 * abs(mean) else abs(mean) or 1.0

@@ -25,7 +25,8 @@ def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:
         grey = len(first.array) == 1 and first.source and first.source.format == "picture"
         return first.with_array(first.array.repeat(3, axis=0)) if grey and channels == 3 else first
     require_voxels((len(images), *first.grid.shape), first.path, "The channels come to")
-    return first.with_array(np.concatenate([first.array, *(_on_grid(_read_channels(i), first) for i in images[1:])]))
+    others = [_on_grid(_read_channels(image), first) for image in images[1:]]
+    return first.with_array(np.concatenate([first.array, *others]))
 
 
 def read_reference(
@@ -48,7 +49,8 @@ def read_reference(
 
 def _read_channels(image: Any) -> Volume:
     volume = read_volume(image)
-    if volume.array.dtype.kind == "f" and (count := volume.array.size - np.count_nonzero(np.isfinite(volume.array))):
+    array = volume.array
+    if array.dtype.kind == "f" and (count := array.size - np.count_nonzero(np.isfinite(array))):
         warn(f"{count:,} voxels are NaN or infinite, and count as background.", file=volume.path)
     return volume
 
@@ -58,18 +60,12 @@ def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
         return array
     difference = f"This channel and the first, {first.path or 'in memory'}, {_difference(channel.grid, first.grid)}"
     if not (is_oriented(channel) and is_oriented(first)):
-        raise InputError(
-            f"{difference}, and the files do not say where they lie in the world.",
-            "Save the channels on one grid.",
-            channel.path,
-        )
+        cause = f"{difference}, and the files do not say where they lie in the world."
+        raise InputError(cause, "Save the channels on one grid.", channel.path)
     array = channel.resampled_like(first, nearest=False, fill=np.nan)
     if np.isnan(array).all():
-        raise InputError(
-            f"{difference}, and do not overlap at all.",
-            "Check that they show the same patient, and register them.",
-            channel.path,
-        )
+        cause = f"{difference}, and do not overlap at all."
+        raise InputError(cause, "Check that they show the same patient, and register them.", channel.path)
     warn("This channel is resampled onto the first channel's grid.", file=channel.path, severity="note")
     return array
 
@@ -80,12 +76,7 @@ def aligned_mask(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np
         return array[0]
     same_shape = mask.grid.shape == image.grid.shape
     if grid_mismatch == "trust" and same_shape:
-        warn(
-            "This mask is paired with its image voxel by voxel, against its header.",
-            "",
-            mask.path,
-            severity="note",
-        )
+        warn("This mask is paired with its image voxel by voxel, against its header.", file=mask.path, severity="note")
         return mask.array[0]
     difference = _difference(mask.grid, image.grid)
     cause = f"The mask and its image, {image.path}, are on different grids: they {difference}."
@@ -110,14 +101,17 @@ def aligned_mask(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np
 
 
 def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: GridMismatch) -> np.ndarray:
-    values, highest = labels.declaration(), max(labels.known_values)
+    """Merge one binary mask for each organ into a label map. Where organs overlap, the smaller one wins."""
+    values = labels.declaration()
+    highest = max(labels.known_values)
     painted = np.zeros_like(image.array[0], dtype=np.min_scalar_type(highest), subok=False)
     contested = np.zeros_like(painted, dtype=bool)
     # With each organ's size on record, the masks can be painted as they are read, one in memory at a time.
     sizes = np.zeros(highest + 1, int)
     for organ, path in sorted(case.organ_masks.items()):
         mask = aligned_mask(read_mask(path), image, grid_mismatch)
-        inside, value = mask != 0, max(values.get(organ) or values[organ.lower()])
+        inside = mask != 0
+        value = max(values.get(organ) or values[organ.lower()])
         sizes[value] = np.count_nonzero(inside)
         if sizes[value] and sizes[value] != np.count_nonzero(mask == (mask.max() or mask.min())):
             raise InputError(
@@ -139,16 +133,16 @@ def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: Gr
 
 
 def _difference(own: Grid, other: Grid) -> str:
-    """How two grids differ, as the predicate of a sentence about both."""
+    """How two grids differ, in words that go on from "they"."""
     turned = Orientation.of(np.linalg.solve(other.affine, own.affine)).apply_to_grid(own)
     # Pairing such voxels as they are stored may mirror a mask, so the user must know before choosing to.
     order = "" if np.array_equal(turned.affine, own.affine) else "store their axes in other orders or directions, and "
     if turned.shape != other.shape:
-        return f"{order}have {_by(own.shape)} and {_by(other.shape)} voxels"
+        return f"{order}have {_sizes(own.shape)} and {_sizes(other.shape)} voxels"
     if not np.allclose(turned.spacing_mm, other.spacing_mm, rtol=1e-3):
-        return f"{order}have voxels of {_by(own.spacing_mm)} and {_by(other.spacing_mm)} mm"
+        return f"{order}have voxels of {_sizes(own.spacing_mm)} and {_sizes(other.spacing_mm)} mm"
     return f"{order}lie up to {np.linalg.norm(turned.corners_mm() - other.corners_mm(), axis=1).max():.3g} mm apart"
 
 
-def _by(sizes: Any) -> str:
+def _sizes(sizes: Any) -> str:
     return " × ".join(f"{size:.5g}" for size in sizes)

@@ -1,21 +1,26 @@
 """A run's `split.json`: its folds, and the hashes by which its cases are recognised later."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from segattn.data.splits import Fold
-from segattn.errors import InputError
-from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.data.splits import Fold, fold_cases
+from segattn.errors import listing
+from segattn.runtime.limits import reading_json
 
 SPLIT = "split.json"
-_NAMED = 3
 
 
 @dataclass(frozen=True)
 class SplitRecord:
-    """`scans` and `masks` are hashes by case. `inherited` are those of scans that the starting weights had seen."""
+    """How a run's cases were split.
+
+    Attributes:
+        folds: The cases on each side of each fold.
+        scans: The hash of each case's scan.
+        masks: The hash of each case's mask.
+        inherited: The hashes of the scans that the starting weights were trained on.
+    """
 
     folds: list[Fold]
     scans: dict[str, str]
@@ -24,18 +29,16 @@ class SplitRecord:
 
     @classmethod
     def read(cls, run: Path) -> "SplitRecord | None":
-        """None for a folder that has no such record."""
+        """The record in a run's folder, or None if there is none."""
         if not (run / SPLIT).is_file():
             return None
-        try:
-            stored = json.loads(read_text(run / SPLIT, MAX_MANIFEST_BYTES))
+        cause = "The run's record of its split is damaged."
+        with reading_json(run / SPLIT, cause, "Restore it, or move it away.") as stored:
             folds = [Fold(fold["training"], fold["validation"]) for fold in stored.get("folds", [stored])]
-            record = cls(folds, stored["content_hashes"], stored["mask_hashes"], frozenset(stored["inherited_hashes"]))
-            if {name for fold in folds for name in fold.training + fold.validation} <= record.scans.keys():
-                return record
-        except (ValueError, KeyError, TypeError, AttributeError):
-            pass
-        raise InputError("The run's record of its split is damaged.", "Restore it, or move it away.", run / SPLIT)
+            scans = stored["content_hashes"]
+            if not fold_cases(folds) <= scans.keys():
+                raise ValueError("a case has no hash")
+            return cls(folds, scans, stored["mask_hashes"], frozenset(stored["inherited_hashes"]))
 
     def to_json(self) -> dict[str, Any]:
         sides = asdict(self.folds[0]) if len(self.folds) == 1 else {"folds": [asdict(fold) for fold in self.folds]}
@@ -43,10 +46,11 @@ class SplitRecord:
         return sides | hashes
 
     def trained_on(self, fold: int) -> frozenset[str]:
+        """The hashes of all scans that this fold's weights were trained on."""
         return self.inherited | {self.scans[name] for name in self.folds[fold].training}
 
     def differences(self, scans: dict[str, str], masks: dict[str, str]) -> list[str]:
-        """In words, how other data departs from the recorded."""
+        """In words, how the cases with these hashes differ from the recorded ones."""
         both = scans.keys() & self.scans.keys()
         changes = {
             "cases are new": scans.keys() - both,
@@ -54,9 +58,4 @@ class SplitRecord:
             "scans have changed": {name for name in both if scans[name] != self.scans[name]},
             "masks have changed": {name for name in both if masks[name] != self.masks.get(name)},
         }
-        return [
-            f"these {what}: {', '.join(sorted(names)[:_NAMED])}"
-            + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-            for what, names in changes.items()
-            if names
-        ]
+        return [f"these {what}: {listing(sorted(names), 3)}" for what, names in changes.items() if names]

@@ -1,6 +1,5 @@
 """Which cases are kept for validation: one share of them, or each in turn."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ from scipy.cluster.hierarchy import DisjointSet
 from segattn.config import Settings
 from segattn.data.cases import Case
 from segattn.errors import InputError, warn
-from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.runtime.limits import reading_json
 
+# Fewer validation cases than this give a warning.
 _WEAK_VALIDATION = 3
 _DEFAULT_FOLDS = 5
 
@@ -27,6 +27,7 @@ class Candidate:
     classes: frozenset[str]
 
 
+# The cases that must stay on one side of a split.
 Group = list[Candidate]
 
 
@@ -48,28 +49,25 @@ def split_cases(candidates: Sequence[Candidate], settings: Settings, seen: Colle
     """
     groups = _groups(candidates)
     unseen = [group for group in groups if not any(member.digest in seen for member in group)]
-    free = {member.case.name for group in unseen for member in group}
+    eligible = _names(unseen)
     if len(unseen) < len(groups) and settings.fold != "all":
-        count = len(candidates) - len(free)
+        count = len(candidates) - len(eligible)
         warn(f"The model to start from has seen {count} of the cases, or their patients, so those are not validated.")
 
+    names = [candidate.case.name for candidate in candidates]
     if settings.splits:
-        folds = [
-            Fold(fold.training + [name for name in fold.validation if name not in free], _among(fold.validation, free))
-            for fold in _read_folds(Path(settings.splits), groups, settings.folds)
-        ]
+        given = _read_folds(Path(settings.splits), patient_numbers(candidates), settings.folds)
+        folds = [_divide(fold.training + fold.validation, eligible.intersection(fold.validation)) for fold in given]
+    elif settings.has_folds:
+        shares = _stratify(unseen, settings.folds or _DEFAULT_FOLDS, settings.split_seed)
+        folds = [_divide(names, _names(share)) for share in shares]
+    elif settings.fold == "all":
+        return [Fold(names, [])]
     else:
-        if settings.has_folds:
-            shares = _deal(unseen, settings.folds or _DEFAULT_FOLDS, settings.split_seed)
-        else:
-            shares = [[] if settings.fold == "all" else _hold_out(groups, unseen, settings)]
-        names = [candidate.case.name for candidate in candidates]
-        held = [{member.case.name for group in share for member in group} for share in shares]
-        folds = [Fold(_among(names, set(names) - out), _among(names, out)) for out in held]
+        folds = [_divide(names, _names(_hold_out(groups, unseen, settings)))]
     if isinstance(settings.fold, int) and settings.fold >= len(folds):
         raise InputError(f"There is no fold {settings.fold}.", f"The {len(folds)} folds are counted from 0.")
-    if settings.fold != "all":
-        _warn_of_weaknesses(candidates, folds)
+    _warn_of_weaknesses(candidates, folds)
     return folds
 
 
@@ -78,8 +76,17 @@ def patient_numbers(candidates: Sequence[Candidate]) -> dict[str, int]:
     return {member.case.name: number for number, group in enumerate(_groups(candidates)) for member in group}
 
 
-def _among(names: list[str], chosen: Collection[str]) -> list[str]:
-    return [name for name in names if name in chosen]
+def fold_cases(folds: list[Fold]) -> set[str]:
+    """The names of all cases in these folds."""
+    return {name for fold in folds for name in fold.training + fold.validation}
+
+
+def _divide(names: list[str], validated: set[str]) -> Fold:
+    return Fold([name for name in names if name not in validated], [name for name in names if name in validated])
+
+
+def _names(groups: list[Group]) -> set[str]:
+    return {member.case.name for group in groups for member in group}
 
 
 def _warn_of_weaknesses(candidates: Sequence[Candidate], folds: list[Fold]) -> None:
@@ -95,7 +102,7 @@ def _warn_of_weaknesses(candidates: Sequence[Candidate], folds: list[Fold]) -> N
         warn(f"No validation case holds these labels, so they are never validated: {', '.join(sorted(unseen))}.")
     for index, fold in enumerate(folds):
         if untrained := classes(set(fold.validation)) - classes(set(fold.training)):
-            where = f" in fold {index}" * (len(folds) > 1)
+            where = f" in fold {index}" if len(folds) > 1 else ""
             warn(
                 f"Only validation cases hold these labels{where}, so they are never trained: "
                 f"{', '.join(sorted(untrained))}.",
@@ -104,6 +111,7 @@ def _warn_of_weaknesses(candidates: Sequence[Candidate], folds: list[Fold]) -> N
 
 
 def _groups(candidates: Sequence[Candidate]) -> list[Group]:
+    """Join the cases that share a patient or a scan."""
     together = DisjointSet(range(len(candidates)))
     first: dict[tuple[str, str], int] = {}
     for index, candidate in enumerate(candidates):
@@ -114,19 +122,22 @@ def _groups(candidates: Sequence[Candidate]) -> list[Group]:
 
 
 def _hold_out(groups: list[Group], unseen: list[Group], settings: Settings) -> list[Group]:
-    """Those that the user marked, or else a seeded share that leaves every class a training case."""
+    """The groups to validate on: those that the user marked, or else a seeded share.
+
+    The share covers as many classes as it can, but never takes the last training case of a class.
+    """
     if marked := [group for group in unseen if any(member.case.split == "validation" for member in group)]:
         if len(marked) == len(groups):
             raise InputError("Every case is marked for validation.", "Leave some for training in the `split` column.")
         return marked
-    wanted, seed = settings.validation_fraction * sum(map(len, groups)), settings.split_seed
+    wanted = max(1, round(settings.validation_fraction * sum(map(len, groups))))
     # Where some cases are marked for training and others are not marked, the marked ones stay there.
     free = [group for group in unseen if all(member.case.split is None for member in group)] or unseen
-    free = [free[index] for index in np.random.default_rng(seed).permutation(len(free))]
+    free = _shuffled(free, settings.split_seed)
     in_training = Counter(name for group in groups for name in _classes(group))
     chosen: list[Group] = []
     unvalidated = set(in_training)
-    while sum(map(len, chosen)) < max(1, round(wanted)) and len(chosen) < len(groups) - 1:
+    while sum(map(len, chosen)) < wanted and len(chosen) < len(groups) - 1:
         spare = [group for group in free if all(in_training[name] > 1 for name in _classes(group))]
         if not spare:
             break
@@ -138,8 +149,12 @@ def _hold_out(groups: list[Group], unseen: list[Group], settings: Settings) -> l
     return chosen
 
 
-def _deal(groups: list[Group], count: int, seed: int) -> list[list[Group]]:
-    """Deal out the patients, those with the rarest classes first, each to the fold with least of its rarest."""
+def _stratify(groups: list[Group], count: int, seed: int) -> list[list[Group]]:
+    """Divide the groups among `count` folds, so that rare classes are spread evenly.
+
+    Groups with the rarest classes go first. Each joins the fold that has least of its rarest class or, among equals,
+    the fewest cases.
+    """
     if count > len(groups):
         raise InputError(f"There are {count} folds for {len(groups)} patient(s) to validate on.", "Lower --folds.")
     frequency = Counter(name for group in groups for name in _classes(group))
@@ -147,10 +162,9 @@ def _deal(groups: list[Group], count: int, seed: int) -> list[list[Group]]:
     def rarest(group: Group) -> tuple[float, str]:
         return min(((frequency[name], name) for name in _classes(group)), default=(np.inf, ""))
 
-    shuffled = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
     shares: list[list[Group]] = [[] for _ in range(count)]
     held: list[Counter[str]] = [Counter() for _ in shares]
-    for group in sorted(shuffled, key=lambda group: (rarest(group), -len(group))):
+    for group in sorted(_shuffled(groups, seed), key=lambda group: (rarest(group), -len(group))):
         loads = [(held[fold][rarest(group)[1]], sum(map(len, share))) for fold, share in enumerate(shares)]
         fold = loads.index(min(loads))
         shares[fold].append(group)
@@ -158,21 +172,20 @@ def _deal(groups: list[Group], count: int, seed: int) -> list[list[Group]]:
     return shares
 
 
-def _read_folds(file: Path, groups: list[Group], count: int | None) -> list[Fold]:
-    """nnU-Net's `splits_final.json`."""
-    try:
-        entries = json.loads(read_text(file, MAX_MANIFEST_BYTES))
-        sides = [[entry["train"], entry["val"]] for entry in entries]
-        folds = [Fold(*(list(dict.fromkeys(map(str, names))) for names in pair)) for pair in sides]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        folds = []
-    if not 0 < len(folds) <= 100 or not all(fold.training for fold in folds):
-        remedy = 'Give JSON with an entry for each fold, as in [{"train": ["a", "b"], "val": ["c"]}].'
-        raise InputError("This is not a list of up to 100 splits with cases to train on.", remedy, file)
+def _read_folds(file: Path, patients: dict[str, int], count: int | None) -> list[Fold]:
+    """The folds in a file such as nnU-Net's `splits_final.json`, once they are known to fit the dataset."""
+
+    def names(listed: list) -> list[str]:
+        return list(dict.fromkeys(map(str, listed)))
+
+    remedy = 'Give JSON with an entry for each fold, as in [{"train": ["a", "b"], "val": ["c"]}].'
+    with reading_json(file, "This is not a list of up to 100 splits with cases to train on.", remedy) as entries:
+        folds = [Fold(names(entry["train"]), names(entry["val"])) for entry in entries]
+        if not 0 < len(folds) <= 100 or not all(fold.training for fold in folds):
+            raise ValueError("no folds, too many, or an empty one")
     if count not in (None, len(folds)):
         raise InputError(f"The file has {len(folds)} folds, and --folds is {count}.", "Leave out --folds.", file)
-    patients = {member.case.name: index for index, group in enumerate(groups) for member in group}
-    listed = {name for fold in folds for name in fold.training + fold.validation}
+    listed = fold_cases(folds)
     if unknown := sorted(listed - patients.keys()):
         cause = f"The dataset lacks {len(unknown)} of the cases here, such as {unknown[0]!r}."
         raise InputError(cause, f"Use its own names, such as {next(iter(patients))!r}.", file)
@@ -180,13 +193,15 @@ def _read_folds(file: Path, groups: list[Group], count: int | None) -> list[Fold
         warn(f"{len(unused)} of the cases, such as {unused[0]!r}, are in no fold and are left out.", file=file)
     for index, fold in enumerate(folds):
         trained = {patients[name]: name for name in fold.training}
-        for name in (name for name in fold.validation if patients[name] in trained):
-            raise InputError(
-                f"Fold {index} validates on {name!r} and trains on {trained[patients[name]]!r}, of the same patient.",
-                "Keep each patient on one side, or let --folds draw the folds.",
-                file,
-            )
+        for name in fold.validation:
+            if other := trained.get(patients[name]):
+                cause = f"Fold {index} validates on {name!r} and trains on {other!r}, of the same patient."
+                raise InputError(cause, "Keep each patient on one side, or let --folds draw the folds.", file)
     return folds
+
+
+def _shuffled(groups: list[Group], seed: int) -> list[Group]:
+    return [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
 
 
 def _classes(candidates: Sequence[Candidate]) -> set[str]:

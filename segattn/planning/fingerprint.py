@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from segattn.config.plan import TrainingRanges
+from segattn.config.plan import Extremes, TrainingRanges
 from segattn.data.preprocess import intensity_range
 from segattn.volumes.geometry import Orientation, Volume
 from segattn.volumes.labels import LabelMap
@@ -100,7 +100,7 @@ class Fingerprint:
     def ranges(self) -> TrainingRanges:
         """The extremes over all cases, which a model stores."""
 
-        def extremes(values: np.ndarray) -> list[tuple[float, float]]:
+        def extremes(values: np.ndarray) -> Extremes:
             return [(float(column.min()), float(column.max())) for column in values.T]
 
         low, high = np.moveaxis(self.intensity_ranges, -1, 0)

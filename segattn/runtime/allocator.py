@@ -1,17 +1,24 @@
-"""glibc returns large blocks to the system once they are freed. Faulting them in again takes a third of a CPU pass."""
+"""Making glibc keep freed memory for reuse.
+
+By default it returns large blocks to the system once they are freed. Faulting them in again takes a third of the
+time of a network's pass on a CPU.
+"""
 
 import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+# The parameters of `mallopt`, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
 _DEFAULT_MMAP_MAX = 65536
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def keep_freed_memory() -> None:
-    """From now on, keep blocks of up to 32 MiB, which is the highest limit that glibc takes."""
+    """For the rest of the process, keep blocks of up to 32 MiB, which is the highest limit that glibc takes."""
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
@@ -19,7 +26,7 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def keeping_large_blocks(*, give_back: bool = True) -> Iterator[None]:
-    """Keep blocks of every size meanwhile, and then give back what is free, if so asked."""
+    """Keep freed blocks of every size. At the end, `give_back` returns the free memory to the system."""
     if not _GLIBC:
         yield
         return

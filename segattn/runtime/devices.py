@@ -27,12 +27,13 @@ def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
     """A half precision only where the hardware has it: emulated, it is slower than fp32."""
     if precision not in get_args(Precision):
         raise unknown_name("precision", precision, get_args(Precision))
-    if precision == "auto" and device.type == "cuda":
+    if precision == "fp32":
+        return torch.float32
+    if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
-        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    if precision == "auto" and device.type == "cpu" and _cpu_gains_from_bf16():
-        return torch.bfloat16
-    return torch.float32
+        if major >= 7:
+            return torch.bfloat16 if major >= 8 else torch.float16
+    return torch.bfloat16 if device.type == "cpu" and _cpu_gains_from_bf16() else torch.float32
 
 
 def precision_name(device: torch.device, precision: str) -> str:
@@ -40,7 +41,7 @@ def precision_name(device: torch.device, precision: str) -> str:
 
 
 def _cpu_gains_from_bf16() -> bool:
-    """Intel's AVX-512 BF16 is slower than its fp32, so there it takes AMX. Only AMD has SSE4a."""
+    """Intel CPUs need AMX, since their AVX-512 BF16 is slower than fp32. SSE4a identifies AMD, where it is faster."""
     cpu = torch.cpu.get_capabilities()
     return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and cpu.get("sse4a")))
 
@@ -52,9 +53,10 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
 
 @contextmanager
 def exact_float32() -> Iterator[None]:
-    """Left to itself, cuDNN convolves float32 with the ten bits of TF32."""
+    """Convolve float32 at full precision. By default cuDNN uses TF32, which keeps only ten bits of the mantissa."""
     cudnn: Any = torch.backends.cudnn
-    before, cudnn.conv.fp32_precision = cudnn.conv.fp32_precision, "ieee"
+    before = cudnn.conv.fp32_precision
+    cudnn.conv.fp32_precision = "ieee"
     try:
         yield
     finally:
@@ -62,13 +64,15 @@ def exact_float32() -> Iterator[None]:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an exception of its own for it."""
+    """Whether a device ran out of memory. The message must tell, since only CUDA has an exception for it."""
     return "out of memory" in str(error)
 
 
 def memory_format(device: torch.device, spatial_dims: int, channels_last: bool | None = None) -> torch.memory_format:
     """By default channels-last, which oneDNN and cuDNN convolve without reordering. Apple GPUs gain nothing from it."""
-    if not (device.type != "mps" if channels_last is None else channels_last):
+    if channels_last is None:
+        channels_last = device.type != "mps"
+    if not channels_last:
         return torch.contiguous_format
     return torch.channels_last if spatial_dims == 2 else torch.channels_last_3d
 

@@ -1,9 +1,15 @@
-"""The limits on input, which are enforced before anything is allocated. docs/data.md states them."""
+"""The limits on input, and reading text within them.
 
+A limit is enforced before anything is allocated. docs/data.md states them all.
+"""
+
+import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from segattn.errors import InputError, Location
 
@@ -36,13 +42,22 @@ def read_text(path: Path, max_bytes: int) -> str:
     """The text of a UTF-8 file that a user wrote, with or without a byte order mark."""
     try:
         if path.stat().st_size > max_bytes:
-            raise InputError(
-                f"The file is larger than the limit of {max_bytes >> 20} MiB.",
-                "Check that it is the file you meant.",
-                path,
-            )
+            cause = f"The file is larger than the limit of {max_bytes >> 20} MiB."
+            raise InputError(cause, "Check that it is the file you meant.", path)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("The file is not UTF-8 text.", "Save it as UTF-8.", path) from None
     except OSError as error:
         raise InputError(f"Cannot read the file: {error.strerror}.", "Check the path.", path) from None
+
+
+@contextmanager
+def reading_json(path: Path, cause: str, remedy: str) -> Iterator[Any]:
+    """Yield the content of a JSON file, for the block to take apart.
+
+    The file is refused in the given words if it is not JSON, or if the block fails on a missing or wrong value.
+    """
+    try:
+        yield json.loads(read_text(path, MAX_MANIFEST_BYTES))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError(cause, remedy, path) from None

@@ -12,7 +12,9 @@ from uuid import uuid4
 
 from segattn.errors import InputError
 
+_FORMULA_STARTS = tuple("=+-@\t\r")
 _LEDGER = ".segattn.jsonl"
+# The ledger's note for a file that segattn has deleted, and so does not own.
 _DELETED = False
 
 
@@ -40,7 +42,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def writable_folder(path: str | os.PathLike[str], option: str) -> Path:
-    """The path, once it is known that a folder is or can be there."""
+    """Return the path if it is a writable folder or can be made one. Otherwise refuse it, naming the `option`."""
     nearest = next(folder for folder in (Path(path), *Path(path).absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError("This is not a folder that can be written to.", f"Choose another {option}.", nearest)
@@ -58,7 +60,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     for row in (header, *rows):
         writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
+            f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row
         )
     return text.getvalue()
 
@@ -81,9 +83,11 @@ class OutputFolder:
                     continue  # A line that was cut short by a kill or a full disk.
 
     def existing(self, *names: str) -> list[str]:
-        """The files that stand under these names."""
-        paths = [self.root / name for name in names]
-        found = [file for path in paths for file in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path])]
+        """The files that have these names, or that lie in the folders that have them."""
+        found = []
+        for name in names:
+            path = self.root / name
+            found += sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
         return [file.relative_to(self.root).as_posix() for file in found if file.is_file()]
 
     def claim(self, *names: str, overwrite: bool, remedy: str = "Pass --overwrite") -> None:

@@ -12,10 +12,13 @@ from rich.console import Console
 T = TypeVar("T")
 Update = Callable[[float, str], None]
 
+# Off a terminal, the first line comes after this long, and later ones ever more seldom.
 _FIRST_LINE_SECONDS = 10
 
 
 class Progress:
+    """Where a command reports what it is doing. Without `notes`, only the bars are shown."""
+
     def __init__(self, enabled: bool, *, notes: bool = True) -> None:
         self._notes = notes
         self._console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False, force_jupyter=False)
@@ -24,7 +27,10 @@ class Progress:
         self._console.quiet = True
 
     def bars_only(self) -> "Progress":
-        """For one of many runs, whose notes would drown the study's. Off a terminal it shows nothing."""
+        """The progress of one run in a study, without the notes that would drown the study's own.
+
+        Off a terminal it shows nothing.
+        """
         return Progress(not self._console.quiet and self._console.is_interactive, notes=False)
 
     def say(self, text: str) -> None:
@@ -34,7 +40,8 @@ class Progress:
     @contextmanager
     def bar(self, label: str, first: float = 0.0) -> Iterator[Update]:
         """Yields a function that takes the fraction done, from `first` on, and a few words on the state."""
-        started, next_line = time.monotonic(), _FIRST_LINE_SECONDS
+        started = time.monotonic()
+        next_line = _FIRST_LINE_SECONDS
         display = bars.Progress(
             label,
             bars.BarColumn(),
@@ -52,7 +59,7 @@ class Progress:
             elapsed = time.monotonic() - started
             done = fraction - first
             left = f"{timedelta(seconds=round(elapsed * (1 - fraction) / done))} left" if done > 0 else ""
-            text = ", ".join(part for part in (f"{fraction:.0%}", left, detail) if part)
+            text = ", ".join(filter(None, (f"{fraction:.0%}", left, detail)))
             display.update(task, completed=fraction, description=text)
             if display.disable and elapsed >= next_line:
                 self.say(f"{label}: {text}")

@@ -5,6 +5,7 @@ import pytest
 from segattn import InputError, InputWarning
 from segattn.config import Settings
 from segattn.data.cases import Case
+from segattn.data.split_record import SplitRecord
 from segattn.data.splits import Candidate, split_cases
 
 
@@ -110,3 +111,10 @@ def test_the_splits_of_nnunet_are_taken_as_they_are(tmp_path):
 def test_splits_that_leak_or_do_not_fit_are_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         from_file(tmp_path, text)
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"training": []}', "[" * 100_000], ids=["cut", "list", "keys", "nested"])
+def test_a_damaged_record_of_a_split_is_refused(tmp_path, text):
+    (tmp_path / "split.json").write_text(text)
+    with pytest.raises(InputError, match="record of its split is damaged"):
+        SplitRecord.read(tmp_path)

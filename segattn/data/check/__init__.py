@@ -1,7 +1,7 @@
 """The dataset check: every file is read once, and all that is wrong is listed together.
 
 A check that needs only one case goes in `case_checks`, and one that compares cases goes in `dataset_checks`.
-`run_checks` runs both kinds, `summary` describes the dataset in numbers, and `report` holds the result.
+`run_checks` runs both kinds, and `report` holds the result.
 """
 
 from segattn.data.check.case_checks import CaseSummary

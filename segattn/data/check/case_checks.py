@@ -1,4 +1,4 @@
-"""What the check learns from one case alone."""
+"""The checks of one case alone, and the summary of it that the checks of the whole dataset compare."""
 
 import hashlib
 from collections import Counter
@@ -46,8 +46,12 @@ class CaseSummary:
     intensities: tuple[tuple[float, float], ...]
     measured: Any = None
 
+    @property
+    def channels(self) -> int:
+        return len(self.intensities)
 
-def inspect_case(
+
+def check_case(
     case: Case,
     dataset_labels: LabelMap | None,
     grid_mismatch: GridMismatch,
@@ -62,22 +66,25 @@ def inspect_case(
     # The first fault hid the files after it, and the user should not find theirs one run at a time.
     refused = {problem.file for problem in problems if problem.severity == "error"}
     for read, paths in ((read_volume, case.images), (read_mask, case.masks)):
-        for path in (path for path in paths if str(path) not in refused):
-            with collect_problems() as more:
-                read(path)
-            problems += more
+        for path in paths:
+            if str(path) not in refused:
+                with collect_problems() as more:
+                    read(path)
+                problems += more
     return None, problems
 
 
 def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | None) -> CaseSummary:
     intensities = tuple(_finite_range(channel) for channel in image.array)
     label_voxels = _count_values(mask)
+    mask_range = min(label_voxels), max(label_voxels)
+    # The file of each channel. A colour picture holds all of them.
     files = case.images if len(case.images) == len(intensities) else [case.images[0]] * len(intensities)
     for index, (file, (low, high)) in enumerate(zip(files, intensities, strict=True)):
         if low == high:
             what = "the image" if len(intensities) == 1 else f"channel {index}"
             warn(f"Every finite voxel of {what} is {low:g}.", "Check that it was exported whole.", file)
-        elif (low, high) == (min(label_voxels), max(label_voxels)) and np.array_equal(image.array[index], mask):
+        elif (low, high) == mask_range and np.array_equal(image.array[index], mask):
             raise InputError(
                 f"The label holds the same voxels as the image, {file}.",
                 "Check the paths: one file seems to be given as both.",
@@ -87,7 +94,7 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
     grid = orientation.apply_to_grid(image.grid)
     # Headers in two orientations agree only to float32, hence the rounding. Adding 0 turns -0 into 0.
     geometry = np.concatenate([grid.affine[:3, :3].round(4).ravel(), grid.affine[:3, 3].round(2)]) + 0.0
-    mask_type = np.result_type(*map(np.min_scalar_type, (min(label_voxels), max(label_voxels))))
+    mask_type = np.result_type(*map(np.min_scalar_type, mask_range))
     names = segment_names(case.mask) if case.mask else {}
     return CaseSummary(
         case,

@@ -16,6 +16,7 @@ _ODD_SPACING_FACTOR = 20
 
 
 def compare_cases(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
+    """Run each of the checks below."""
     yield from _groups_across_splits(dataset)
     if cases:
         yield from _channel_counts(dataset, cases)
@@ -28,24 +29,19 @@ def compare_cases(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelM
 
 
 def doubtful_classes(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[Problem]:
-    """Where no labels are declared, values that would silently be classes though they may mean one thing."""
-    drawn = {frozenset(summary.label_voxels) - {0} for summary in cases} - {frozenset()}
-    if drawn == {frozenset({1}), frozenset({255})}:
-        yield Problem(
-            "warning",
-            "Some masks hold the value 1 and the others 255, so they are trained as two classes.",
-            "If they mean the same, pass --set 'labels={foreground: [1, 255]}'.",
-            str(dataset.path),
-        )
-    # A shrunk mask of thin structures has no edges to tell its greys by.
-    values = sorted(frozenset().union(*drawn))
+    """Where no labels are declared, warn of values that would each become a class but may all mean one thing."""
+    drawn = [summary.label_voxels.keys() - {0} for summary in cases]
+    values = sorted(set().union(*drawn))
+    if values == [1, 255] and {1, 255} not in drawn:
+        cause = "Some masks hold the value 1 and the others 255, so they are trained as two classes."
+        remedy = "If they mean the same, pass --set 'labels={foreground: [1, 255]}'."
+        yield Problem("warning", cause, remedy, str(dataset.path))
+    # The reader notices interpolation by the greys at a mask's edges, but misses it where structures are thin.
     if len(values) > 3 and values[0] >= 16 and values[-1] == 255:
-        yield Problem(
-            "warning",
-            f"The masks hold 255 and {len(values) - 1} greys, as after interpolation, and each is trained as a class.",
-            "Threshold the masks or, if these are classes, name them in the `labels` setting.",
-            str(dataset.path),
-        )
+        greys = len(values) - 1
+        cause = f"The masks hold 255 and {greys} greys, as after interpolation, and each is trained as a class."
+        remedy = "Threshold the masks or, if these are classes, name them in the `labels` setting."
+        yield Problem("warning", cause, remedy, str(dataset.path))
 
 
 def _groups_across_splits(dataset: Dataset) -> Iterator[Problem]:
@@ -57,27 +53,26 @@ def _groups_across_splits(dataset: Dataset) -> Iterator[Problem]:
         # A case without a split can follow its group into training or validation, but never into the test.
         if len(splits.keys() - {""}) > 1 or splits.keys() == {"", "test"}:
             sides = ", ".join(f"{name!r} in {split or 'no split'}" for split, name in splits.items())
-            yield Problem(
-                "error",
-                f"The group {group!r} is on several sides of the split: {sides}.",
-                "Give all cases of a patient the same split, or the scores will be too good.",
-                str(dataset.path),
-            )
+            cause = f"The group {group!r} is on several sides of the split: {sides}."
+            remedy = "Give all cases of a patient the same split, or the scores will be too good."
+            yield Problem("error", cause, remedy, str(dataset.path))
 
 
 def _channel_counts(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[Problem]:
-    expected, reason = mode(len(summary.intensities) for summary in cases), "the other cases have"
+    expected = mode(summary.channels for summary in cases)
+    reason = "the other cases have"
     # One name for each file leaves open how many channels a file holds, as for colour pictures.
     named = len(dataset.channels)
     if named and (named == expected or any(named != len(summary.case.images) for summary in cases)):
         expected, reason = named, f"the dataset names {', '.join(dataset.channels)}, which is"
     for summary in cases:
-        if (count := len(summary.intensities)) != expected:
+        if summary.channels != expected:
+            noun = "channel" if summary.channels == 1 else "channels"
             yield Problem(
                 "error",
-                f"The scan has {count} channel{'s' * (count != 1)}, but {reason} {expected}.",
+                f"The scan has {summary.channels} {noun}, but {reason} {expected}.",
                 "Give every case the same channels, and declare just those.",
-                str(summary.case.images[0]),
+                summary.case.file,
             )
 
 
@@ -92,7 +87,9 @@ def _undeclared_values(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterat
     else:
         mapped = declared | {f"label_{value}": [value] for value in unknown}
     dropped = declared | {"background": [*labels.background, *unknown]}
-    remedy = f"Correct the mask, map the value with {_setting(mapped)}, or drop it with {_setting(dropped)}."
+    remedy = (
+        f"Correct the mask, map the value with {_labels_option(mapped)}, or drop it with {_labels_option(dropped)}."
+    )
     for summary in cases:
         found = [f"{v} in {count:,} voxels" for v, count in summary.label_voxels.items() if v not in known]
         if found:
@@ -106,11 +103,12 @@ def _misnamed_organs(dataset: Dataset, labels: LabelMap) -> Iterator[Problem]:
         return
     declared = {name.casefold(): values for name, values in labels.classes.items()}
     for organ, (value,) in dataset.labels.classes.items():
-        if value not in (values := declared.get(organ.casefold(), (value,))):
+        values = declared.get(organ.casefold())
+        if values and value not in values:
             yield Problem(
                 "error",
                 f"The `labels` setting gives {organ!r} the values {list(values)}, but its masks are read as {value}.",
-                f"Organs are numbered by name: start from {_setting(dataset.labels.declaration())}.",
+                f"Organs are numbered by name: start from {_labels_option(dataset.labels.declaration())}.",
                 str(dataset.path),
             )
 
@@ -173,37 +171,37 @@ def _duplicates(cases: Sequence[CaseSummary]) -> Iterator[Problem]:
         first = first_of.setdefault(summary.digest, summary)
         if first is not summary:
             leaks = {first.case.split, summary.case.split} == {"train", "validation"}
+            which = "the same" if first.mask_digest == summary.mask_digest else "another"
+            where = ", on the other side of the split" if leaks else ""
             yield Problem(
                 "error" if leaks else "warning",
                 f"The case {summary.case.name!r} is a duplicate of {first.case.name!r}: the same scan, with "
-                f"{'the same' if first.mask_digest == summary.mask_digest else 'another'} mask"
-                f"{', on the other side of the split' * leaks}.",
+                f"{which} mask{where}.",
                 "Remove one of them.",
-                str(summary.case.images[0]),
+                summary.case.file,
             )
 
 
 def _odd_spacings(cases: Sequence[CaseSummary]) -> Iterator[Problem]:
     usual = median(min(summary.spacing_mm) for summary in cases)
     for summary in cases:
-        if not 1 / _ODD_SPACING_FACTOR < min(summary.spacing_mm) / usual < _ODD_SPACING_FACTOR:
-            yield Problem(
-                "warning",
-                f"The finest spacing is {min(summary.spacing_mm):.3g} mm, where {usual:.3g} mm is usual.",
-                "Check the spacing and its unit in the header.",
-                str(summary.case.images[0]),
-            )
+        finest = min(summary.spacing_mm)
+        if not 1 / _ODD_SPACING_FACTOR < finest / usual < _ODD_SPACING_FACTOR:
+            cause = f"The finest spacing is {finest:.3g} mm, where {usual:.3g} mm is usual."
+            remedy = "Check the spacing and its unit in the header."
+            yield Problem("warning", cause, remedy, summary.case.file)
 
 
 def _mask_file(summary: CaseSummary) -> str:
-    return str(summary.case.mask or summary.case.images[0])
+    return str(summary.case.mask or summary.case.file)
 
 
-def _setting(declaration: dict[str, list[int]]) -> str:
+def _labels_option(declaration: dict[str, list[int]]) -> str:
     """The option that declares these labels, quoted for YAML and for the shell."""
 
     def key(name: str) -> str:
         plain = re.fullmatch(r"(?!(?:yes|no|on|off|true|false|null)$)[a-z]\w*", name, re.IGNORECASE)
         return name if plain else json.dumps(name, ensure_ascii=False).replace("'", r"\u0027")
 
-    return f"--set 'labels={{{', '.join(f'{key(name)}: {values}' for name, values in declaration.items())}}}'"
+    entries = ", ".join(f"{key(name)}: {values}" for name, values in declaration.items())
+    return f"--set 'labels={{{entries}}}'"

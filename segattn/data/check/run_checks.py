@@ -6,10 +6,9 @@ from statistics import mode
 from typing import get_args
 
 from segattn.data.cases import Dataset
-from segattn.data.check.case_checks import CaseSummary, Measure, inspect_case
+from segattn.data.check.case_checks import Measure, check_case
 from segattn.data.check.dataset_checks import compare_cases, doubtful_classes
-from segattn.data.check.report import CheckReport
-from segattn.data.check.summary import summarise
+from segattn.data.check.report import CheckReport, summarise
 from segattn.errors import Problem, Severity, collect_problems
 from segattn.runtime.choices import GridMismatch
 from segattn.runtime.cores import allowed_cores
@@ -37,22 +36,22 @@ def check_dataset(
         measure: Called with the image and the mask values of each readable case, from several threads.
     """
     wanted = [case for case in dataset.cases if case.split != "test"]
-    inspect = partial(inspect_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure)
-    results: list[tuple[CaseSummary | None, list[Problem]]] = []
+    check = partial(check_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure)
+    results = []
     with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
         for start in range(0, len(wanted), _QUEUED_CASES):
-            results += pool.map(inspect, wanted[start : start + _QUEUED_CASES])
-    if any(summary and len(summary.intensities) == 3 for summary, _ in results):
-        # Only now is it known that the grey pictures, if any, are among colour ones.
+            results += pool.map(check, wanted[start : start + _QUEUED_CASES])
+    if any(summary and summary.channels == 3 for summary, _ in results):
+        # Grey pictures among colour ones count as colour, so they are read again with three channels.
         results = [
-            inspect(summary.case, channels=3) if summary and len(summary.intensities) == 1 else (summary, found)
+            check(summary.case, channels=3) if summary and summary.channels == 1 else (summary, found)
             for summary, found in results
         ]
     cases = tuple(summary for summary, _ in results if summary)
     problems = [*dataset.problems, *(problem for _, found in results for problem in found)]
     if not wanted and all(problem.severity != "error" for problem in problems):
-        cause, remedy = "There is no case to train on.", "Add labelled cases whose split is not `test`."
-        problems.append(Problem("error", cause, remedy, str(dataset.path)))
+        remedy = "Add labelled cases whose split is not `test`."
+        problems.append(Problem("error", "There is no case to train on.", remedy, str(dataset.path)))
 
     labels = labels or dataset.labels
     if labels is None:
@@ -60,10 +59,11 @@ def check_dataset(
             labels = LabelMap.of_values({value for summary in cases for value in summary.label_voxels})
         problems += [*refusals, *doubtful_classes(dataset, cases)]
     if labels is None:
+        # The values were refused as classes, so there are no labels to compare the cases by.
         labels = LabelMap({})
     else:
         problems += compare_cases(dataset, cases, labels)
 
-    channels = mode(len(summary.intensities) for summary in cases) if cases else 0
+    channels = mode(summary.channels for summary in cases) if cases else 0
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: get_args(Severity).index(problem.severity))
     return CheckReport(tuple(ordered), labels, channels, cases, summarise(dataset, cases, labels, channels))

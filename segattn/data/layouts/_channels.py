@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from segattn.data.case_names import folded, name_of
-from segattn.data.cases import Case, Dataset
+from segattn.data.cases import Case, Dataset, FoundCases
 from segattn.errors import InputError, Problem
 
 # A column or pattern by one of these names says nothing about what the scan shows.
 GENERIC_NAMES = ("image", "images", "img", "scan", "scans", "volume", "input", "file", "path", "dicom")
 
+# Files by the name of their case, and then by their channel's number.
 Numbered = dict[str, dict[int, Path]]
 
 
@@ -27,13 +28,13 @@ def numbered_channels(files: Sequence[Path]) -> Numbered:
     return numbered if any(0 in channels for channels in numbered.values()) else {}
 
 
-def is_complete(numbered: Numbered) -> bool:
-    """Whether every case has exactly `_0000` up to the same last number."""
+def common_channel_count(numbered: Numbered) -> int:
+    """The number of channels, if every case has exactly `_0000` up to the same last number; otherwise 0."""
     count = max(map(len, numbered.values()), default=0)
-    return bool(count) and all(sorted(channels) == list(range(count)) for channels in numbered.values())
+    return count if all(sorted(channels) == list(range(count)) for channels in numbered.values()) else 0
 
 
-def cases_of_channels(numbered: Numbered, count: int) -> tuple[list[Case], list[Problem]]:
+def cases_of_channels(numbered: Numbered, count: int) -> FoundCases:
     """The cases that have just the channels 0 to `count` - 1, and a problem for each of the others."""
     cases, problems = [], []
     for name, files in numbered.items():
@@ -61,7 +62,8 @@ def order_channels(dataset: Dataset, channels: Sequence[str]) -> Dataset:
 
     Where either side has no names the order stays, and only the count can be checked, once voxels are read.
     """
-    given, wanted = [folded(name) for name in dataset.channels], [folded(name) for name in channels]
+    given = list(map(folded, dataset.channels))
+    wanted = list(map(folded, channels))
     if _is_unnamed(given) or _is_unnamed(wanted) or given == wanted:
         return dataset
     if sorted(given) != sorted(wanted) or len(set(given)) < len(given):

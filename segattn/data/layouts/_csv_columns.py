@@ -69,11 +69,8 @@ def find_columns(header: Sequence[str], rows: Sequence[Sequence[str]], file: Pat
         if index in details.values() or not _holds_files(heading, cells, file):
             continue
         if not keys[index]:
-            raise InputError(
-                f"Column {index + 1} holds files, such as {cells[0]!r}, but has no heading.",
-                "Head it with a channel's name, or `label`.",
-                file,
-            )
+            cause = f"Column {index + 1} holds files, such as {cells[0]!r}, but has no heading."
+            raise InputError(cause, "Head it with a channel's name, or `label`.", file)
         if _key(heading) in _MASK_HEADINGS:
             masks[index] = ""
         elif any(word.lower().rstrip(digits) in _MASK_WORDS for word in _words(heading)):

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 from segattn.data.layouts._csv_columns import has_scan_suffix, is_known_heading
@@ -15,29 +15,10 @@ _MAX_TITLE_ROWS = 30
 
 
 def read_table(file: Path) -> tuple[list[str], dict[int, list[str]]]:
-    """The header, and the rows below it by their line numbers, each as long as the header.
-
-    Of the rows above the first scan, split by each delimiter, the header is that with most known headings.
-    """
+    """The header, and the rows below it by their line numbers, each as long as the header."""
     text = read_text(file, MAX_MANIFEST_BYTES)
     try:
-        candidates = [
-            (delimiter, line, cells)
-            for delimiter in _DELIMITERS
-            for line, cells in takewhile(
-                lambda row: not any(map(has_scan_suffix, row[1])),
-                islice(_rows(text, delimiter), _MAX_TITLE_ROWS),
-            )
-        ]
-        if not candidates:
-            raise InputError(
-                "The manifest has no header row.",
-                "Start it with the columns' names, as in `image,label`.",
-                file,
-            )
-        delimiter, start, header = max(
-            candidates, key=lambda found: (sum(map(is_known_heading, found[2])), sum(map(bool, found[2])))
-        )
+        delimiter, start, header = _find_header(text, file)
         rows = {line: cells for line, cells in _rows(text, delimiter) if line > start and cells != header}
     except csv.Error as error:
         raise InputError(f"The file is not a CSV table: {error}.", "Save it as CSV.", file) from None
@@ -49,6 +30,24 @@ def read_table(file: Path) -> tuple[list[str], dict[int, list[str]]]:
                 file,
             )
     return header, {line: (cells + [""] * len(header))[: len(header)] for line, cells in rows.items()}
+
+
+def _find_header(text: str, file: Path) -> tuple[str, int, list[str]]:
+    """The delimiter, and the header's line number and cells.
+
+    Each row above the first scan is split by each delimiter. The one with the most known headings wins or, among
+    equals, the one with the most cells filled. `csv.Sniffer` cannot pass over title rows.
+    """
+    candidates = []
+    for delimiter in _DELIMITERS:
+        for line, cells in islice(_rows(text, delimiter), _MAX_TITLE_ROWS):
+            if any(map(has_scan_suffix, cells)):
+                break
+            candidates.append((delimiter, line, cells))
+    if not candidates:
+        remedy = "Start it with the columns' names, as in `image,label`."
+        raise InputError("The manifest has no header row.", remedy, file)
+    return max(candidates, key=lambda row: (sum(map(is_known_heading, row[2])), sum(map(bool, row[2]))))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

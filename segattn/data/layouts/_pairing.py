@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from segattn.data.case_names import folded, listing, name_clashes, name_of
+from segattn.data.case_names import folded, name_clashes, name_of
 from segattn.data.cases import Case
 from segattn.data.layouts._paths import refusing_os_errors, require_path
-from segattn.errors import InputError, Problem, warn
+from segattn.errors import InputError, Problem, listing, warn
 from segattn.io import list_scans
 
 _KIND_WORDS = (
@@ -34,8 +34,9 @@ def match_masks(names: Iterable[str], masks: Sequence[Path]) -> tuple[dict[str, 
     # A mask keeps its modality, so that `p1_ct` takes `p1_seg` but never `p1_mr_seg`.
     for dropped in (_KIND_WORDS, f"{_KIND_WORDS}|{_MODALITY_WORDS}"):
         by_core = defaultdict(list)
-        for name in (name for name, found in candidates.items() if not found):
-            by_core[_core(name, dropped)].append(name)
+        for name, found in candidates.items():
+            if not found:
+                by_core[_core(name, dropped)].append(name)
         left, orphans = orphans, []
         for mask in left:
             owners = by_core[_core(name_of(mask), _KIND_WORDS)]
@@ -43,12 +44,12 @@ def match_masks(names: Iterable[str], masks: Sequence[Path]) -> tuple[dict[str, 
     return candidates, orphans
 
 
-def ambiguous_masks(name: str, masks: Sequence[Path], file: Path) -> Problem:
+def ambiguous_masks(name: str, masks: Sequence[Path], file: str = "") -> Problem:
     return Problem(
         "error",
         f"Several masks could belong to the case {name!r}: {listing(map(str, masks))}.",
         "Keep one mask a case in the folder, or choose with a manifest or with --image and --label.",
-        str(file),
+        file,
     )
 
 
@@ -64,8 +65,8 @@ def pair_masks(predictions: Path, references: Path) -> list[tuple[str, Path | No
     if not expected:
         raise InputError("The folder holds no masks.", "Give the folder of the reference masks.", references)
     for files in (predicted, expected):
-        for clash in name_clashes(Case(name_of(file), (file,)) for file in files):
-            raise InputError(clash.cause, "Keep one of them in the folder.", clash.file)
+        if clashes := name_clashes(Case(name_of(file), (file,)) for file in files):
+            raise InputError(clashes[0].cause, "Keep one of them in the folder.", clashes[0].file)
 
     by_name = {name_of(file): file for file in predicted}
     candidates, orphans = match_masks(by_name, expected)
@@ -74,7 +75,7 @@ def pair_masks(predictions: Path, references: Path) -> list[tuple[str, Path | No
         # Beside `p1` itself, `p1_followup` is a case whose prediction is missing.
         chosen = [mask for mask in masks if folded(name_of(mask)) == folded(name)] or masks
         if len(chosen) > 1:
-            cause = ambiguous_masks(name, chosen, by_name[name]).cause
+            cause = ambiguous_masks(name, chosen).cause
             raise InputError(cause, "Keep one reference a case in the folder.", by_name[name])
         pairs += [(name, by_name[name], mask) for mask in chosen]
         orphans += [mask for mask in masks if mask not in chosen]
@@ -95,4 +96,5 @@ def _stems(name: str) -> list[str]:
 
 
 def _core(name: str, words: str) -> tuple[str, ...]:
+    """The words and numbers of a name, without those that the pattern `words` matches."""
     return tuple(re.findall(r"[^\W_]+", re.sub(rf"(?<![a-z])(?:{words})(?![a-z])", " ", folded(name))))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from segattn.data.cases import Case
+from segattn.data.cases import Case, FoundCases
 from segattn.errors import InputError, Problem
 
 
@@ -26,20 +26,20 @@ def require_path(path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def listed_path(text: str, listing: Path) -> Path:
+def listed_path(text: str, manifest: Path) -> Path:
     """The path that a manifest or dataset.json means, whichever system it was written on."""
-    return listing.parent / text.strip().replace("\\", "/")
+    return manifest.parent / text.strip().replace("\\", "/")
 
 
-def missing_files(case: Case, listing: Path) -> list[Problem]:
-    """A problem for each file that a listing names but that is not there."""
-    return [
-        Problem(
-            "warning" if case.split == "test" else "error",
-            f"{listing.name} lists this file for the case {case.name!r}, but it does not exist.",
-            f"Add the file, or correct {listing.name}. Its paths count from its own folder.",
-            str(file),
-        )
-        for file in (*case.images, *case.masks)
-        if not file.exists()
-    ]
+def existing_cases(listed: list[Case], manifest: Path) -> FoundCases:
+    """The cases of a manifest or dataset.json whose files all exist, and a problem for each file that does not."""
+    cases, problems = [], []
+    remedy = f"Add the file, or correct {manifest.name}. Its paths count from its own folder."
+    for case in listed:
+        missing = [file for file in (*case.images, *case.masks) if not file.exists()]
+        for file in missing:
+            cause = f"{manifest.name} lists this file for the case {case.name!r}, but it does not exist."
+            problems.append(Problem("warning" if case.split == "test" else "error", cause, remedy, str(file)))
+        if not missing:
+            cases.append(case)
+    return cases, problems

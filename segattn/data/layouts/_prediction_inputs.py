@@ -3,21 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from segattn.data.case_names import listing, name_clashes, name_of
-from segattn.data.cases import Case
-from segattn.data.layouts._channels import cases_of_channels, is_complete, numbered_channels, order_channels
+from segattn.data.case_names import name_clashes, name_of
+from segattn.data.cases import Case, FoundCases
+from segattn.data.layouts._channels import cases_of_channels, common_channel_count, numbered_channels, order_channels
 from segattn.data.layouts._paths import refusing_os_errors
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
-from segattn.errors import InputError, Problem, warn
+from segattn.errors import InputError, Problem, listing, warn
 from segattn.io import list_scans
 from segattn.io.paths import is_segmentation, visible_entries
 
 
 @refusing_os_errors()
-def find_scans(
-    sources: Sequence[Path], *, channels: Sequence[str], image: Sequence[str] = ()
-) -> tuple[list[Case], list[Problem]]:
+def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Sequence[str] = ()) -> FoundCases:
     """The cases to predict, sorted by name, and an error for each that cannot be predicted while others can.
 
     Args:
@@ -48,9 +46,11 @@ def find_scans(
 
     files = list(dict.fromkeys(files))
     numbered = numbered_channels(files)
-    # For a model of several channels, numbers that are not complete are cases of which some lack a file.
-    if is_complete(numbered) or (numbered and len(channels) > 1):
-        count = max(map(len, numbered.values())) if is_complete(numbered) else len(channels)
+    count = common_channel_count(numbered)
+    if numbered and not count and len(channels) > 1:
+        # The model takes several channels, so these are channel files, and some cases lack one.
+        count = len(channels)
+    if count:
         complete, incomplete = cases_of_channels(numbered, count)
         cases += complete
         problems += incomplete
@@ -63,13 +63,12 @@ def find_scans(
 
 
 def _scans_in(folder: Path) -> list[Path]:
-    scans, entries = [scan for scan in list_scans(folder) if not is_segmentation(scan)], visible_entries(folder)
+    scans = [scan for scan in list_scans(folder) if not is_segmentation(scan)]
+    entries = visible_entries(folder)
     remedy = "Give the folder that the scans lie in, or describe the tree, as in --image '{case}/ct.nii.gz'."
     if not scans:
-        names = listing(entry.name for entry in entries)
-        raise InputError(
-            f"No scans or series lie directly in this folder, which holds {names or 'nothing'}.", remedy, folder
-        )
+        names = listing(entry.name for entry in entries) or "nothing"
+        raise InputError(f"No scans or series lie directly in this folder, which holds {names}.", remedy, folder)
     # A patient whose series lies a level deeper than the others' must not go missing unnoticed.
     if passed := [entry.name for entry in sorted(set(entries) - set(scans)) if entry.is_dir()]:
         warn(f"These folders are no DICOM series, and are not searched: {listing(passed)}.", remedy, folder)

@@ -7,7 +7,7 @@ from typing import Any
 from segattn.data.case_names import distinct_names, safe_name
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, Split
 from segattn.data.dataset_json import declared_channels, declared_labels, lower_keys, read_description
-from segattn.data.layouts._paths import listed_path, missing_files
+from segattn.data.layouts._paths import existing_cases, listed_path
 from segattn.data.layouts.folders import from_folders, join_splits, pair_folders, split_folders
 from segattn.errors import InputError, Problem
 from segattn.io import list_scans
@@ -15,11 +15,12 @@ from segattn.io import list_scans
 
 def from_decathlon(file: Path) -> Dataset:
     description = read_description(file)
-    channels, labels = declared_channels(description, file), declared_labels(description, file)
+    channels = declared_channels(description, file)
+    labels = declared_labels(description, file)
     listed = _listed_cases(description, file)
     folders = list(split_folders(file.parent))
     training = [case for case in listed if case.split == "train"]
-    # The first nnU-Net lists `p1.nii.gz` for the files `p1_0000.nii.gz`, so there only the folders tell.
+    # nnU-Net v1 lists `p1.nii.gz` for the files `p1_0000.nii.gz`, so its cases must be found in the folders.
     if training and (not folders or any(case.images[0].exists() for case in training)):
         dataset = _from_list(listed, folders, file)
     else:
@@ -28,9 +29,7 @@ def from_decathlon(file: Path) -> Dataset:
 
 
 def _from_list(listed: list[Case], folders: list[tuple[Split, Path, Path]], file: Path) -> Dataset:
-    missing = [missing_files(case, file) for case in listed]
-    cases = [case for case, problems in zip(listed, missing, strict=True) if not problems]
-    problems = [problem for problems in missing for problem in problems]
+    cases, problems = existing_cases(listed, file)
     used = {path for case in listed for path in (*case.images, *case.masks)}
     for split, images, masks in folders:
         if split != "test":
@@ -41,7 +40,7 @@ def _from_list(listed: list[Case], folders: list[tuple[Split, Path, Path]], file
         else:
             # The Decathlon lists its test images without their labels.
             cases += [case for case in pair_folders(images, masks, split)[0] if case.images[0] not in used]
-    return Dataset(file.parent, join_splits(cases), problems=tuple(problems))
+    return Dataset(file.parent, join_splits(cases), problems=problems)
 
 
 def _listed_cases(description: dict[str, Any], file: Path) -> list[Case]:
@@ -60,7 +59,8 @@ def _listed_cases(description: dict[str, Any], file: Path) -> list[Case]:
 
 def _case(entry: object, split: Split, file: Path) -> Case:
     fields = lower_keys(entry) if isinstance(entry, dict) else {}
-    images, mask = fields.get("image", fields.get("images")), fields.get("label")
+    mask = fields.get("label")
+    images = fields.get("image", fields.get("images"))
     images = images if isinstance(images, list) and images else [images]
     if not all(isinstance(path, str) and path.strip() for path in (*images, mask)):
         raise InputError(

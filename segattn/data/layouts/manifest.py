@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-from segattn.data.case_names import distinct_names, folded, listing, safe_name
+from segattn.data.case_names import distinct_names, folded, safe_name
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, organ_labels
 from segattn.data.layouts._channels import channel_names
 from segattn.data.layouts._csv_columns import NO_VALUE, Columns, find_columns
 from segattn.data.layouts._csv_rows import read_table
-from segattn.data.layouts._paths import listed_path, missing_files
-from segattn.errors import InputError, Problem
+from segattn.data.layouts._paths import existing_cases, listed_path
+from segattn.errors import InputError, Problem, listing
 
 
 def is_manifest(path: Path) -> bool:
@@ -32,38 +32,41 @@ def from_manifest(file: Path, *, labelled: bool) -> Dataset:
     if labelled and (unused := [heading for i, heading in enumerate(header) if heading and i not in used]):
         problems.append(Problem("note", f"These columns are not used: {listing(unused)}.", file=str(file)))
 
-    def value(row: list[str], index: int | None) -> str:
+    def cell(row: list[str], index: int | None) -> str:
+        """The text in a column; empty if there is no such column, or if the text stands for no value."""
         return "" if index is None or row[index].lower() in NO_VALUE else row[index]
 
-    complete = []
+    usable_rows = []
     for line, row in rows.items():
-        word = value(row, columns.details.get("split")) if labelled else ""
+        word = cell(row, columns.details.get("split")) if labelled else ""
         split = SPLIT_NAMES.get(word.lower())
-        empty = [header[index] for index in (*columns.channels, *masks) if not value(row, index)]
+        empty = [header[index] for index in (*columns.channels, *masks) if not cell(row, index)]
         if word and not split:
             cause = f"Line {line} has the split {word!r}."
             problems.append(Problem("error", cause, "Write train, validation, test or nothing.", str(file)))
         elif not empty:
-            complete.append((row, split))
+            usable_rows.append((row, split))
         elif split != "test":
             cause = f"Line {line} ({next(filter(None, row))}) has no file under {listing(empty)}."
-            remedy = "Fill it in, or delete the row." + " A missing file is not an empty mask." * labelled
+            remedy = "Fill it in, or delete the row."
+            if labelled:
+                remedy += " A missing file is not an empty mask."
             problems.append(Problem("error", cause, remedy, str(file)))
 
-    images = [tuple(listed_path(row[index], file) for index in columns.channels) for row, _ in complete]
+    images = [tuple(listed_path(row[index], file) for index in columns.channels) for row, _ in usable_rows]
     cases = []
     # `P01` and `p01` are one patient, who must not end up on both sides of a split.
     spellings: dict[str, str] = {}
-    for (row, split), paths, default_name in zip(complete, images, _names(images, channels), strict=True):
+    for (row, split), paths, default_name in zip(usable_rows, images, _default_names(images, channels), strict=True):
         name = row[columns.details["case"]] if "case" in columns.details else ""
         references = {organ: listed_path(row[index], file) for index, organ in masks.items()}
-        mask, group = references.pop("", None), value(row, columns.details.get("group"))
+        mask = references.pop("", None)
+        group = cell(row, columns.details.get("group"))
         group = spellings.setdefault(folded(group), group)
-        case = Case(safe_name(name or default_name), paths, mask, references, group or None, split)
-        missing = missing_files(case, file)
-        problems += missing
-        cases += [] if missing else [case]
-    return Dataset(file, tuple(cases), channels, organ_labels(filter(None, masks.values()), file), tuple(problems))
+        cases.append(Case(safe_name(name or default_name), paths, mask, references, group or None, split))
+    cases, missing = existing_cases(cases, file)
+    labels = organ_labels(filter(None, masks.values()), file)
+    return Dataset(file, cases, channels, labels, problems + missing)
 
 
 def _mask_columns(columns: Columns, header: list[str], file: Path) -> dict[int, str]:
@@ -82,7 +85,7 @@ def _mask_columns(columns: Columns, header: list[str], file: Path) -> dict[int, 
     return columns.masks
 
 
-def _names(images: list[tuple[Path, ...]], channels: tuple[str, ...]) -> list[str]:
+def _default_names(images: list[tuple[Path, ...]], channels: tuple[str, ...]) -> list[str]:
     """The names of cases that the manifest does not name: `p1_t1` and `p1_flair` make up `p1`."""
     names = distinct_names([paths[0] for paths in images])
     if len(channels) > 1:

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from segattn.data.case_names import listing, safe_name
+from segattn.data.case_names import safe_name
 from segattn.data.cases import Case, Dataset, organ_labels
 from segattn.data.layouts._channels import channel_names
-from segattn.errors import InputError, Problem, unknown_name
+from segattn.errors import InputError, Problem, listing, unknown_name
 from segattn.io import case_name, is_scan
 from segattn.io.paths import is_segmentation
 
@@ -20,10 +20,14 @@ _GLOB_REGEX = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
 
 # The values of a pattern's placeholders in each file that it matches.
 Matches = dict[Path, dict[str, str]]
+# One of the files that every case needs: the index of its pattern, and its organ or else "".
+Slot = tuple[int, str]
 
 
 @dataclass(frozen=True)
 class _Pattern:
+    """A glob with placeholders such as `{case}`, and the name of the channel that it finds, if it was given one."""
+
     text: str
     channel: str = ""
 
@@ -51,7 +55,8 @@ class _Pattern:
             part if part == "**" else "*" if _WILDCARD.search(part) else glob.escape(part)
             for part in self.text.split("/")[:-1]
         ]
-        regex, found = self._regex(known_cases), {}
+        regex = self._regex(known_cases)
+        found = {}
         # Unlike Path.glob, this skips dot files and takes absolute patterns.
         for name in sorted(glob.glob("/".join([*folders, "*"]), root_dir=root, recursive=True)):  # noqa: PTH207
             match = regex.fullmatch(Path(name).as_posix())
@@ -99,9 +104,9 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Datase
         matches.append(patterns[-1].find(root, known, masks=True))
     matches = _by_closest_pattern(patterns, matches)
     organs = sorted({values["label"] for values in matches[-1].values() if "label" in values})
-    # The files that every case needs, each as the index of its pattern and the organ, if any.
-    slots = [(index, "") for index in range(len(patterns) - bool(organs))]
-    slots += [(len(image), organ) for organ in organs]
+    slots = [(index, "") for index in range(len(image))]
+    if label:
+        slots += [(len(image), organ) for organ in organs or [""]]
 
     cases, problems = [], []
     for (name, group), files in _by_case(patterns, matches).items():
@@ -111,7 +116,7 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Datase
         images = tuple(files[index, ""][0] for index in range(len(image)))
         mask = files[len(image), ""][0] if label and not organs else None
         cases.append(Case(name, images, mask, {organ: files[len(image), organ][0] for organ in organs}, group))
-    return Dataset(root, tuple(cases), channels, organ_labels(organs, root), tuple(problems))
+    return Dataset(root, cases, channels, organ_labels(organs, root), problems)
 
 
 def _by_closest_pattern(patterns: list[_Pattern], matches: list[Matches]) -> list[Matches]:
@@ -126,13 +131,13 @@ def _by_closest_pattern(patterns: list[_Pattern], matches: list[Matches]) -> lis
     ]
 
 
-def _by_case(
-    patterns: list[_Pattern], matches: list[Matches]
-) -> dict[tuple[str, str | None], dict[tuple[int, str], list[Path]]]:
+def _by_case(patterns: list[_Pattern], matches: list[Matches]) -> dict[tuple[str, str | None], dict[Slot, list[Path]]]:
     """The files by case name and group, then by pattern and organ."""
     groups = defaultdict(set)
-    for values in (values for found in matches for values in found.values() if "group" in values):
-        groups[values["case"]].add(values["group"])
+    for found in matches:
+        for values in found.values():
+            if "group" in values:
+                groups[values["case"]].add(values["group"])
     # In BIDS every subject has a `ses-1`, so only both together name a scan.
     qualify = all("{group}" in pattern.text for pattern in patterns) and max(map(len, groups.values())) > 1
     files: dict = defaultdict(lambda: defaultdict(list))
@@ -144,18 +149,15 @@ def _by_case(
     return files
 
 
-def _fault(
-    name: str, patterns: list[_Pattern], slot: tuple[int, str], files: dict[tuple[int, str], list[Path]]
-) -> Problem:
+def _fault(name: str, patterns: list[_Pattern], slot: Slot, files: dict[Slot, list[Path]]) -> Problem:
+    """The problem of a case that has no file in this slot, or several."""
     index, organ = slot
     text = patterns[index].text.replace("{label}", organ)
     if found := files.get(slot):
         cause = f"Several files of the case {name!r} match {text!r}: {listing(map(str, found))}."
         return Problem("error", cause, "Narrow the pattern until it matches one.", str(found[0]))
-    remedy = (
-        "A missing file is not an empty mask: add one, all background if the organ is not in the scan."
-        if organ
-        else "Add the file, or move the case away."
-    )
+    remedy = "Add the file, or move the case away."
+    if organ:
+        remedy = "A missing file is not an empty mask: add one, all background if the organ is not in the scan."
     cause = f"The case {name!r} has no file that matches {text!r}."
     return Problem("error", cause, remedy, str(next(iter(files.values()))[0]))
