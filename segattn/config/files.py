@@ -25,8 +25,8 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+[e
 
 
 def presets() -> dict[str, Path]:
-    paths = (Path(str(entry)) for entry in files("segattn.configs").iterdir())
-    return {path.stem: path for path in sorted(paths) if path.suffix == ".yaml"}
+    folder = Path(str(files("segattn.configs")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def load_settings(config: ConfigSource = None, overrides: Mapping[str, Any] | None = None, **flags: Any) -> Settings:

@@ -101,7 +101,7 @@ class Fingerprint:
         """The extremes over all cases, which a model stores."""
 
         def extremes(values: np.ndarray) -> Extremes:
-            return [(float(column.min()), float(column.max())) for column in values.T]
+            return [(min(column), max(column)) for column in values.T.tolist()]
 
         low, high = np.moveaxis(self.intensity_ranges, -1, 0)
         return TrainingRanges(

@@ -43,10 +43,11 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def writable_folder(path: str | os.PathLike[str], option: str) -> Path:
     """Return the path if it is a writable folder or can be made one. Otherwise refuse it, naming the `option`."""
-    nearest = next(folder for folder in (Path(path), *Path(path).absolute().parents) if folder.exists())
+    path = Path(path)
+    nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError("This is not a folder that can be written to.", f"Choose another {option}.", nearest)
-    return Path(path)
+    return path
 
 
 def json_text(value: object) -> str:

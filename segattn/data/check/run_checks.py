@@ -37,10 +37,9 @@ def check_dataset(
     """
     wanted = [case for case in dataset.cases if case.split != "test"]
     check = partial(check_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure)
-    results = []
+    batches = (wanted[start : start + _QUEUED_CASES] for start in range(0, len(wanted), _QUEUED_CASES))
     with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
-        for start in range(0, len(wanted), _QUEUED_CASES):
-            results += pool.map(check, wanted[start : start + _QUEUED_CASES])
+        results = [result for batch in batches for result in pool.map(check, batch)]
     if any(summary and summary.channels == 3 for summary, _ in results):
         # Grey pictures among colour ones count as colour, so they are read again with three channels.
         results = [

@@ -27,8 +27,8 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
         InputError: If the channels' names are not the model's, or two scans would get one name.
     """
     cases: list[Case] = []
-    problems: list[Problem] = []
-    files: list[Path] = []
+    problems = []
+    files = []
     for source in dict.fromkeys(map(Path, sources)):
         if not source.exists():
             problems.append(Problem("error", "There is no such file or folder.", "Check the path.", str(source)))

@@ -33,9 +33,9 @@ def from_folders(root: Path) -> Dataset:
         if split != "test" and (paired or unpaired):
             has_training_files = True
     if not has_training_files:
-        entries = (entry.name for entry in visible_entries(root))
+        entries = listing(entry.name for entry in visible_entries(root))
         raise InputError(
-            f"Found no scans with masks to train on. The folder holds {listing(entries) or 'nothing'}.",
+            f"Found no scans with masks to train on. The folder holds {entries or 'nothing'}.",
             "Give a Decathlon or nnU-Net folder, a folder with images/ and labels/, or a CSV manifest; or "
             "describe the tree, as in --image '{case}/ct.nii.gz' --label '{case}/mask.nii.gz'.",
             root,
