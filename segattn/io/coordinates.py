@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from segattn.errors import Location, warn
+from segattn.errors import warn
 from segattn.volumes.geometry import Grid
 
 # From LPS to RAS, and back. It is also the affine of a picture, whose rows then show upright.
@@ -21,9 +21,8 @@ def is_flat(grid: Grid) -> bool:
     return grid.shape[2] == 1 and np.array_equal(grid.affine[2], unit) and np.array_equal(grid.affine[:, 2], unit)
 
 
-def warn_unoriented(file: Location) -> None:
+def warn_unoriented() -> None:
     warn(
         "The header gives no orientation, so left and right are unknown.",
         "Check the sides in a viewer, or export the scan again with its orientation.",
-        file,
     )

@@ -16,12 +16,12 @@ from segattn.volumes.geometry import Source, Volume
 
 
 def convert(image: Any) -> Volume:
-    require_shape((*image.GetSize(), image.GetNumberOfComponentsPerPixel()), None)
+    require_shape((*image.GetSize(), image.GetNumberOfComponentsPerPixel()))
     return Volume(voxels_of(image), affine_of(image), Source("itk", None, image.GetDimension() > 2))
 
 
-def load(path: Path, image_io: str, shown: Path | None = None) -> Any:
-    """Read a file with the named reader, so that ITK never guesses. A refusal names `shown`, if given."""
+def load(path: Path, image_io: str, file: Path | None = None) -> Any:
+    """Read a file with the named reader, so that ITK never guesses. A refusal names `file`, if given."""
     import SimpleITK as sitk
 
     try:
@@ -30,22 +30,18 @@ def load(path: Path, image_io: str, shown: Path | None = None) -> Any:
         # Only the last line is about the file. MetaImage ends with a "Reason" that is a stale errno.
         lines = [line for line in str(error).strip().splitlines() if not line.startswith("Reason:")]
         detail = re.sub(r"^(.*\(0x\w+\):|\[nrrd\] \w+:) *", "", lines[-1]).rstrip(". ")
-        raise InputError(
-            f"The file is damaged, or of a kind that SimpleITK cannot read ({detail}).",
-            COPY_AGAIN,
-            shown or path,
-        ) from error
+        cause = f"The file is damaged, or of a kind that SimpleITK cannot read ({detail})."
+        raise InputError(cause, COPY_AGAIN, file) from error
 
 
-def voxels_of(image: Any, file: Path | None = None) -> np.ndarray:
+def voxels_of(image: Any) -> np.ndarray:
     """A copy of the voxels as (channels, i, j, k)."""
     import SimpleITK as sitk
 
     size = image.GetSize()
-    array = sitk.GetArrayFromImage(image).reshape(*size[::-1], -1)
-    array = np.moveaxis(array.T, 0, -1)
     one_slice = (1,) * (3 - len(size))
-    return channels_first(array.reshape((*size, *one_slice, -1)), file)
+    array = sitk.GetArrayFromImage(image).reshape(*one_slice, *size[::-1], -1)
+    return channels_first(np.moveaxis(array.T, 0, -1))
 
 
 def affine_of(image: Any) -> np.ndarray:

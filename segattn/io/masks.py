@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from segattn.errors import InputError, Location, warn
+from segattn.errors import InputError, collect_problems, warn
 from segattn.io.paths import format_of
-from segattn.io.reading import read_source
+from segattn.io.reading import read_source, report
 from segattn.runtime.limits import MAX_CLASSES
 from segattn.volumes.geometry import Volume
 
@@ -29,14 +29,10 @@ def read_mask(source: Any) -> Volume:
         InputError: The values are no labels: not finite, interpolated, an image's, or in several channels.
     """
     volume = read_source(source, labels=True)
-    array = volume.array
-    if not all(np.array_equal(array[0], channel, equal_nan=True) for channel in array[1:]):
-        raise InputError(
-            f"The mask has {len(array)} channels that differ, like a colour image or a one-hot mask.",
-            f"{_SWAPPED} Save a mask with one channel, and one whole number for each label.",
-            volume.path,
-        )
-    return replace(volume, array=_whole_labels(array[:1], volume.path))
+    with collect_problems() as problems:
+        labels = _whole_labels(_one_channel(volume.array))
+    report(problems, volume.path)
+    return replace(volume, array=labels)
 
 
 def segment_names(path: Path) -> dict[int, str]:
@@ -45,7 +41,16 @@ def segment_names(path: Path) -> dict[int, str]:
     return format.label_names(path) if format else {}
 
 
-def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
+def _one_channel(array: np.ndarray) -> np.ndarray:
+    if not all(np.array_equal(array[0], channel, equal_nan=True) for channel in array[1:]):
+        raise InputError(
+            f"The mask has {len(array)} channels that differ, like a colour image or a one-hot mask.",
+            f"{_SWAPPED} Save a mask with one channel, and one whole number for each label.",
+        )
+    return array[:1]
+
+
+def _whole_labels(array: np.ndarray) -> np.ndarray:
     if array.dtype == bool:
         return array.astype(np.uint8)
     few = _FEW_IN_SLICE if 1 in array.shape[1:] else _FEW_IN_VOLUME
@@ -53,26 +58,27 @@ def _whole_labels(array: np.ndarray, file: Location) -> np.ndarray:
         return array
     values = _distinct(array).astype(float)
     if not np.isfinite(values).all():
-        raise InputError("The mask holds NaN or infinite values.", "Set them to 0, or to a label.", file)
+        raise InputError("The mask holds NaN or infinite values.", "Set them to 0, or to a label.")
     if len(values) >= _FEW_GREYS and (values[0], values[-1]) == (0, 255) and _greys_are_edges(array):
-        raise _not_labels(values, file, blended=True)
-    whole = np.unique(np.rint(values))
-    drift = np.abs(values - np.rint(values))
+        raise _not_labels(values, blended=True)
+    rounded = np.rint(values)
+    whole = np.unique(rounded)
+    drift = np.abs(values - rounded)
+    is_fractional = drift.max() > _TOLERANCE
     if (
         np.count_nonzero(whole) > MAX_CLASSES
         or np.abs(whole).max() > np.iinfo(np.uint32).max
-        or (drift.max() > _TOLERANCE and len(whole) < len(values))
+        or (is_fractional and len(whole) < len(values))
         or (len(whole) > few and _is_speckled(array, few))
     ):
-        raise _not_labels(values, file, blended=_is_blended(array, values))
+        raise _not_labels(values, blended=_is_blended(array, values))
     if array.dtype.kind in "iu":
         return array
-    if drift.max() > _TOLERANCE:
+    if is_fractional:
         worst = values[drift.argmax()]
         warn(
             f"The labels are not whole numbers, and are rounded: {worst:.4g} is read as {round(worst)}.",
             "Save the mask with an integer type and no scaling.",
-            file,
         )
     dtype = np.result_type(np.min_scalar_type(int(whole[0])), np.min_scalar_type(int(whole[-1])))
     return np.rint(array, out=np.empty_like(array, dtype), casting="unsafe")
@@ -116,7 +122,7 @@ def _is_speckled(array: np.ndarray, few: int) -> bool:
     return bool(np.mean(np.max(repeats, axis=0) < totals / 2) > 0.75)
 
 
-def _not_labels(values: np.ndarray, file: Location, *, blended: bool) -> InputError:
+def _not_labels(values: np.ndarray, *, blended: bool) -> InputError:
     found = f"The mask holds {len(values):,} distinct values from {values[0]:.4g} to {values[-1]:.4g}"
     if len(values) > MAX_CLASSES and np.array_equal(values, np.rint(values)):
         found += f", past the limit of {MAX_CLASSES:,} labels"
@@ -124,9 +130,8 @@ def _not_labels(values: np.ndarray, file: Location, *, blended: bool) -> InputEr
         return InputError(
             f"{found}: it resembles an interpolated or anti-aliased mask.",
             "Resample masks by nearest neighbour, or threshold this one.",
-            file,
         )
-    return InputError(f"{found}: it resembles an image.", _SWAPPED, file)
+    return InputError(f"{found}: it resembles an image.", _SWAPPED)
 
 
 def _is_blended(array: np.ndarray, values: np.ndarray) -> bool:

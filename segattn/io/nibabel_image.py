@@ -16,16 +16,16 @@ from segattn.volumes.geometry import Source, Volume
 
 def convert(image: Any) -> Volume:
     header, stored, affine = image.header, image.dataobj, image.affine
-    require_shape(image.shape, None)
+    require_shape(image.shape)
     scaled = isinstance(stored, ArrayProxy) and (stored.slope, stored.inter) != (1, 0)
-    array = channels_first(np.asarray(stored, np.float32 if scaled else None), None)
+    array = channels_first(np.asarray(stored, np.float32 if scaled else None))
     if isinstance(header, Nifti1Header):
-        nifti.require_volume(header, None)
+        nifti.require_volume(header)
         # An affine that was edited in place reaches the header only when nibabel saves the image.
         if affine is None or np.allclose(affine, header.get_best_affine()):
             return nifti.volume_of(array, header, None)
         return Volume(array, mm_per_unit(header) @ affine, Source("nifti"))
     oriented = affine is not None and not isinstance(header, AnalyzeHeader)
     if not oriented:
-        warn_unoriented(None)
+        warn_unoriented()
     return Volume(array, header.get_best_affine() if affine is None else affine, Source("nibabel", None, oriented))

@@ -44,14 +44,16 @@ def is_segmentation(path: Path) -> bool:
 
 def list_scans(folder: AnyPath) -> list[Path]:
     """The scan files and series folders directly in a folder, sorted; `[folder]` if it is a series itself."""
-    entries = visible_entries(Path(folder))
-    return [Path(folder)] if _holds_scan(Path(folder)) else [entry for entry in entries if is_scan(entry)]
+    folder = Path(folder)
+    entries = visible_entries(folder)
+    return [folder] if _holds_scan(folder) else list(filter(is_scan, entries))
 
 
 def scan_files(path: AnyPath) -> list[Path]:
     """Every file whose bytes make up a scan."""
-    format = format_of(Path(path))
-    return format.files(Path(path)) if format else [Path(path)]
+    path = Path(path)
+    format = format_of(path)
+    return format.files(path) if format else [path]
 
 
 def companion(path: Path, suffixes: tuple[str, ...]) -> Path | None:

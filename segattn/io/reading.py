@@ -11,7 +11,7 @@ from typing import Any
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
-from segattn.errors import InputError, Location
+from segattn.errors import InputError, Location, Problem, collect_problems, warn
 from segattn.io import itk, nibabel_image
 from segattn.io.formats import Format, formats_by_suffix
 from segattn.io.paths import format_of
@@ -65,20 +65,30 @@ def read_source(source: Any, *, labels: bool) -> Volume:
             "Give a path, a nibabel or SimpleITK image, or segattn.Volume(array, affine).",
         )
     path = Path(source)
-    with _refusing_damage(path):
+    with _refusing_damage(path), collect_problems() as problems:
         format = _require_format(path)
-        return format.read_labels(path) if labels else format.read(path)
+        volume = format.read_labels(path) if labels else format.read(path)
+    report(problems, path)
+    return volume
+
+
+def report(problems: list[Problem], file: Location) -> None:
+    """Issue collected warnings, and raise a collected refusal. Those that name no file are about `file`."""
+    for problem in problems:
+        if problem.severity == "error":
+            raise InputError(problem.cause, problem.remedy, problem.file or file)
+        warn(problem.cause, problem.remedy, problem.file or file, severity=problem.severity)
 
 
 def _require_format(path: Path) -> Format:
     if not path.is_file() and not path.is_dir():
-        raise InputError("There is no such file.", "Check the path.", path)
+        raise InputError("There is no such file.", "Check the path.")
     if path.is_file() and not path.stat().st_size:
-        raise InputError("The file is empty.", COPY_AGAIN, path)
+        raise InputError("The file is empty.", COPY_AGAIN)
     format = format_of(path)
     if format is None:
         remedy = f"Give a DICOM series folder, or one of: {', '.join(formats_by_suffix())}."
-        raise InputError("The file is in no format that segattn reads.", remedy, path)
+        raise InputError("The file is in no format that segattn reads.", remedy)
     return format
 
 

@@ -31,7 +31,11 @@ class Format:
     rank = 100
 
     def read(self, path: Path) -> Volume:
-        """The scan, with a `Source` that names the format. `read_volume` refuses what a library finds damaged."""
+        """The scan, with a `Source` that names the format.
+
+        `read_volume` turns a library's errors into refusals, and adds `path` to each refusal or warning that
+        names no other file.
+        """
         raise NotImplementedError
 
     def read_labels(self, path: Path) -> Volume:

@@ -6,7 +6,7 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
-from segattn.errors import InputError, Location, warn
+from segattn.errors import InputError, warn
 from segattn.io.coordinates import is_sheared
 from segattn.volumes.geometry import Grid, Volume
 
@@ -24,17 +24,17 @@ class NiftiGeometry:
 
     grid: Grid
     fields: dict[str, np.ndarray]
-    version: int
+    header_class: type[Nifti1Header]
     spatial_dims: int
 
     @classmethod
-    def of(cls, header: Nifti1Header, file: Location) -> "NiftiGeometry":
+    def of(cls, header: Nifti1Header) -> "NiftiGeometry":
         """Read a header's geometry, and report where it contradicts itself."""
         stored = header.get_data_shape()
         shape = (*stored, 1, 1)[:3]
         fields = {name: np.array(header[name]) for name in _FIELDS}
-        version = 2 if isinstance(header, Nifti2Header) else 1
-        return cls(Grid(shape, _affine_mm(header, shape, file)), fields, version, min(len(stored), 3))
+        header_class = Nifti2Header if isinstance(header, Nifti2Header) else Nifti1Header
+        return cls(Grid(shape, _affine_mm(header, shape)), fields, header_class, min(len(stored), 3))
 
     @property
     def oriented(self) -> bool:
@@ -49,19 +49,22 @@ def mm_per_unit(header: Nifti1Header) -> np.ndarray:
 def new_header(like: Volume, channels: int, dtype: np.dtype) -> Nifti1Header:
     """A header for new voxels on a volume's grid. Starting from a blank one keeps patient text out."""
     grid = like.grid
+    shape = (*grid.shape, channels) if channels > 1 else grid.shape
     kept = like.source.header if like.source else None
     if (
         isinstance(kept, NiftiGeometry)
         and kept.grid.shape == grid.shape
         and np.array_equal(kept.grid.affine, grid.affine)
     ):
-        header = _blank(grid.shape[: kept.spatial_dims], channels, kept.version)
+        header = kept.header_class()
+        header.set_data_shape(shape if channels > 1 else grid.shape[: kept.spatial_dims])
         for name, value in kept.fields.items():
             header[name] = value
         if channels > 1:
             header["pixdim"][4] = 1
     else:
-        header = _blank(grid.shape, channels, 1 if max(grid.shape) <= _NIFTI1_MAX_SIZE else 2)
+        header = Nifti1Header() if max(grid.shape) <= _NIFTI1_MAX_SIZE else Nifti2Header()
+        header.set_data_shape(shape)
         header.set_xyzt_units("mm")
         header.set_sform(grid.affine, "scanner")
         # A qform cannot hold shear, and a viewer that preferred it would misplace the voxels.
@@ -72,18 +75,12 @@ def new_header(like: Volume, channels: int, dtype: np.dtype) -> Nifti1Header:
     return header
 
 
-def _blank(shape: tuple[int, ...], channels: int, version: int) -> Nifti1Header:
-    header = Nifti2Header() if version == 2 else Nifti1Header()
-    header.set_data_shape(shape if channels == 1 else (*(*shape, 1, 1)[:3], channels))
-    return header
-
-
-def _affine_mm(header: Nifti1Header, shape: tuple[int, ...], file: Location) -> np.ndarray:
+def _affine_mm(header: Nifti1Header, shape: tuple[int, ...]) -> np.ndarray:
     spacing = np.abs(header["pixdim"][1:4])
     has_qform, has_sform = header["qform_code"] > 0, header["sform_code"] > 0
     extended = np.array(shape) > 1
     if not has_sform and not spacing[extended].all():
-        warn("The header gives a spacing of zero, which is read as 1.", "Correct its pixdim.", file)
+        warn("The header gives a spacing of zero, which is read as 1.", "Correct its pixdim.")
     if header["pixdim"][0] not in (-1, 1) or not (header["pixdim"][1:4] > 0).all():
         header = type(header)(header.binaryblock, header.endianness, check=False)
         header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(spacing > 0, spacing, 1)]
@@ -101,14 +98,13 @@ def _affine_mm(header: Nifti1Header, shape: tuple[int, ...], file: Location) -> 
             f"pixdim gives a spacing of {_times(stated_mm)} mm and the sform {_times(grid.spacing_mm)} mm. "
             "The sform is used.",
             "Some viewers use pixdim: correct the one that is wrong.",
-            file,
         )
     if has_qform:
-        _compare_forms(grid, Grid(shape, to_mm @ header.get_qform()), file)
+        _compare_forms(grid, Grid(shape, to_mm @ header.get_qform()))
     return affine
 
 
-def _compare_forms(sform: Grid, qform: Grid, file: Location) -> None:
+def _compare_forms(sform: Grid, qform: Grid) -> None:
     if np.abs(sform.affine - qform.affine).max() < 1e-5:
         return
     apart_mm = np.linalg.norm(sform.corners_mm() - qform.corners_mm(), axis=1).max()
@@ -119,12 +115,10 @@ def _compare_forms(sform: Grid, qform: Grid, file: Location) -> None:
         raise InputError(
             "The qform and the sform have opposite handedness, so they disagree on left and right.",
             "Find out which is right and set the other's code to 0, or export the scan again.",
-            file,
         )
     warn(
         f"The qform and the sform place the voxels up to {apart_mm:.3g} mm apart. The sform is used.",
         "Some viewers use the qform: correct the one that is wrong.",
-        file,
     )
 
 

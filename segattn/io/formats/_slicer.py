@@ -1,8 +1,8 @@
 """3D Slicer's segmentations: NRRD files that may hold several layers, and may be cropped."""
 
 import re
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Grid, Volume
 
 
-@dataclass(frozen=True)
-class _Segment:
+class _Segment(NamedTuple):
     """A segment is `stored` in its layer, and has `value` once the layers are merged."""
 
     name: str
@@ -21,12 +20,12 @@ class _Segment:
     value: int
 
 
-def unpack(volume: Volume, fields: dict[str, str], path: Path) -> Volume:
+def unpack(volume: Volume, fields: dict[str, str]) -> Volume:
     """A segmentation as one layer on the grid that it was drawn on. Any other NRRD is returned as it is."""
     if len(volume.array) > 1 and (segments := _segments(fields)):
-        volume = volume.with_array(_merge_layers(volume.array, segments, path))
+        volume = volume.with_array(_merge_layers(volume.array, segments))
     reference = re.search(r"Reference image geometry\|([^|]+)\|", fields.get("Segmentation_ConversionParameters:", ""))
-    return _uncrop(volume, reference[1], path) if reference else volume
+    return _uncrop(volume, reference[1]) if reference else volume
 
 
 def names(fields: dict[str, str]) -> dict[int, str]:
@@ -52,30 +51,30 @@ def _segments(fields: dict[str, str]) -> list[_Segment]:
     return segments
 
 
-def _merge_layers(layers: np.ndarray, segments: list[_Segment], path: Path) -> np.ndarray:
+def _merge_layers(layers: np.ndarray, segments: list[_Segment]) -> np.ndarray:
     if not 0 <= segments[0].layer <= segments[-1].layer < len(layers):
-        raise InputError("A segment lies in a layer that the file lacks.", "Save it again in 3D Slicer.", path)
+        raise InputError("A segment lies in a layer that the file lacks.", "Save it again in 3D Slicer.")
     merged = np.zeros_like(layers[0], np.min_scalar_type(max(one.value for one in segments)))
     for one in segments:
         merged[layers[one.layer] == one.stored] = one.value
-    if moved := [f"value {s.stored} of layer {s.layer} is read as {s.value}" for s in segments if s.value != s.stored]:
-        warn(f"Layers reuse label values, so {', '.join(moved)}.", file=path, severity="note")
+    moved = [f"value {s.stored} of layer {s.layer} is read as {s.value}" for s in segments if s.value != s.stored]
+    if moved:
+        warn(f"Layers reuse label values, so {', '.join(moved)}.", severity="note")
     if overlap := np.count_nonzero((layers != 0).sum(axis=0, dtype=np.uint16) > 1):
         warn(
             f"Segments overlap in {overlap:,} voxels, which go to the segment in the later layer.",
             "To settle it another way, remove the overlap in 3D Slicer.",
-            path,
         )
     return merged
 
 
-def _uncrop(volume: Volume, reference: str, path: Path) -> Volume:
+def _uncrop(volume: Volume, reference: str) -> Volume:
     """Pad to the reference grid, which Slicer states as a RAS matrix and three ranges of indices."""
     *matrix, i0, i1, j0, j1, k0, k1 = (float(number) for number in reference.split(";") if number)
     affine = np.reshape(matrix, (4, 4))
     affine[:, 3] = affine @ [i0, j0, k0, 1]
     shape = (int(i1 - i0 + 1), int(j1 - j0 + 1), int(k1 - k0 + 1))
-    require_voxels(shape, path)
+    require_voxels(shape, None)
     # With nothing drawn there is no extent to crop to, and Slicer stores one voxel that may lie anywhere.
     if min(shape) > 0 and volume.array.size == 1 and not volume.array.any():
         return replace(volume, array=np.zeros((1, *shape), np.uint8), affine=affine)

@@ -2,9 +2,8 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from segattn.errors import InputError
 from segattn.io.voxels import COPY_AGAIN
@@ -14,8 +13,7 @@ _CHUNK_BYTES = 1 << 14
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 
-@dataclass(frozen=True)
-class TextHeader:
+class TextHeader(NamedTuple):
     """The fields of a header, and the file and the byte at which its voxels begin."""
 
     fields: dict[str, str]
@@ -43,10 +41,10 @@ def header_lines(file: BinaryIO) -> Iterator[str]:
 
 def detached_file(header_path: Path, name: str) -> Path:
     if name.split()[:1] == ["LIST"] or ("%" in name and " " in name):
-        raise InputError("The voxels are spread over several data files.", "Save the scan as one file.", header_path)
+        raise InputError("The voxels are spread over several data files.", "Save the scan as one file.")
     path = header_path.parent / name
     if not path.is_file():
-        raise InputError(f"The data file {name} is missing.", "Keep it beside its header.", header_path)
+        raise InputError(f"The data file {name} is missing.", "Keep it beside its header.")
     return path
 
 

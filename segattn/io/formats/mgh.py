@@ -21,13 +21,13 @@ class Mgh(Format):
     def read(self, path: Path) -> Volume:
         with open_stream(path) as stream:
             block = stream.read(header_dtype.itemsize)
-            if not block.startswith(_VERSION):
-                raise InputError("The file does not begin with an MGH header.", COPY_AGAIN, path)
-            header = MGHHeader(block, check=False)
-            shape = [int(size) for size in header.get_data_shape()]
-            array = read_voxels(stream, path, shape, header.get_data_dtype(), DATA_OFFSET)
+        if not block.startswith(_VERSION):
+            raise InputError("The file does not begin with an MGH header.", COPY_AGAIN)
+        header = MGHHeader(block, check=False)
+        shape = [int(size) for size in header.get_data_shape()]
+        array = read_voxels(path, shape, header.get_data_dtype(), DATA_OFFSET)
         # nibabel sets this flag when it fills in a default orientation, so only the stored bytes tell.
         oriented = any(block[_ORIENTED_FLAG])
         if not oriented:
-            warn_unoriented(path)
+            warn_unoriented()
         return Volume(array, header.get_affine(), Source("mgh", path, oriented))

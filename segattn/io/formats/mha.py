@@ -6,7 +6,6 @@ read here. Its writer can leave a truncated file on a full disk without an error
 
 import math
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,18 @@ from segattn.io.formats._text_header import TextHeader, detached_file, header_an
 from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
 from segattn.volumes.geometry import Source, Volume
 
-_INTEGERS = {"int8": "CHAR", "int16": "SHORT", "int32": "INT", "int64": "LONG_LONG"}
-_TYPES = {"float32": "MET_FLOAT", "float64": "MET_DOUBLE"}
-_TYPES |= {dtype: f"MET_{name}" for dtype, name in _INTEGERS.items()}
-_TYPES |= {f"u{dtype}": f"MET_U{name}" for dtype, name in _INTEGERS.items()}
+_TYPES = {
+    "int8": "MET_CHAR",
+    "int16": "MET_SHORT",
+    "int32": "MET_INT",
+    "int64": "MET_LONG_LONG",
+    "uint8": "MET_UCHAR",
+    "uint16": "MET_USHORT",
+    "uint32": "MET_UINT",
+    "uint64": "MET_ULONG_LONG",
+    "float32": "MET_FLOAT",
+    "float64": "MET_DOUBLE",
+}
 _BYTES = {name: np.dtype(dtype).itemsize for dtype, name in _TYPES.items()} | {"MET_LONG": 4, "MET_ULONG": 4}
 _DIRECTION_FIELDS = {"TransformMatrix", "Rotation", "Orientation"}
 
@@ -38,18 +45,19 @@ class MetaImage(Format):
         fields = header.fields
         shape = [int(size) for size in fields.get("DimSize", "").split()]
         shape += [int(count) for count in fields.get("ElementNumberOfChannels", "").split()]
-        require_shape(shape, path)
+        require_shape(shape)
         declared = math.prod(shape) * _BYTES.get(fields.get("ElementType", ""), 1)
         if not fields.get("CompressedData", "").lower().startswith(("t", "1")):
             require_room(header.data_path, header.data_offset + declared, compressed=False)
         # When decompression fails or ends early, ITK returns whatever is in its buffer.
         elif header.inflated_bytes() < declared:
-            raise InputError("The file is truncated: it ends before its last voxel.", COPY_AGAIN, path)
+            raise InputError("The file is truncated: it ends before its last voxel.", COPY_AGAIN)
         image = itk.load(path, "MetaImageIO")
-        oriented = image.GetDimension() > 2 and not _DIRECTION_FIELDS.isdisjoint(fields)
-        if not oriented and image.GetDimension() > 2:
-            warn_unoriented(path)
-        return Volume(itk.voxels_of(image, path), itk.affine_of(image), Source("mha", path, oriented))
+        is_volume = image.GetDimension() > 2
+        oriented = is_volume and not _DIRECTION_FIELDS.isdisjoint(fields)
+        if is_volume and not oriented:
+            warn_unoriented()
+        return Volume(itk.voxels_of(image), itk.affine_of(image), Source("mha", path, oriented))
 
     def write(self, path: Path, volume: Volume) -> None:
         array = volume.array
@@ -64,15 +72,16 @@ class MetaImage(Format):
             "BinaryDataByteOrderMSB": not np.little_endian,
             "CompressedData": True,
             "CompressedDataSize": len(data),
-            "TransformMatrix": _numbers((affine[:dims, :dims] / spacing[:dims]).ravel("F")),
-            "Offset": _numbers(affine[:dims, 3]),
-            "ElementSpacing": _numbers(spacing[:dims]),
-            "DimSize": _numbers(array.shape[1 : 1 + dims]),
+            "TransformMatrix": (affine[:dims, :dims] / spacing[:dims]).ravel("F"),
+            "Offset": affine[:dims, 3],
+            "ElementSpacing": spacing[:dims],
+            "DimSize": array.shape[1 : 1 + dims],
             "ElementNumberOfChannels": len(array),
             "ElementType": _TYPES[array.dtype.name],
             "ElementDataFile": "LOCAL",
         }
-        header = "".join(f"{name} = {value}\n" for name, value in fields.items())
+        # `str` gives a number with every digit, so that the grid survives exactly.
+        header = "".join(f"{name} = {' '.join(map(str, np.ravel(value)))}\n" for name, value in fields.items())
         path.write_bytes(header.encode() + data)
 
     def files(self, path: Path) -> list[Path]:
@@ -89,9 +98,4 @@ def _read_header(path: Path) -> TextHeader:
                 if value.upper() == "LOCAL":
                     return TextHeader(fields, path, file.tell())
                 return TextHeader(fields, detached_file(path, value), max(int(fields.get("HeaderSize", 0)), 0))
-    raise InputError("The file has no complete MetaImage header.", COPY_AGAIN, path)
-
-
-def _numbers(values: Iterable[float]) -> str:
-    """Numbers with every digit, so that a grid survives exactly. Adding zero turns -0 into 0."""
-    return " ".join(f"{value + 0:.17g}" for value in values)
+    raise InputError("The file has no complete MetaImage header.", COPY_AGAIN)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
+from nibabel.spm2analyze import Spm2AnalyzeHeader, Spm2AnalyzeImage
 
-from segattn.errors import InputError, Location
+from segattn.errors import InputError
 from segattn.io.coordinates import warn_unoriented
 from segattn.io.formats import Format
-from segattn.io.formats._analyze import read_analyze
 from segattn.io.formats._nifti_geometry import NiftiGeometry, new_header
 from segattn.io.paths import AnyPath, case_name, companion, suffix_of
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
@@ -33,21 +34,19 @@ class Nifti(Format):
 
     def read(self, path: Path) -> Volume:
         header_path, data_path = _header_and_data(path)
-        with ExitStack() as stack:
-            stream = stack.enter_context(open_stream(header_path))
+        is_pair = header_path != data_path
+        with open_stream(header_path) as stream:
             header = _read_header(stream)
-            if header_path != data_path:
-                # gzip verifies its checksum only at the end of the stream.
-                stream.read()
-                if header is None:
-                    return read_analyze(path, header_path, data_path)
-                stream = stack.enter_context(open_stream(data_path))
-            if header is None:
-                raise InputError("The file does not begin with a NIfTI header.", COPY_AGAIN, path)
-            require_volume(header, path)
-            offset = max(header.get_data_offset(), header.single_vox_offset if header_path == data_path else 0)
-            shape, dtype = header.get_data_shape(), header.get_data_dtype()
-            array = read_voxels(stream, data_path, shape, dtype, offset, header.get_slope_inter())
+            if is_pair:
+                stream.read()  # gzip verifies its checksum only at the end of the stream.
+        if header is None:
+            if is_pair:
+                return _read_analyze(path, header_path, data_path)
+            raise InputError("The file does not begin with a NIfTI header.", COPY_AGAIN)
+        require_volume(header)
+        offset = max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset)
+        shape, dtype = header.get_data_shape(), header.get_data_dtype()
+        array = read_voxels(data_path, shape, dtype, offset, *header.get_slope_inter())
         return volume_of(array, header, path)
 
     def write(self, path: Path, volume: Volume) -> None:
@@ -63,20 +62,19 @@ class Nifti(Format):
         return suffix_of(path) not in _DATA_HALF or companion(path, _HEADER_HALF) is None
 
 
-def require_volume(header: Nifti1Header, file: Location) -> None:
+def require_volume(header: Nifti1Header) -> None:
     if int(header["intent_code"]) in _CIFTI_INTENTS:
         raise InputError(
             "This is a CIFTI file, which holds values on brain surfaces and is not a volume.",
             "Give the NIfTI scan that it was made from.",
-            file,
         )
 
 
 def volume_of(array: np.ndarray, header: Nifti1Header, path: Path | None) -> Volume:
     """Voxels (channels, i, j, k), placed as a header says."""
-    geometry = NiftiGeometry.of(header, path)
+    geometry = NiftiGeometry.of(header)
     if not geometry.oriented:
-        warn_unoriented(path)
+        warn_unoriented()
     return Volume(array, geometry.grid.affine.copy(), Source("nifti", path, geometry.oriented, geometry))
 
 
@@ -98,7 +96,7 @@ def _header_and_data(path: Path) -> tuple[Path, Path]:
     header, data = companion(path, _HEADER_HALF), companion(path, _DATA_HALF)
     if header is None or data is None:
         cause = f"This is half of an hdr/img pair, and {case_name(path)}{'.img' if header else '.hdr'} is missing."
-        raise InputError(cause, "Keep both files in one folder, under the same name.", path)
+        raise InputError(cause, "Keep both files in one folder, under the same name.")
     return header, data
 
 
@@ -126,3 +124,28 @@ def _write(path: Path, channels: Sequence[np.ndarray] | np.ndarray, like: Volume
             # In a transposed view one slice touches every page, so several are gathered in each pass.
             for k in range(0, channel.shape[2], _SLAB_SLICES):
                 file.write(np.array(channel[:, :, k : k + _SLAB_SLICES], dtype).tobytes("F"))
+
+
+class _AnalyzeHeader(Spm2AnalyzeHeader):
+    def check_fix(self, logger: logging.Logger | None = None, error_level: int | None = None) -> None:
+        """Mend the header without printing: a negative spacing is ordinary in this format."""
+        super().check_fix(logging.Logger(__name__, logging.CRITICAL), error_level)
+
+
+class _AnalyzeImage(Spm2AnalyzeImage):
+    header_class = _AnalyzeHeader
+
+
+def _read_analyze(path: Path, header_path: Path, data_path: Path) -> Volume:
+    """Analyze 7.5 with SPM's additions: a scale factor, an origin, and a matrix in a .mat file."""
+    matrix_path = companion(path, (".mat",)) or path.with_name(f"{case_name(path)}.mat")
+    files = {"header": str(header_path), "image": str(data_path), "mat": str(matrix_path)}
+    image = _AnalyzeImage.from_file_map(_AnalyzeImage.make_file_map(files))
+    stored = image.dataobj
+    array = read_voxels(data_path, stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter)
+    warn_unoriented()
+    # Where spacing alone gives the same grid, a NIfTI output can admit that it has no orientation either.
+    plain = Nifti1Header()
+    plain.set_data_shape(image.shape[:3])
+    plain.set_zooms(image.header.get_zooms()[:3])
+    return Volume(array, image.affine, Source("analyze", path, False, NiftiGeometry.of(plain)))

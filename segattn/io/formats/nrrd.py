@@ -44,25 +44,26 @@ class Nrrd(Format):
         header = _read_header(path)
         fields = header.fields
         shape = [int(size) for size in fields.get("sizes", "").split()]
-        require_shape(shape, path)
+        require_shape(shape)
         encoding = fields.get("encoding", "").lower()
         if encoding in ("bz2", "bzip2"):
             cause = "The voxels are compressed with bzip2, which SimpleITK cannot read."
-            raise InputError(cause, "Save the scan again with gzip or raw encoding.", path)
-        require_room(header.data_path, math.prod(shape), compressed=encoding in ("gz", "gzip"))
-        if encoding in ("gz", "gzip"):
-            header.inflated_bytes()
+            raise InputError(cause, "Save the scan again with gzip or raw encoding.")
+        compressed = encoding in ("gz", "gzip")
+        require_room(header.data_path, math.prod(shape), compressed=compressed)
+        if compressed:
+            header.inflated_bytes()  # This verifies the checksum, which ITK does not.
         image = _load(path, header)
         units = re.findall(r'"([^"]+)"', fields.get("spaceunits", fields.get("units", "")))
         unit = units[0] if units and units[0] in _MM_PER_UNIT else ""
         placed = _patient_affine(fields)
         if placed is None and image.GetDimension() > 2:
-            warn_unoriented(path)
+            warn_unoriented()
         affine = _to_mm(unit, min(image.GetDimension(), 3)) @ (itk.affine_of(image) if placed is None else placed)
-        return Volume(itk.voxels_of(image, path), affine, Source("nrrd", path, placed is not None, unit))
+        return Volume(itk.voxels_of(image), affine, Source("nrrd", path, placed is not None, unit))
 
     def read_labels(self, path: Path) -> Volume:
-        return _slicer.unpack(self.read(path), _read_header(path).fields, path)
+        return _slicer.unpack(self.read(path), _read_header(path).fields)
 
     def label_names(self, path: Path) -> dict[int, str]:
         return _slicer.names(_read_header(path).fields)
@@ -74,13 +75,14 @@ class Nrrd(Format):
         affine = np.linalg.solve(_to_mm(unit, dims), FLIP_LPS @ volume.affine)
         array = volume.array if dims == 3 else volume.array[..., 0]
         directions = list(affine[:dims, :dims].T)
-        header: dict[str, Any] = {"space": "left-posterior-superior"} if source.oriented else {"space dimension": dims}
-        header["space origin"] = affine[:dims, 3]
+        kinds = ["domain"] * dims
         if len(array) > 1:
-            header |= {"space directions": [np.full(dims, np.nan), *directions], "kinds": ["list"] + ["domain"] * dims}
+            directions.insert(0, np.full(dims, np.nan))
+            kinds.insert(0, "list")
         else:
-            header |= {"space directions": directions, "kinds": ["domain"] * dims}
             array = array[0]
+        header: dict = {"space directions": directions, "kinds": kinds, "space origin": affine[:dims, 3]}
+        header |= {"space": "left-posterior-superior"} if source.oriented else {"space dimension": dims}
         if unit:
             # pynrrd writes only ASCII, and the only other units are the two spellings of µm.
             header["space units"] = [unit if unit.isascii() else "um"] * dims
@@ -100,7 +102,7 @@ def _read_header(path: Path) -> TextHeader:
     with path.open("rb") as file:
         lines = header_lines(file)
         if not next(lines, "").startswith("NRRD"):
-            raise InputError("The file does not begin with a NRRD header.", COPY_AGAIN, path)
+            raise InputError("The file does not begin with a NRRD header.", COPY_AGAIN)
         for line in takewhile(bool, lines):
             name, _, value = line.partition(":")
             if value.startswith("="):
@@ -148,4 +150,4 @@ def _load(path: Path, header: TextHeader) -> Any:
     with TemporaryDirectory() as folder:
         detached = Path(folder, "header.nhdr")
         detached.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
-        return itk.load(detached, "NrrdImageIO", shown=path)
+        return itk.load(detached, "NrrdImageIO")

@@ -1,13 +1,11 @@
 """The few DICOM attributes that place a slice, read with pydicom. SimpleITK decodes the pixels."""
 
 import io
-import struct
 import warnings
 from pathlib import Path
 from typing import Any
 
 import pydicom
-from pydicom.errors import BytesLengthException
 from pydicom.filereader import read_dataset
 from pydicom.tag import Tag
 from pydicom.values import convert_SQ
@@ -18,16 +16,14 @@ from segattn.io.voxels import COPY_AGAIN
 Attributes = dict[str, Any]
 CONVERT = "Convert the series to NIfTI with dcm2niix."
 
-_TEXTS = (
-    *("MediaStorageSOPClassUID", "ImageType", "Modality", "SeriesInstanceUID", "SeriesNumber", "NumberOfFrames"),
-    *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "ImagerPixelSpacing", "SliceThickness"),
-    *("RescaleIntercept", "RescaleSlope"),
-)
+_SERIES = ("MediaStorageSOPClassUID", "ImageType", "Modality", "SeriesInstanceUID", "SeriesNumber", "NumberOfFrames")
+_GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "ImagerPixelSpacing", "SliceThickness")
+_SCALING = ("RescaleIntercept", "RescaleSlope")
 _SIZES = ("SamplesPerPixel", "Rows", "Columns")
-# An enhanced file nests its attributes in these sequences, each of which has one item.
+# An enhanced file nests its attributes in these sequences. All but the one for the frames have a single item.
 _GROUPS = ("SharedFunctionalGroups", "PlanePosition", "PlaneOrientation", "PixelMeasures", "PixelValueTransformation")
-_SEQUENCES = tuple(f"{name}Sequence" for name in (*_GROUPS, "PerFrameFunctionalGroups"))
-_KEYWORDS = {Tag(keyword): keyword for keyword in (*_TEXTS, *_SIZES, *_SEQUENCES)}
+_SEQUENCES = [f"{name}Sequence" for name in (*_GROUPS, "PerFrameFunctionalGroups")]
+_KEYWORDS = {Tag(name): name for name in (*_SERIES, *_GEOMETRY, *_SCALING, *_SIZES, *_SEQUENCES)}
 
 # pydicom mends a misspelt character set or a misstated transfer syntax, and neither changes a scan.
 warnings.filterwarnings("ignore", ".*(encoding|Character Set|VR for reading)", UserWarning, "pydicom")
@@ -54,7 +50,9 @@ def read_header(path: Path) -> Attributes:
     with _StrictFile(io.FileIO(path)) as file:
         try:
             return _parse(file, path.stat().st_size)
-        except (OSError, EOFError, ValueError, RuntimeError, TypeError, struct.error, BytesLengthException) as error:
+        except InputError:
+            raise
+        except Exception as error:  # On damaged bytes pydicom raises errors of many types.
             raise InputError("The file is truncated, or is not DICOM.", COPY_AGAIN, path) from error
 
 
@@ -63,14 +61,15 @@ def _parse(file: _StrictFile, size: int) -> Attributes:
     header = _attributes(dataset.file_meta) | _attributes(dataset)
     if file.tell() < size:
         # This steps over the pixels, and no further, since padding or junk may follow them.
-        read_dataset(file, *dataset.original_encoding, bytelength=1, defer_size=0)
+        implicit_vr, little_endian = dataset.original_encoding
+        read_dataset(file, implicit_vr, little_endian, bytelength=1, defer_size=0)
         header["PixelData"] = True
     if file.tell() > size:
         raise ValueError("the file ends inside an element")
     return header
 
 
-def _attributes(dataset: pydicom.Dataset) -> Attributes:
+def _attributes(dataset: Any) -> Attributes:
     """Text is taken as it is stored, since pydicom would warn of every value that bends the standard."""
     found: Attributes = {}
     for tag, element in dataset.items():

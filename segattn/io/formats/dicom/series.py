@@ -23,25 +23,24 @@ def read_series(path: Path, files: list[Path]) -> Volume:
     """Read the scan at `path`, a folder or one file, whose DICOM files are `files`."""
     if path.is_dir():
         _require_all_slices(path, files)
-    images = _one_series({file: read_header(file) for file in files}, path)
+    images = _one_series({file: read_header(file) for file in files})
     slices = [one for file, header in images.items() for one in _slices_of(file, header)]
-    require_shape((*slices[0].shape, len(slices)), path)
+    require_shape((*slices[0].shape, len(slices)))
     unplaced = next((one for one in slices if not one.has_position), None)
     if unplaced and len(slices) > 1:
-        raise InputError(f"Slice {unplaced} does not say where it lies.", CONVERT, path)
+        raise InputError(f"Slice {unplaced} does not say where it lies.", CONVERT)
     if unplaced:
-        warn_unoriented(path)
+        warn_unoriented()
     elif not all(one.has_spacing for one in slices):
-        warn("The slices give no pixel spacing, which is read as 1 mm.", "Export the series again.", path)
-    slices, affine = stack(slices, path)
+        warn("The slices give no pixel spacing, which is read as 1 mm.", "Export the series again.")
+    slices, affine = stack(slices)
     return Volume(_voxels(slices), affine, Source("dicom", path, oriented=not unplaced))
 
 
 def _require_all_slices(folder: Path, files: list[Path]) -> None:
     """A slice lost at either end leaves no gap, so a stray file that looks like one is a damaged slice."""
     if not files:
-        remedy = "Give a scan file, or the folder that holds the slices."
-        raise InputError("The folder holds no DICOM files.", remedy, folder)
+        raise InputError("The folder holds no DICOM files.", "Give a scan file, or the folder that holds the slices.")
     patterns = {re.sub(r"\d+", "0", file.name) for file in files}
     suffixes = {file.suffix for file in files}
     for entry in sorted(set(visible_entries(folder)) - set(files)):
@@ -57,19 +56,14 @@ def _require_all_slices(folder: Path, files: list[Path]) -> None:
             )
 
 
-def _one_series(headers: dict[Path, Attributes], source: Path) -> dict[Path, Attributes]:
+def _one_series(headers: dict[Path, Attributes]) -> dict[Path, Attributes]:
     """The files of the scan itself. Other objects are named in a note."""
-    images = {
-        file: header
-        for file, header in headers.items()
-        if "PixelData" in header and header.get("Modality") not in _DERIVED_MODALITIES
-    }
+    images = {file: header for file, header in headers.items() if _is_image(header)}
     if not images:
         kinds = ", ".join(sorted({header.get("Modality", "unknown") for header in headers.values()}))
         raise InputError(
             f"This DICOM holds no scan (modality: {kinds}).",
             "Give the image series. Convert contours and segmentations to NIfTI or NRRD masks.",
-            source,
         )
     series = defaultdict(list)
     for file, header in images.items():
@@ -86,15 +80,18 @@ def _one_series(headers: dict[Path, Attributes], source: Path) -> dict[Path, Att
         raise InputError(
             f"The folder holds {len(others) + 1} series: {listed}.",
             "Put each in a folder of its own. Where each file is a whole scan, pass --image '{case}.dcm'.",
-            source,
         )
     classes = (images[chosen[0]].get("MediaStorageSOPClassUID"), None)
     for file in sorted(headers.keys() - set(chosen)):
         if "PixelData" not in headers[file] and headers[file].get("MediaStorageSOPClassUID") in classes:
             raise InputError("The slice is truncated: it has no pixels.", COPY_AGAIN, file)
         kind = headers[file].get("Modality", "DICOM")
-        warn(f"The {kind} object {file.name} is no slice of the scan, and is not used.", file=source, severity="note")
+        warn(f"The {kind} object {file.name} is no slice of the scan, and is not used.", severity="note")
     return {file: images[file] for file in chosen}
+
+
+def _is_image(header: Attributes) -> bool:
+    return "PixelData" in header and header.get("Modality") not in _DERIVED_MODALITIES
 
 
 def _has_position(header: Attributes) -> bool:
@@ -123,7 +120,7 @@ def _voxels(slices: list[Slice]) -> np.ndarray:
     scaled = any(one.rescale != (1, 0) for one in slices)
     voxels = np.empty((*slices[0].shape, len(slices)), np.float32 if scaled else np.uint8, order="F")
     for index, (file, pairs) in enumerate(places.items()):
-        frames = itk.voxels_of(itk.load(file, "GDCMImageIO"))
+        frames = itk.voxels_of(itk.load(file, "GDCMImageIO", file))
         if frames.shape != (*slices[0].shape, len(pairs)):
             raise InputError("The pixels do not have the size that the header declares.", CONVERT, file)
         if not scaled:

@@ -32,7 +32,7 @@ class Slice:
 
     @property
     def has_spacing(self) -> bool:
-        return not self.attributes.keys().isdisjoint({"PixelSpacing", "ImagerPixelSpacing"})
+        return "PixelSpacing" in self.attributes or "ImagerPixelSpacing" in self.attributes
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -54,10 +54,10 @@ class Slice:
         return np.vstack([directions * spacing[:, None], self.numbers("ImagePositionPatient", "0\\0\\0")])
 
 
-def stack(slices: list[Slice], source: Path) -> tuple[list[Slice], np.ndarray]:
+def stack(slices: list[Slice]) -> tuple[list[Slice], np.ndarray]:
     """The slices in order along their normal, and the RAS+ affine that holds them all."""
     planes = np.array([one.plane() for one in slices])
-    in_plane = _common_plane(slices, planes[:, :2], source)
+    in_plane = _common_plane(slices, planes[:, :2])
     normal = np.cross(*in_plane)
     normal /= np.linalg.norm(normal) or 1
     order = np.argsort(planes[:, 2] @ normal, kind="stable")
@@ -66,32 +66,29 @@ def stack(slices: list[Slice], source: Path) -> tuple[list[Slice], np.ndarray]:
     if len(slices) == 1:
         step = normal * (abs(slices[0].numbers("SliceThickness", "1")[0]) or 1)
     else:
-        step = _even_step(slices, origins, normal, source)
+        step = _even_step(slices, origins, normal)
     affine = FLIP_LPS @ np.vstack([np.column_stack([*in_plane, step, origins[0]]), [0, 0, 0, 1]])
     if normal.any() and is_sheared(affine):
         warn(
             "The slices are tilted against their stack, as by gantry tilt, so the affine is sheared.",
             "ITK-based viewers, such as ITK-SNAP, refuse a NIfTI file with shear.",
-            source,
             severity="note",
         )
     return slices, affine
 
 
-def _common_plane(slices: list[Slice], steps: np.ndarray, source: Path) -> np.ndarray:
+def _common_plane(slices: list[Slice], steps: np.ndarray) -> np.ndarray:
     usual = int(np.abs(steps - np.median(steps, axis=0)).sum(axis=(1, 2)).argmin())
     for one, own in zip(slices, steps, strict=True):
         corner_off_mm = np.linalg.norm(own - steps[usual], axis=1) @ one.shape[1:]
         if one.shape != slices[usual].shape or not corner_off_mm < 5 * _EXACT_MM:
             raise InputError(
-                f"Slice {one} has another orientation, size or pixel spacing than {slices[usual]}.",
-                _ONE_STACK,
-                source,
+                f"Slice {one} has another orientation, size or pixel spacing than {slices[usual]}.", _ONE_STACK
             )
     return steps[usual]
 
 
-def _even_step(slices: list[Slice], origins: np.ndarray, normal: np.ndarray, source: Path) -> np.ndarray:
+def _even_step(slices: list[Slice], origins: np.ndarray, normal: np.ndarray) -> np.ndarray:
     gaps = np.diff(origins @ normal)
     if gaps.min() < _EXACT_MM / 10:
         n = gaps.argmin()
@@ -99,7 +96,6 @@ def _even_step(slices: list[Slice], origins: np.ndarray, normal: np.ndarray, sou
             f"Slices {slices[n]} and {slices[n + 1]} lie at the same position: one is a duplicate, or the "
             "series holds several echoes or time points.",
             _ONE_STACK,
-            source,
         )
     span = origins[-1] - origins[0]
     # Rounding in the positions must not pass for a tilt.
@@ -116,7 +112,7 @@ def _even_step(slices: list[Slice], origins: np.ndarray, normal: np.ndarray, sou
                 f"Slices {slices[n]} and {slices[n + 1]} are {gaps[n]:.4g} mm apart, and others "
                 f"{usual:.4g} mm: a slice is missing, or the gaps are uneven."
             )
-        raise InputError(worst, "Export the whole series again, with evenly spaced slices.", source)
+        raise InputError(worst, "Export the whole series again, with evenly spaced slices.")
     if round(off_mm.max(), 4) > _EXACT_MM:
-        warn(worst, "It is read as if it lay there.", source)
+        warn(worst, "It is read as if it lay there.")
     return step
