@@ -93,9 +93,9 @@ class LabelMap:
         for values in self.classes.values():
             held = {value for inner in self.classes.values() if set(inner) < set(values) for value in inner}
             written.append(next((value for value in values if value not in held), values[0]))
-        limits = map(np.iinfo, ("uint8", "int16", "int32", "int64"))
-        smallest = next(limit for limit in limits if limit.min <= min(written) and max(written) <= limit.max)
-        return np.array(written, smallest.dtype)
+        dtypes = (np.uint8, np.int16, np.int32, np.int64)
+        fits = (kind for kind in dtypes if np.iinfo(kind).min <= min(written) <= max(written) <= np.iinfo(kind).max)
+        return np.array(written, next(fits))
 
     def encode(self, mask: np.ndarray) -> np.ndarray:
         """The codes of a mask's values. A value that no class names is background."""
