@@ -17,7 +17,8 @@ class InchFigure(Figure):
     """A figure without a layout engine. Matplotlib's engines draw everything twice, which is too slow for a slider."""
 
     def __init__(self, width: float, height: float, dpi: int = 150) -> None:
-        super().__init__(figsize=(width, height), dpi=dpi, facecolor="white", layout="none")
+        super().__init__(figsize=(width, height), dpi=dpi, facecolor="white")
+        self.set_layout_engine("none")
 
     def axes_at(self, left: float, top: float, width: float, height: float) -> Axes:
         across, down = self.get_size_inches()
