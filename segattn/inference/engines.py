@@ -56,7 +56,7 @@ class Pass(nn.Module):
         return *(field.movedim(1, -1) for field in fields), *(values for _, values in weights)
 
 
-@dataclass(eq=False)
+@dataclass
 class Engine(ABC):
     """Runs `module`, and computes in `dtype`. A new engine is a subclass with an entry in `ENGINES`."""
 
@@ -88,7 +88,7 @@ class _AlwaysOneDnn(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-@dataclass(eq=False)
+@dataclass
 class OpenVinoEngine(Engine):
     """Compiles the pass once for each size of window, and runs the windows one by one on the CPU."""
 
