@@ -2,26 +2,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The tests' small networks gain more from a second process than from a second thread.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+# uv compiles no module in advance. Unless Python may store what it compiles, each import takes twice as long.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow lint docs
 
 install: $(INSTALLED)
 
+# pip chooses the build of torch, since uv does not read pip's settings. uv installs the rest, torch's dependencies included.
 $(INSTALLED): setup.cfg constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev,onnx,fast]"
+	$(BIN)/python -m pip install --constraint constraints.txt --no-deps --no-compile torch uv
+	$(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --editable ".[dev,onnx,fast]"
 	touch $@
 
 demo: install
 	$(BIN)/segattn demo --out runs/demo --overwrite
 
 test: install
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --dist worksteal -m "not slow"
 
 # Tests on real scans look in $$SEGATTN_TEST_DATA, and are skipped with a note without it.
 test-slow: install
-	$(PYTEST) -m slow -rfEs
+	$(PYTEST) --dist load --maxschedchunk 1 -m slow -rfEs
 
 docs: install
 	$(BIN)/mkdocs build --strict
