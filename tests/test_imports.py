@@ -1,4 +1,6 @@
 import ast
+import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -95,6 +97,15 @@ def test_prediction_imports_no_lightning(tmp_path):
 
 
 @pytest.mark.parametrize("name", segattn.__all__)
-def test_every_public_name_exists_and_is_documented(name):
-    assert getattr(segattn, name).__doc__
-    assert f"`{name}" in (PACKAGE.parent / "docs" / "python.md").read_text(encoding="utf-8")
+def test_every_public_name_has_a_docstring_of_its_own(name):
+    """Read from the source, since a dataclass or a named tuple makes up a `__doc__`."""
+    (definition,) = ast.parse(inspect.getsource(getattr(segattn, name))).body
+    assert ast.get_docstring(definition)
+
+
+@pytest.mark.parametrize("name", segattn.__all__)
+def test_every_public_name_is_in_the_manual(name):
+    """A function has to head a row of a table, since a word such as `plan` is also the name of a member."""
+    page = (PACKAGE.parent / "docs" / "python.md").read_text(encoding="utf-8")
+    first_cells = " ".join(re.findall(r"^\|([^|]*)\|", page, re.M))
+    assert f"`{name}`" in (first_cells if name.islower() else page)
