@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,24 @@ import pytest
 
 from segattn.cli import main
 from tests.processes import Outcome
+
+# The folders whose slow tests take a second or so. They come last, so that both workers are busy to the end.
+BRIEF = ("tests/data/", "tests/gates/", "tests/inference/", "tests/io/")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports torch and MONAI. Searching their objects for garbage, then or later, would cost seconds."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: bool(item.get_closest_marker("slow")) and item.nodeid.startswith(BRIEF))
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,13 @@
 """The command line, with each process noting its samples and its last weights in $NOTES.
 
 $STORE names a file store to meet at. $FAULT, as in "1 5 15", has a rank send itself a signal in a step;
-signal 0 stands for running out of memory.
+signal 0 stands for running out of memory. $LONG_STEP, as in "0 20", has that step of a rank last half an hour.
 """
 
 import hashlib
 import os
 import sys
+import time
 from pathlib import Path
 
 import torch.distributed as dist
@@ -15,6 +16,7 @@ from segattn.cli import main
 from segattn.training.module import SegmentationModule
 
 original = SegmentationModule.training_step
+clock = time.monotonic
 
 
 def note(module, kind, tensors):
@@ -29,6 +31,8 @@ def training_step(module, batch, index):
         if not number:
             raise RuntimeError("CUDA out of memory.")
         os.kill(os.getpid(), number)
+    if os.environ.get("LONG_STEP") == f"{module.global_rank} {module.global_step}":
+        time.monotonic = lambda: clock() + 1800
     return original(module, batch, index)
 
 

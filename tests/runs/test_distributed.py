@@ -12,10 +12,11 @@ import pytest
 import segattn
 from segattn import InputError
 from tests.builders import blob_dataset
-from tests.processes import PATIENCE, Outcome
+from tests.processes import PATIENCE, Command, Outcome
 from tests.workflows.runs import command, record, train, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
+SCRIPT = Path(__file__).with_name("rank.py")
 SIZE = {"plan.widths": [8, 16, 32], "plan.patch_voxels": [32, 32, 16], "validation_fraction": 0.3}
 STEPS = 100
 
@@ -31,10 +32,28 @@ def dice_of_one_process(phantoms, tmp_path_factory):
     return run.validation.mean["dice"]
 
 
-def launch(how, arguments, notes, fault=None):
-    """The outcomes of the commands that a user would start. They come only once every process has closed its pipes."""
+class FreshCommand:
+    """The script in a new interpreter, which starts and exits just as a user's does, but takes seconds to do so."""
+
+    def __init__(self, *arguments, script, environment):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        self._process = subprocess.Popen([sys.executable, script, *map(str, arguments)], env=environment, **pipes)
+
+    def wait(self):
+        out, err = self._process.communicate(timeout=PATIENCE)
+        return Outcome(self._process.returncode, out, err)
+
+    def kill(self):
+        self._process.kill()
+
+
+def launch(how, arguments, notes, fresh=(), **variables):
+    """The outcomes of the commands that a user would start. They come only once every process has closed its pipes.
+
+    The ranks in `fresh` get a new interpreter, as does any that segattn starts itself. The others are forked.
+    """
     notes.mkdir(exist_ok=True)
-    shared = os.environ | {"NOTES": str(notes), "OMP_NUM_THREADS": "1"} | ({"FAULT": fault} if fault else {})
+    shared = os.environ | {"NOTES": str(notes), "OMP_NUM_THREADS": "1"} | variables
     if how == "devices":
         arguments, environments = [*arguments, "--devices", 2], [shared]
     else:
@@ -42,15 +61,15 @@ def launch(how, arguments, notes, fault=None):
         shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lo"}
         shared |= {"STORE": str(notes / uuid4().hex)}
         environments = [shared | {"RANK": rank, "GROUP_RANK": rank} for rank in "01"]
-    script = [sys.executable, Path(__file__).with_name("rank.py"), *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    processes = [subprocess.Popen(script, env=environment, **pipes) for environment in environments]
+    jobs = [
+        (FreshCommand if rank in fresh else Command)(*arguments, script=SCRIPT, environment=environment)
+        for rank, environment in enumerate(environments)
+    ]
     try:
-        texts = [process.communicate(timeout=PATIENCE) for process in processes]
+        return [job.wait() for job in jobs]
     finally:
-        for process in processes:
-            process.kill()
-    return [Outcome(process.returncode, *text) for process, text in zip(processes, texts, strict=True)]
+        for job in jobs:
+            job.kill()
 
 
 def noted(notes, kind):
@@ -62,11 +81,11 @@ def noted(notes, kind):
 def test_two_processes_stop_and_resume_together_and_train_like_one(phantoms, dice_of_one_process, tmp_path, how):
     run, notes = tmp_path / "run", tmp_path / "notes"
     arguments = command(phantoms, run, "--resume", steps=STEPS, overrides=SIZE)
-    stopped = launch(how, arguments, notes, fault=f"1 20 {signal.SIGTERM:d}")
+    stopped = launch(how, arguments, notes, fresh=[0, 1] if how == "nodes" else [], FAULT=f"1 20 {signal.SIGTERM:d}")
     assert {outcome.code for outcome in stopped} == {143}, stopped
     assert [len(samples) for samples in noted(notes, "samples")] == [42, 42]
 
-    outcomes = launch(how, arguments, notes)
+    outcomes = launch(how, arguments, notes, fresh=[0] if how == "devices" else [])
     assert {outcome.code for outcome in outcomes} == {0}, outcomes
     assert "".join(outcome.out for outcome in outcomes).count("Report:") == 1
     first, second = noted(notes, "samples")
@@ -79,9 +98,10 @@ def test_two_processes_stop_and_resume_together_and_train_like_one(phantoms, dic
 
 @pytest.mark.slow
 def test_under_a_time_the_processes_keep_one_schedule(tmp_path):
-    options = ["--time", "1h", "--stop-after", "15s", "--set", "plan.widths=[4,8]"]
+    options = ["--time", "1h", "--stop-after", "30m", "--set", "plan.widths=[4,8]"]
     arguments = ["train", blob_dataset(tmp_path / "data"), "--out", tmp_path / "run", "--device", "cpu", *options]
-    assert [outcome.code for outcome in launch("nodes", arguments, tmp_path / "notes")] == [75, 0]
+    outcomes = launch("nodes", arguments, tmp_path / "notes", LONG_STEP="0 20")
+    assert [outcome.code for outcome in outcomes] == [75, 0], outcomes
     first, second = noted(tmp_path / "notes", "weights")
     assert first == second
 
@@ -90,8 +110,9 @@ def test_under_a_time_the_processes_keep_one_schedule(tmp_path):
 @pytest.mark.parametrize(("how", "rank"), [("devices", 0), ("nodes", 1)])
 def test_when_one_process_is_killed_the_other_exits(tmp_path, how, rank):
     arguments = command(blob_dataset(tmp_path / "data"), tmp_path / "run")
-    outcomes = launch(how, arguments, tmp_path / "notes", fault=f"{rank} 2 {signal.SIGKILL:d}")
+    outcomes = launch(how, arguments, tmp_path / "notes", fresh=[1 - rank], FAULT=f"{rank} 2 {signal.SIGKILL:d}")
     assert outcomes[0].code != 0
+    assert len(noted(tmp_path / "notes", "samples")[rank]) == 6
     assert weights(tmp_path / "run") is None
     if how == "nodes":
         assert "Another process of this run has gone" in outcomes[0].err
@@ -100,7 +121,7 @@ def test_when_one_process_is_killed_the_other_exits(tmp_path, how, rank):
 @pytest.mark.slow
 def test_what_has_stopped_a_later_process_is_said(tmp_path):
     arguments = command(blob_dataset(tmp_path / "data"), tmp_path / "run")
-    (outcome,) = launch("devices", arguments, tmp_path / "notes", fault="1 2 0")
+    (outcome,) = launch("devices", arguments, tmp_path / "notes", FAULT="1 2 0")
     assert (outcome.code != 0, "ran out of memory" in outcome.err, "Traceback" in outcome.err) == (True, True, False)
 
 

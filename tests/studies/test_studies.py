@@ -1,7 +1,5 @@
 import csv
 import shutil
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -16,6 +14,7 @@ from segattn.studies.arms import gather_arms
 from segattn.studies.folder import RunId, StudyFolder
 from segattn.training.speed import Speed
 from tests.builders import blob_case, blob_dataset, write_dataset
+from tests.processes import Command
 from tests.workflows.runs import ONE_STEP, TINY, command, record, train, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
@@ -196,10 +195,9 @@ def test_test_cases_that_are_trained_on_are_refused(dataset, tmp_path):
 
 @pytest.mark.slow
 def test_two_jobs_share_a_study(dataset, tmp_path):
-    line = [sys.executable, "-m", "segattn", *map(str, arguments(dataset, tmp_path, "--gates", "se,eca"))]
-    jobs = [subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in range(2)]
-    (out, err), (other_out, other_err) = (job.communicate(timeout=600) for job in jobs)
-    assert [job.returncode for job in jobs] == [0, 0], err + other_err
+    jobs = [Command(*arguments(dataset, tmp_path, "--gates", "se,eca")) for _ in range(2)]
+    (code, out, err), (other_code, other_out, other_err) = [job.wait() for job in jobs]
+    assert [code, other_code] == [0, 0], err + other_err
     assert out == other_out and (err + other_err).count(" of 9: ") == 9
 
 
