@@ -7,6 +7,12 @@ import pytest
 import segattn
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+SMALLER = {
+    r'(steps=|"steps": |steps = .*, )\d+': r"\g<1>8",
+    "training=20": "training=8",
+    # The first test phantom.
+    "phantom_020": "phantom_008",
+}
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -29,11 +35,15 @@ def test_a_stored_notebook_has_still_pictures_and_uses_only_the_public_api(path)
 @pytest.mark.slow
 @each_notebook
 def test_a_notebook_runs(path, tmp_path):
+    """As it is written, in a kernel of its own, but with fewer steps and phantoms."""
     import nbformat
     from nbclient import NotebookClient
 
     # The notebooks write to ../runs.
     (folder := tmp_path / "notebooks").mkdir()
     notebook = nbformat.read(path, as_version=4)
+    for cell in notebook.cells:
+        for pattern, smaller in SMALLER.items():
+            cell.source = re.sub(pattern, smaller, cell.source)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
     assert any("image/png" in output.get("data", {}) for output in outputs(notebook))

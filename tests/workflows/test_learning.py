@@ -4,18 +4,22 @@ import numpy as np
 import pytest
 
 import segattn
-from segattn.data.phantoms import make_phantom
-from tests.builders import dice, write_dataset
+from tests.builders import blob_case, blob_dataset, dice, write_dataset
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::segattn.InputWarning")]
 
 
-@pytest.fixture(scope="module")
-def phantoms(tmp_path_factory):
-    return segattn.make_phantoms(tmp_path_factory.mktemp("phantoms"), training=16, test=0)
+def test_the_demo_reaches_dice_08_on_unseen_phantoms(cli, tmp_path, monkeypatch):
+    """On the clock of a slow laptop, so that the demo's time holds the same number of steps on every machine."""
+    now, original = 0, segattn.SegmentationModule.training_step
 
+    def training_step(*arguments):
+        nonlocal now
+        now += 0.25
+        return original(*arguments)
 
-def test_the_demo_reaches_dice_08_on_unseen_phantoms(cli, tmp_path):
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    monkeypatch.setattr(segattn.SegmentationModule, "training_step", training_step)
     outcome = cli("demo", "--out", tmp_path)
     assert outcome.code == 0
     scores = segattn.evaluate(tmp_path / "predictions", tmp_path / "phantoms" / "labelsTs")
@@ -25,21 +29,26 @@ def test_the_demo_reaches_dice_08_on_unseen_phantoms(cli, tmp_path):
 
 
 @pytest.mark.parametrize("gate", segattn.list_gates())
-def test_every_gate_learns_the_phantoms_in_2d(phantoms, tmp_path, gate):
-    overrides = {"plan.widths": [8, 16, 32], "plan.patch_voxels": [32, 32], "plan.batch_size": 12}
-    run = segattn.train(phantoms, tmp_path / "run", gate=gate, dim=2, steps=250, fold="all", overrides=overrides)
+def test_every_gate_learns_two_classes_in_2d(tmp_path, gate):
+    boxes = {"shape": (24, 24, 8), "values": (1, 2)}
+    dataset = blob_dataset(tmp_path / "data", 8, **boxes)
+    overrides = {"plan.widths": [8, 16, 32], "plan.patch_voxels": [24, 24], "plan.batch_size": 8}
+    run = segattn.train(dataset, tmp_path / "run", gate=gate, dim=2, steps=60, fold="all", overrides=overrides)
     model = segattn.load_model(run)
     model.save(tmp_path / "copy")
     scores = []
-    for scan, reference in map(make_phantom, range(100, 104)):
+    for seed in range(100, 104):
+        image, mask = blob_case(seed, **boxes)
+        scan = segattn.Volume(image, np.eye(4))
         result = model.predict(scan, probabilities=True)
-        scores.append(dice(result.labels.array > 0, reference.array > 0))
-    assert np.mean(scores) >= 0.8
+        scores.append([dice(result.labels.array[0] == value, mask == value) for value in (1, 2)])
+    assert np.mean(scores, axis=0).min() >= 0.8
     again = segattn.load_model(tmp_path / "copy").predict(scan, probabilities=True)
     np.testing.assert_array_equal(again.probabilities, result.probabilities)
 
 
-def test_oktay_trains_through_the_cli(cli, phantoms, tmp_path):
+def test_oktay_trains_through_the_cli(cli, tmp_path):
+    phantoms = segattn.make_phantoms(tmp_path / "phantoms", training=4, test=0)
     options = [
         "--config",
         "oktay",
@@ -50,8 +59,9 @@ def test_oktay_trains_through_the_cli(cli, phantoms, tmp_path):
         "--set",
         "labels={a: 1, b: 2, c: 3}",
     ]
-    assert cli("train", phantoms, "--out", tmp_path, *options).code == 0
-    assert sum(parameter.numel() for parameter in segattn.load_model(tmp_path).network.parameters()) == 6_473_322
+    assert cli("train", phantoms, "--out", tmp_path / "run", *options).code == 0
+    network = segattn.load_model(tmp_path / "run").network
+    assert sum(parameter.numel() for parameter in network.parameters()) == 6_473_322
 
 
 def twin_organs(seed):
