@@ -45,5 +45,8 @@ def test_a_notebook_runs(path, tmp_path):
     for cell in notebook.cells:
         for pattern, smaller in SMALLER.items():
             cell.source = re.sub(pattern, smaller, cell.source)
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": folder}}).execute()
+    # Looking for garbage among torch's objects, and tidying them away at the end, would take seconds.
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("import gc\ngc.disable()"))
+    resources = {"metadata": {"path": folder}}
+    NotebookClient(notebook, timeout=600, resources=resources, shutdown_kernel="immediate").execute()
     assert any("image/png" in output.get("data", {}) for output in outputs(notebook))

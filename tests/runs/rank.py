@@ -4,16 +4,21 @@ $STORE names a file store to meet at. $FAULT, as in "1 5 15", has a rank send it
 signal 0 stands for running out of memory. $LONG_STEP, as in "0 20", has that step of a rank last half an hour.
 """
 
+import gc
 import hashlib
 import os
 import sys
 import time
 from pathlib import Path
 
-import torch.distributed as dist
-
+import segattn
 from segattn.cli import main
-from segattn.training.module import SegmentationModule
+
+# Importing torch and MONAI makes no garbage, and looking for it would take a fifth of the time.
+gc.disable()
+SegmentationModule = segattn.SegmentationModule
+gc.freeze()
+gc.enable()
 
 original = SegmentationModule.training_step
 clock = time.monotonic
@@ -40,5 +45,7 @@ if __name__ == "__main__":
     SegmentationModule.training_step = training_step
     SegmentationModule.on_train_end = lambda module: note(module, "weights", module.parameters())
     if store := os.environ.get("STORE"):
-        dist.init_process_group("gloo", Path(store).as_uri(), rank=int(os.environ["RANK"]), world_size=2)
+        from torch.distributed import init_process_group
+
+        init_process_group("gloo", Path(store).as_uri(), rank=int(os.environ["RANK"]), world_size=2)
     sys.exit(main())

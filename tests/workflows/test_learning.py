@@ -15,7 +15,7 @@ def test_the_demo_reaches_dice_08_on_unseen_phantoms(cli, tmp_path, monkeypatch)
 
     def training_step(*arguments):
         nonlocal now
-        now += 0.25
+        now += 0.4
         return original(*arguments)
 
     monkeypatch.setattr("time.monotonic", lambda: now)
