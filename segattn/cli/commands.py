@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
-from segattn import __version__
+import segattn
 from segattn.cli import studies
 from segattn.cli.options import (
     DEFAULT_TRAINING,
@@ -29,7 +29,7 @@ _IGNORED = Parameter(show=False)
 app = App(
     name="segattn",
     help="Medical image segmentation with Attention U-Nets.",
-    version=__version__,
+    version=segattn.__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     suppress_keyboard_interrupt=False,
@@ -68,9 +68,7 @@ def check(
         dataset: A dataset folder or CSV manifest.
         json: Print JSON.
     """
-    from segattn.workflows.check import check
-
-    report = check(dataset, config=options.config, overrides=options.overrides(), **vars(patterns))
+    report = segattn.check(dataset, **options.keywords(patterns))
     if json:
         print_json(report.to_json())
     else:
@@ -236,18 +234,8 @@ def evaluate(
         overwrite: Replace earlier scores there.
         json: Print JSON.
     """
-    from segattn.workflows.evaluate import evaluate
-
-    evaluation = evaluate(
-        predictions,
-        references,
-        config=options.config,
-        overrides=options.overrides(),
-        out=out,
-        tolerance_mm=tolerance_mm,
-        allow_missing=allow_missing,
-        overwrite=overwrite,
-    )
+    keywords = options.keywords() | {"tolerance_mm": tolerance_mm, "allow_missing": allow_missing}
+    evaluation = segattn.evaluate(predictions, references, out=out, overwrite=overwrite, **keywords)
     if json:
         print_json(evaluation.to_json())
     else:
@@ -275,11 +263,9 @@ def explain(
         device: Where to predict.
         overwrite: Replace an earlier explanation there.
     """
-    from segattn.workflows.explain import REPORT, explain
-
-    settings = {"config": options.config, "overrides": options.overrides(), **vars(patterns)}
-    print_explanation(explain(model, dataset, out, device=device, overwrite=overwrite, **settings))
-    print(f"Report: {out / REPORT}")
+    keywords = options.keywords(patterns)
+    print_explanation(segattn.explain(model, dataset, out, device=device, overwrite=overwrite, **keywords))
+    print(f"Report: {out / 'report.html'}")
 
 
 @app.command(sort_key=9)
@@ -291,9 +277,7 @@ def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
         out: The file, which ends in .onnx.
         overwrite: Replace an earlier export there.
     """
-    from segattn.inference.model import load_model
-
-    difference = load_model(model, device="cpu").export(out, overwrite=overwrite)
+    difference = segattn.load_model(model, device="cpu").export(out, overwrite=overwrite)
     print(f"Wrote {out} and {out}.json. Its logits match torch's to a relative {difference:.1g}.")
 
 

@@ -30,12 +30,14 @@ class Configuration:
     set: Repeatable = ()
     """One setting as KEY=VALUE, such as network.norm=group. Repeat it for more."""
 
-    def overrides(self) -> dict[str, Any]:
-        if not self.set:
-            return {}
-        from segattn.config.files import parse_overrides
+    def keywords(self, patterns: Patterns | None = None) -> dict[str, Any]:
+        """These options, and any patterns, as the functions take them."""
+        overrides = {}
+        if self.set:
+            from segattn.config.files import parse_overrides
 
-        return parse_overrides(self.set)
+            overrides = parse_overrides(self.set)
+        return {"config": self.config, "overrides": overrides} | (vars(patterns) if patterns else {})
 
 
 @Parameter(name="*")
@@ -68,9 +70,9 @@ class Training(Configuration):
     cache: Path | None = None
     """Where preprocessed cases are kept. By default segattn/ in the user's cache folder."""
 
-    def keywords(self, patterns: Patterns) -> dict[str, Any]:
-        """These options as the functions take them, but for `cache`, which is no setting."""
-        keywords = vars(self) | vars(patterns) | {"overrides": self.overrides()}
+    def keywords(self, patterns: Patterns | None = None) -> dict[str, Any]:
+        """`cache` is left out, since it is no setting."""
+        keywords = vars(self) | super().keywords(patterns)
         del keywords["set"], keywords["cache"]
         if self.gate and set(self.gate) & set("[,"):
             keywords["gate"] = [name.strip(" '\"") for name in self.gate.strip("[] ").split(",")]

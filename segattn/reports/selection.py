@@ -19,7 +19,7 @@ def selection_report(selection: Selection, grid: InchFigure) -> str:
     return render("selection.html", selection=selection, grid=grid)
 
 
-def frequency_sheet(selection: Selection) -> InchFigure:
+def frequency_figure(selection: Selection) -> InchFigure:
     """One grid in 2D, and in 3D one for each index along the first axis. The chosen frequencies are framed."""
     dim = len(selection.frequencies[0])
     scores = dict(selection.ranking)

@@ -1,10 +1,12 @@
 """From what the user asked for to a description of the run. Whatever comes later only reads that description."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from segattn.config import Plan, Settings
+from segattn.config.duration import parse_duration
 from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError
 from segattn.io.paths import AnyPath
@@ -39,6 +41,11 @@ class RunDescription:
         if chosen >= count:
             raise InputError(f"There is no fold {chosen}.", f"The {count} folds are counted from 0.")
         return [chosen]
+
+    @property
+    def seconds(self) -> float:
+        """The time budget of each fold. It is infinite for a budget in steps."""
+        return parse_duration(self.resolved.time) if self.resolved.time else math.inf
 
     def summary(self) -> str:
         """Each choice with its reason, one a line."""

@@ -4,11 +4,10 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 
-from segattn.config.duration import parse_duration
 from segattn.data.cache import CachedCase
 from segattn.data.split_record import SPLIT
 from segattn.evaluation.summary import write_scores
@@ -44,83 +43,78 @@ _VALIDATION_PER_CHECK = 5
 _SEEDS_BETWEEN_FOLDS = 1_000_003
 
 
+@dataclass
 class FoldRun:
     """The work on one fold, or on the one network of a run without folds. `steps` and `seconds` say how far it is."""
 
-    def __init__(
-        self,
-        run: RunDescription,
-        entries: Mapping[str, CachedCase],
-        fold: int | None,
-        folder: RunFolder,
-        job: Job,
-        processes: Processes,
-    ) -> None:
-        self._run = run
-        self._entries = entries
-        self._fold = fold
-        self._folder = folder
-        self._job = job
-        self._processes = processes
-        self._spec = model_spec(run.resolved, run.plan, run.dataset.fingerprint)
-        self._cases = run.split.folds[fold or 0]
-        self._out = OutputFolder(folder.fold_root(fold))
-        self._checkpoints = Checkpoints(folder.checkpoints(fold))
-        self._device = choose_device(run.resolved.device)
-        self._budget_seconds = parse_duration(run.resolved.time) if run.resolved.time else math.inf
-        self._name = "The run" if fold is None else f"Fold {fold}"
-        self.steps, self.seconds = 0, 0.0
+    run: RunDescription
+    entries: Mapping[str, CachedCase]
+    fold: int | None
+    folder: RunFolder
+    job: Job
+    processes: Processes
+    steps: int = 0
+    seconds: float = 0.0
+
+    def __post_init__(self) -> None:
+        settings = self.run.resolved
+        self._spec = model_spec(settings, self.run.plan, self.run.dataset.fingerprint)
+        self._cases = self.run.split.folds[self.fold or 0]
+        self._out = OutputFolder(self.folder.fold_root(self.fold))
+        self._checkpoints = Checkpoints(self.folder.checkpoints(self.fold))
+        self._device = choose_device(settings.device)
+        self._name = "The run" if self.fold is None else f"Fold {self.fold}"
 
     def complete(self, started: float, extra_scores: ExtraScores | None) -> None:
         """Do what is left. `started` is when this job turned to the fold."""
-        if result := self._processes.on_main(self._earlier_result):
+        if result := self.processes.on_main(self._earlier_result):
             self.steps, self.seconds = result["steps"], result["seconds"]
-            self._job.progress.say(f"{self._name} is finished already.")
+            self.job.progress.say(f"{self._name} is finished already.")
             return
-        checkpoint = self._processes.on_main(self._checkpoints.load)
+        checkpoint = self.processes.on_main(self._checkpoints.load)
         self._started = started - checkpoint.seconds
         network = self._network(checkpoint)
-        self._job.progress.say("; ".join(f"{name}: {value}" for name, value in self._facts(network).items()))
+        self.job.progress.say("; ".join(f"{name}: {value}" for name, value in self._facts(network).items()))
         if checkpoint.progress < 1:
             checkpoint = self._train(network, checkpoint)
-        self._processes.on_main(lambda: self._finish(network.eval(), checkpoint, extra_scores))
+        self.processes.on_main(lambda: self._finish(network.eval(), checkpoint, extra_scores))
 
     def _earlier_result(self) -> dict | None:
         file = self._out.root / RESULT
         return read_record(file, "steps", "seconds") if file.exists() else None
 
     def _network(self, checkpoint: Checkpoint) -> UNet:
-        settings = self._run.resolved
-        torch.manual_seed(settings.seed + _SEEDS_BETWEEN_FOLDS * (self._fold or 0))
+        settings = self.run.resolved
+        torch.manual_seed(settings.seed + _SEEDS_BETWEEN_FOLDS * (self.fold or 0))
         network = self._spec.build_network()
         if checkpoint.step:
             network.load_state_dict(checkpoint.states["network"])
-            self._job.progress.say(f"{self._name} goes on from step {checkpoint.step}, at {checkpoint.progress:.0%}.")
+            self.job.progress.say(f"{self._name} goes on from step {checkpoint.step}, at {checkpoint.progress:.0%}.")
         elif settings.init:
-            reused = PretrainedModel.load(self._folder.pretrained_model).transfer(network, self._run.plan)
-            self._job.progress.say(f"Reused from {settings.init}: {reused}.")
+            reused = PretrainedModel.load(self.folder.pretrained_model).transfer(network, self.run.plan)
+            self.job.progress.say(f"Reused from {settings.init}: {reused}.")
         return network
 
     def _facts(self, network: UNet) -> dict[str, str]:
-        settings = self._run.resolved
+        settings = self.run.resolved
         device = f"{self._device.type}, {precision_name(self._device, settings.training.precision)}"
-        facts = {} if self._fold is None else {"Fold": f"{self._fold} (of {settings.folds})"}
+        facts = {} if self.fold is None else {"Fold": f"{self.fold} (of {settings.folds})"}
         return facts | {
             "Gate": settings.gate if isinstance(settings.gate, str) else ", ".join(settings.gate),
             "Parameters": f"{sum(parameter.numel() for parameter in network.parameters()):,}",
             "Cases": f"{len(self._cases.training)} training, {len(self._cases.validation)} validation",
-            "Device": device if self._processes.size == 1 else f"{self._processes.size} × {device}",
+            "Device": device if self.processes.size == 1 else f"{self.processes.size} × {device}",
         }
 
     def _train(self, network: UNet, start: Checkpoint) -> Checkpoint:
-        settings, plan, processes, job = self._run.resolved, self._run.plan, self._processes, self._job
-        training = [self._entries[name] for name in self._cases.training]
-        validation = [self._entries[name] for name in self._cases.validation]
+        settings, plan, processes, job = self.run.resolved, self.run.plan, self.processes, self.job
+        training = [self.entries[name] for name in self._cases.training]
+        validation = [self.entries[name] for name in self._cases.validation]
         workers = count_workers(settings.training.workers, plan, self._device.type, processes.cores, processes.devices)
         stream = Stream(workers, start.step, processes.rank, processes.size)
         data = PatchData(settings, plan, training, validation, stream)
         tensorboard = self._out.root / "tensorboard" if job.tensorboard and processes.is_main else None
-        prefix = "" if self._fold is None else f"fold{self._fold}/"
+        prefix = "" if self.fold is None else f"fold{self.fold}/"
         loggers = CurveLoggers(job.logger if processes.is_main else None, tensorboard, prefix, start.curves)
 
         def log(curves: list[Row]) -> None:
@@ -142,29 +136,29 @@ class FoldRun:
                 raise
 
     def _budget(self, validation: list[CachedCase], start: Checkpoint) -> StepBudget | TimeBudget:
-        if self._run.resolved.steps:
-            return StepBudget(self._run.resolved.steps)
+        if self.run.resolved.steps:
+            return StepBudget(self.run.resolved.steps)
         # A time must leave room for the validation: its network's work counted in steps, and the rest in seconds.
-        plan, dataset = self._run.plan, self._run.dataset
+        plan, dataset = self.run.plan, self.run.dataset
         voxels = sum(window_work(entry.load("codes").shape, plan) for entry in validation)
         steps = voxels / (plan.batch_size * math.prod(plan.patch_voxels))
         seconds = _VALIDATION_PER_CHECK * dataset.seconds * len(validation) / len(dataset.cases)
-        return TimeBudget(self._started + self._budget_seconds, self._budget_seconds, steps, seconds, start.progress)
+        return TimeBudget(self._started + self.run.seconds, self.run.seconds, steps, seconds, start.progress)
 
     def _finish(self, network: UNet, checkpoint: Checkpoint, extra_scores: ExtraScores | None) -> None:
         out, facts = self._out, self._facts(network)
         write_model(out, "model/", self._spec, {0: network})
-        if self._fold is not None:
-            out.write_text(SPLIT, json_text(replace(self._run.split, folds=[self._cases]).to_json()))
+        if self.fold is not None:
+            out.write_text(SPLIT, json_text(replace(self.run.split, folds=[self._cases]).to_json()))
         sections = [self._validate(network)] if self._cases.validation else []
         if self._spec.largest_part:
             facts["Largest part only"] = ", ".join(self._spec.largest_part)
         if extra_scores:
             sections.insert(0, extra_scores(Model(self._spec, network, self._device)))
         html = run_report(
-            title=out.root.resolve().name if self._fold is None else self._name,
+            title=out.root.resolve().name if self.fold is None else self._name,
             facts=facts | {"Training": f"{checkpoint.step:,} steps, done after {checkpoint.seconds:.0f} s"},
-            plan=plan_rows(self._run.resolved, self._run.plan),
+            plan=plan_rows(self.run.resolved, self.run.plan),
             curves=checkpoint.curves,
             sections=sections,
         )
@@ -174,18 +168,18 @@ class FoldRun:
 
     def _validate(self, network: UNet) -> ScoredCases:
         """Score the validation cases, and store the model again with the post-processing that they favour."""
-        dataset, settings = self._run.dataset, self._run.resolved
+        dataset, settings = self.run.dataset, self.run.resolved
         cases = [case for case in dataset.cases if case.name in self._cases.validation]
-        may_prune = settings.training.postprocessing == "auto" and not self._run.plan.label_map.targets.regions
+        may_prune = settings.training.postprocessing == "auto" and not self.run.plan.label_map.targets.regions
         one_piece = dataset.fingerprint.one_piece_labels() if may_prune else []
-        deadline = self._started + self._budget_seconds - CLOSING_SECONDS
+        deadline = self._started + self.run.seconds - CLOSING_SECONDS
         model = Model(self._spec, network, self._device)
         scored, pruned = validate(
-            model, cases, dataset.read, settings.tolerance_mm, self._job.progress, deadline, one_piece
+            model, cases, dataset.read, settings.tolerance_mm, self.job.progress, deadline, one_piece
         )
         if pruned:
             self._spec = self._spec.model_copy(update={"largest_part": pruned})
             write_model(self._out, "model/", self._spec, {0: network})
-            self._job.progress.say(f"Keeping only the largest part raised the Dice of label {', '.join(pruned)}.")
+            self.job.progress.say(f"Keeping only the largest part raised the Dice of label {', '.join(pruned)}.")
         write_scores(scored.evaluation, self._out, "validation/")
         return scored

@@ -1,6 +1,5 @@
 """A run folder: the files that describe the run, the places of its folds, and the locks that let jobs share it."""
 
-import json
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,7 +20,7 @@ from segattn.evaluation.summary import SCORE_FILES
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import RunDescription
 from segattn.runs.job import Job
-from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.runtime.limits import reading_json
 from segattn.runtime.outputs import OutputFolder, json_text
 
 RUN_FORMAT_VERSION = 1
@@ -221,13 +220,9 @@ def require_no_run(folder: OutputFolder) -> None:
 
 def read_record(file: Path, *keys: str) -> dict[str, Any]:
     """One of a run's JSON files, which must have these keys."""
-    try:
-        record = dict(json.loads(read_text(file, MAX_MANIFEST_BYTES)))
-        return record | {key: record[key] for key in keys}
-    except (ValueError, KeyError, TypeError):
-        raise InputError(
-            "This file of the run is damaged.", "Restore it, or start again with --overwrite.", file
-        ) from None
+    remedy = "Restore it, or start again with --overwrite."
+    with reading_json(file, "This file of the run is damaged.", remedy) as record:
+        return dict(record) | {key: record[key] for key in keys}
 
 
 def _requested_keys(settings: Settings) -> dict[str, Any]:

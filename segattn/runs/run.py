@@ -4,12 +4,11 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 
 from segattn.config import Settings
-from segattn.config.duration import parse_duration
 from segattn.data.cache import CachedCase
 from segattn.errors import InputError, without_warnings
 from segattn.runs.dataset import CheckedDataset
@@ -27,10 +26,11 @@ from segattn.training.transfer import PretrainedModel
 Entries = dict[str, CachedCase]
 
 
+@dataclass
 class TrainingRun:
     """One job's work on a run, in each of the job's processes.
 
-    Args:
+    Attributes:
         dataset: The checked cases.
         request: What the user asked for, once `RunFolder.admit` has let it in.
         folder: The run folder.
@@ -38,34 +38,28 @@ class TrainingRun:
         prepared: The description of a new run, where a study has prepared it already.
     """
 
-    def __init__(
-        self,
-        dataset: CheckedDataset,
-        request: Settings,
-        folder: RunFolder,
-        job: Job,
-        prepared: RunDescription | None = None,
-    ) -> None:
-        self._dataset = dataset
-        self._request = request
-        self._folder = folder
-        self._job = job
-        self._prepared = prepared
-        if job.tensorboard:
+    dataset: CheckedDataset
+    request: Settings
+    folder: RunFolder
+    job: Job
+    prepared: RunDescription | None = None
+
+    def __post_init__(self) -> None:
+        if self.job.tensorboard:
             import_extra("tensorboard", "tensorboard", "--tensorboard")
-        self.processes = Processes(choose_device(request.device), request.devices, request.nodes)
+        self.processes = Processes(choose_device(self.request.device), self.request.devices, self.request.nodes)
         if not self.processes.is_main:
-            job.progress.silence()
+            self.job.progress.silence()
 
     def complete(self, extra_scores: ExtraScores | None = None) -> Run:
         """Train what is left of this job's folds, unless a pause comes first."""
-        processes, folder, job = self.processes, self._folder, self._job
+        processes, folder, job = self.processes, self.folder, self.job
         with self._ending_quietly(), using_cores(processes.cores), ExitStack() as locks:
             description, entries = processes.on_main(lambda: self._open(locks))
             if not processes.is_main:
                 # Another node may have its own paths to the data, and its own cache.
-                description = replace(description, dataset=self._dataset)
-                entries = dict(self._dataset.cached(description.plan, job.cache))
+                description = replace(description, dataset=self.dataset)
+                entries = dict(self.dataset.cached(description.plan, job.cache))
             run = Run(folder.root, description.plan, steps=0, seconds=0.0, validation=None)
             started = job.started
             for number in description.folds:
@@ -96,29 +90,29 @@ class TrainingRun:
 
     def _open(self, locks: ExitStack) -> tuple[RunDescription, Entries]:
         """Join the run that is here or begin one, and lock this job's folds."""
-        folder = self._folder
+        folder = self.folder
         # Taking the lock makes the folder, so a first run is prepared before: a refusal then leaves nothing behind.
-        description = self._prepared
+        description = self.prepared
         if not (description or folder.holds_a_run):
-            description = prepare(self._dataset, self._request)
+            description = prepare(self.dataset, self.request)
         with folder.lock():
             stored = self._run_to_join()
             if stored is None:
                 folder.require_idle()
-                description = description or prepare(self._dataset, self._request)
+                description = description or prepare(self.dataset, self.request)
                 description = description.with_resolved(devices=self.processes.devices, nodes=self.processes.nodes)
                 entries = self._begin(description)
                 locks.enter_context(folder.occupying(description.folds))
                 return description, entries
-            description = stored.description(self._request, self._dataset)
+            description = stored.description(self.request, self.dataset)
             locks.enter_context(folder.occupying(description.folds))
-            if not self._job.resume:
-                folder.claim_fold(description.folds[0], overwrite=self._job.overwrite)
+            if not self.job.resume:
+                folder.claim_fold(description.folds[0], overwrite=self.job.overwrite)
         return description, self._fill_cache(description, math.inf)
 
     def _run_to_join(self) -> StoredRun | None:
         """A job joins the stored run if it resumes, or if it trains only one of its folds."""
-        folder, job, request = self._folder, self._job, self._request
+        folder, job, request = self.folder, self.job, self.request
         one_fold = isinstance(request.fold, int)
         if not (job.resume or one_fold):
             # Another process may have begun a run here while this one was checking the data.
@@ -128,7 +122,7 @@ class TrainingRun:
         if stored is None:
             return None
         differences = stored.differences(request, defaults_count=not job.resume)
-        differences += stored.data_differences(self._dataset)
+        differences += stored.data_differences(self.dataset)
         if stored.processes != self.processes.size:
             differences.append(f"there are {self.processes.size} processes, and there were {stored.processes}")
         if one_fold and not stored.resolved.folds:
@@ -142,30 +136,30 @@ class TrainingRun:
     def _begin(self, description: RunDescription) -> Entries:
         """Fill the cache and write the run's description. An earlier run stays until all is ready."""
         resolved = description.resolved
-        self._job.progress.say(description.summary())
-        entries = self._fill_cache(description, parse_duration(resolved.time) if resolved.time else math.inf)
+        self.job.progress.say(description.summary())
+        entries = self._fill_cache(description, description.seconds)
         with without_warnings():
             pretrained = PretrainedModel.load(resolved.init) if resolved.init else None
         device = choose_device(resolved.device)
         precision = precision_name(device, resolved.training.precision)
-        self._folder.clear()
+        self.folder.clear()
         if pretrained:
-            pretrained.save(self._folder.pretrained_model)
-        self._folder.write(description, device=device.type, precision=precision, threads=torch.get_num_threads())
+            pretrained.save(self.folder.pretrained_model)
+        self.folder.write(description, device=device.type, precision=precision, threads=torch.get_num_threads())
         return entries
 
     def _fill_cache(self, description: RunDescription, seconds: float) -> Entries:
         """Preprocess the cases, and refuse as soon as it is plain that this alone would use up `seconds`."""
         entries: Entries = {}
-        total = len(self._dataset.cases)
+        total = len(self.dataset.cases)
         began = time.monotonic()
-        cached = self._dataset.cached(description.plan, self._job.cache)
-        with self._job.progress.bar("Preparing") as update, closing(cached):
+        cached = self.dataset.cached(description.plan, self.job.cache)
+        with self.job.progress.bar("Preparing") as update, closing(cached):
             for done, (name, entry) in enumerate(cached, start=1):
                 entries[name] = entry
                 update(done / total, f"{done} of {total}")
                 spent = time.monotonic() - began
-                needed = began - self._job.started + spent * total / done
+                needed = began - self.job.started + spent * total / done
                 if needed > seconds and (spent > 0.05 * seconds or done == total):
                     raise InputError(
                         f"Starting up and preparing the cases needs about {needed:.0f} s, which leaves nothing of "

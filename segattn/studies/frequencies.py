@@ -18,7 +18,7 @@ from segattn.evaluation.selection import Selection, select, set_sizes
 from segattn.gates import _frequencies
 from segattn.gates._frequencies import Frequency
 from segattn.planning.planner import network_dim
-from segattn.reports.selection import frequency_sheet, selection_report
+from segattn.reports.selection import frequency_figure, selection_report
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import absolute
 from segattn.runs.folder import REPORT, STUDY
@@ -127,10 +127,10 @@ def _write(folder: StudyFolder, selection: Selection, settings: dict[str, Any]) 
     ranks = [[rank, str(list(frequency)), dice] for rank, (frequency, dice) in enumerate(selection.ranking, start=1)]
     with folder.lock():
         outputs = folder.outputs
-        sheet = frequency_sheet(selection)
+        figure = frequency_figure(selection)
         outputs.write_text(CONFIG, f"# {selection.verdict}\n{config}")
         outputs.write_text("results.json", json_text(selection.to_json()))
         outputs.write_text("table.csv", csv_text(["rank", "frequency", "dice"], ranks))
-        outputs.write_text(REPORT, selection_report(selection, sheet))
+        outputs.write_text(REPORT, selection_report(selection, figure))
         with outputs.write("frequencies.png") as path:
-            path.write_bytes(sheet.png())
+            path.write_bytes(figure.png())
