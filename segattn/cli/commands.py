@@ -5,7 +5,7 @@ import gc
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -234,7 +234,7 @@ def evaluate(
         overwrite: Replace earlier scores there.
         json: Print JSON.
     """
-    keywords = options.keywords() | {"tolerance_mm": tolerance_mm, "allow_missing": allow_missing}
+    keywords: dict[str, Any] = options.keywords() | {"tolerance_mm": tolerance_mm, "allow_missing": allow_missing}
     evaluation = segattn.evaluate(predictions, references, out=out, overwrite=overwrite, **keywords)
     if json:
         print_json(evaluation.to_json())

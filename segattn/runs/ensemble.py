@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from segattn.config import Plan
@@ -37,7 +38,7 @@ def write_ensemble(folder: RunFolder, run: RunDescription) -> None:
         out.write_text("metrics.csv", csv_text(("fold", *CURVES), table))
 
         facts = {f"Fold {fold}": "not finished" for fold in roots}
-        cases: dict[str, dict[str, Scores]] = {}
+        cases: dict[str, Mapping[str, Scores]] = {}
         for fold, root in finished.items():
             scores = read_validation(root, run.plan)
             facts[f"Fold {fold}"] = _dice_text(scores, len(run.split.folds[fold].validation))
