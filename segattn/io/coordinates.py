@@ -3,7 +3,7 @@
 import numpy as np
 
 from segattn.errors import warn
-from segattn.volumes.geometry import Grid
+from segattn.volumes.geometry import Volume, is_oriented
 
 # From LPS to RAS, and back. It is also the affine of a picture, whose rows then show upright.
 FLIP_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -15,10 +15,11 @@ def is_sheared(affine: np.ndarray) -> bool:
     return bool(np.abs(directions.T @ directions - np.eye(3)).max() > 1e-4)
 
 
-def is_flat(grid: Grid) -> bool:
-    """Whether a grid is one slice that loses nothing when it is written with two dimensions."""
+def written_dims(volume: Volume) -> int:
+    """2 for a single slice of unknown orientation that loses nothing when it is written so, and otherwise 3."""
     unit = [0, 0, 1, 0]
-    return grid.shape[2] == 1 and np.array_equal(grid.affine[2], unit) and np.array_equal(grid.affine[:, 2], unit)
+    in_plane = np.array_equal(volume.affine[2], unit) and np.array_equal(volume.affine[:, 2], unit)
+    return 2 if volume.grid.shape[2] == 1 and in_plane and not is_oriented(volume) else 3
 
 
 def warn_unoriented() -> None:

@@ -1,7 +1,8 @@
 """MetaImage, as .mha or as .mhd with a data file.
 
 SimpleITK decodes the voxels. It shows neither the data file nor which fields are absent, so the header is also
-read here. Its writer can leave a truncated file on a full disk without an error, so writing is done here too.
+read here. Writing is done here too: on a full disk its writer leaves a small file truncated without an error, and
+it turns the name `a.MHA` into the pair `a.mhd` and `a.zraw`.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 
 from segattn.errors import InputError
 from segattn.io import itk
-from segattn.io.coordinates import FLIP_LPS, is_flat, warn_unoriented
+from segattn.io.coordinates import FLIP_LPS, warn_unoriented, written_dims
 from segattn.io.formats import Format
 from segattn.io.formats._text_header import TextHeader, detached_file, header_and_data, header_lines
 from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
@@ -62,7 +63,7 @@ class MetaImage(Format):
     def write(self, path: Path, volume: Volume) -> None:
         array = volume.array
         spacing = volume.grid.spacing_mm
-        dims = 2 if is_flat(volume.grid) and volume.source and not volume.source.oriented else 3
+        dims = written_dims(volume)
         affine = FLIP_LPS @ volume.affine
         data = zlib.compress(array.tobytes("F"), level=1)
         fields = {

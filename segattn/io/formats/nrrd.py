@@ -16,7 +16,7 @@ import numpy as np
 
 from segattn.errors import InputError
 from segattn.io import itk
-from segattn.io.coordinates import FLIP_LPS, is_flat, warn_unoriented
+from segattn.io.coordinates import FLIP_LPS, warn_unoriented, written_dims
 from segattn.io.formats import Format, _slicer
 from segattn.io.formats._text_header import TextHeader, detached_file, header_and_data, header_lines
 from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
@@ -71,7 +71,7 @@ class Nrrd(Format):
     def write(self, path: Path, volume: Volume) -> None:
         source = volume.source or Source("nrrd")
         unit = source.header if source.format == "nrrd" else ""
-        dims = 2 if is_flat(volume.grid) and not source.oriented else 3
+        dims = written_dims(volume)
         affine = np.linalg.solve(_to_mm(unit, dims), FLIP_LPS @ volume.affine)
         array = volume.array if dims == 3 else volume.array[..., 0]
         directions = list(affine[:dims, :dims].T)
@@ -97,7 +97,8 @@ class Nrrd(Format):
 
 def _read_header(path: Path) -> TextHeader:
     """Field names are in lower case without spaces; the keys of `key:=value` pairs end with a colon."""
-    # pynrrd takes keys for fields, so it refuses a file with `type:=CT`, and it drops letters that are not ASCII.
+    # pynrrd takes keys for fields, so it refuses a file with `type:=CT`. Even the geometry's lines alone are too
+    # much for it: it reads the unit µm as m, and refuses a vector with spaces, such as `(1, 0, 0)`.
     fields = {}
     with path.open("rb") as file:
         lines = header_lines(file)
