@@ -1,6 +1,6 @@
 """Scores over cases and labels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -45,12 +45,11 @@ class Evaluation:
         return {"mean": self.mean, "labels": self.labels, "cases": self.cases}
 
 
-def summarize(cases: Mapping[str, Mapping[str, Scores]], names: Iterable[str]) -> Evaluation:
+def summarize(cases: Mapping[str, Mapping[str, Scores]], names: Collection[str]) -> Evaluation:
     """Summarise the labels `names`.
 
     A label that a case lacks counts as absent from both masks. A metric that stored scores lack counts as undefined.
     """
-    names = list(names)
     cases = {case: {name: ABSENT | scores.get(name, {}) for name in names} for case, scores in cases.items()}
     labels = {}
     for name in names:

@@ -9,7 +9,7 @@ from segattn.data.cases import Dataset
 from segattn.data.check.case_checks import Measure, check_case
 from segattn.data.check.dataset_checks import compare_cases, doubtful_classes
 from segattn.data.check.report import CheckReport, summarise
-from segattn.errors import Problem, Severity, collect_problems
+from segattn.errors import InputError, Problem, Severity
 from segattn.runtime.choices import GridMismatch
 from segattn.runtime.cores import allowed_cores
 from segattn.volumes.labels import LabelMap
@@ -53,15 +53,15 @@ def check_dataset(
         problems.append(Problem("error", "There is no case to train on.", remedy, str(dataset.path)))
 
     labels = labels or dataset.labels
-    if labels is None:
-        with collect_problems() as refusals:
+    try:
+        if labels is None:
+            problems += doubtful_classes(dataset, cases)
             labels = LabelMap.of_values({value for summary in cases for value in summary.label_voxels})
-        problems += [*refusals, *doubtful_classes(dataset, cases)]
-    if labels is None:
-        # The values were refused as classes, so there are no labels to compare the cases by.
-        labels = LabelMap({})
-    else:
         problems += compare_cases(dataset, cases, labels)
+    except InputError as refusal:
+        # The values were refused as classes, so there are no labels to compare the cases by.
+        problems.append(refusal.problem)
+        labels = LabelMap({})
 
     channels = mode(summary.channels for summary in cases) if cases else 0
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: get_args(Severity).index(problem.severity))
