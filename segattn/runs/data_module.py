@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
 from segattn.config.files import ConfigSource, load_settings
 from segattn.errors import InputError, without_warnings
 from segattn.inference.model import Model
@@ -65,7 +67,8 @@ class SegmentationDataModule(PatchData):
             raise InputError("A data module serves one fold.", "Set `fold` too.")
         fold = run.split.folds[run.folds[0] or 0]
         self._spec = model_spec(run.resolved, run.plan, run.dataset.fingerprint)
-        with without_warnings():
+        # `prepare` has opened this model once already, with its warnings and its draws from the caller's random state.
+        with without_warnings(), torch.random.fork_rng(devices=[]):
             self._pretrained = PretrainedModel.load(request.init) if request.init else None
         entries = dict(run.dataset.cached(run.plan, cache))
         training = [entries[name] for name in fold.training]
