@@ -160,12 +160,14 @@ class Study:
 
     def _describe(self, run: RunId) -> RunDescription:
         """The arm's description, with this run's seed and fold."""
+        recorded = self._record["arms"][run.arm]["resolved"]
         if run.arm not in self._descriptions:
             # Another job has planned this arm, and its record leaves nothing to decide but this job's own settings.
             own = {key: value for key, value in job_keys(self._settings).items() if not _binds_all_jobs(key)}
-            self._prepare(run.arm, load_settings(self._record["arms"][run.arm]["resolved"], {"device": "auto"} | own))
+            self._prepare(run.arm, load_settings(recorded, {"device": "auto"} | own))
         description = self._descriptions[run.arm].with_resolved(seed=run.seed)
-        request = load_settings(description.resolved.model_dump(), fold=run.fold)
+        # A paused run knows its splits by the recorded path, which may be relative to a folder that has moved.
+        request = load_settings(description.resolved.model_dump(), fold=run.fold, splits=recorded["splits"])
         return replace(description, request=request)
 
     def _train_unless_taken(self, run: RunId, title: str, timeout: float) -> bool:
