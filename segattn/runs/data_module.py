@@ -14,7 +14,7 @@ from segattn.runs.description import prepare
 from segattn.runs.device_planning import model_spec
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.devices import choose_device
-from segattn.training.data_module import PatchData, Stream
+from segattn.training.data_module import PatchData
 from segattn.training.transfer import PretrainedModel
 from segattn.training.workers import count_workers
 
@@ -71,11 +71,9 @@ class SegmentationDataModule(PatchData):
         with without_warnings(), torch.random.fork_rng(devices=[]):
             self._pretrained = PretrainedModel.load(request.init) if request.init else None
         entries = dict(run.dataset.cached(run.plan, cache))
-        training = [entries[name] for name in fold.training]
-        validation = [entries[name] for name in fold.validation]
         device = choose_device(run.resolved.device)
         workers = count_workers(run.resolved.training.workers, run.plan, device.type, allowed_cores())
-        super().__init__(run.resolved, run.plan, training, validation, Stream(workers))
+        super().__init__(run.resolved, run.plan, entries, fold, workers)
 
     def build_network(self) -> UNet:
         """A new network, as the settings and the plan describe it. With `init`, it has that model's weights."""

@@ -26,7 +26,7 @@ from segattn.runtime.devices import choose_device, precision_name, using_cores
 from segattn.runtime.outputs import OutputFolder, csv_text, json_text
 from segattn.training.budget import CLOSING_SECONDS, StepBudget, TimeBudget
 from segattn.training.checkpoints import Checkpoint, Checkpoints, Row
-from segattn.training.data_module import PatchData, Stream
+from segattn.training.data_module import PatchData
 from segattn.training.distributed import Processes
 from segattn.training.fitting import fit
 from segattn.training.loggers import CurveLoggers
@@ -108,11 +108,9 @@ class FoldRun:
 
     def _train(self, network: UNet, start: Checkpoint) -> Checkpoint:
         settings, plan, processes, job = self.run.resolved, self.run.plan, self.processes, self.job
-        training = [self.entries[name] for name in self._cases.training]
-        validation = [self.entries[name] for name in self._cases.validation]
         workers = count_workers(settings.training.workers, plan, self._device.type, processes.cores, processes.devices)
-        stream = Stream(workers, start.step, processes.rank, processes.size)
-        data = PatchData(settings, plan, training, validation, stream)
+        first_sample = start.step * plan.batch_size * processes.size + processes.rank
+        data = PatchData(settings, plan, self.entries, self._cases, workers, first_sample, processes.size)
         tensorboard = self._out.root / "tensorboard" if job.tensorboard and processes.is_main else None
         prefix = "" if self.fold is None else f"fold{self.fold}/"
         loggers = CurveLoggers(job.logger if processes.is_main else None, tensorboard, prefix, start.curves)
@@ -127,7 +125,7 @@ class FoldRun:
 
         bar = job.progress.bar("Training", start.progress)
         with bar as update, using_cores(processes.cores - workers), closing(loggers):
-            context = FitContext(start, self._budget(validation, start), self._started, save, update, log, job.pause_at)
+            context = FitContext(start, self._budget(start), self._started, save, update, log, job.pause_at)
             try:
                 return fit(network, data, settings, self._device, processes, context)
             except (KeyboardInterrupt, SystemExit):
@@ -135,12 +133,12 @@ class FoldRun:
                     job.progress.say(f"{self._name} is saved at step {self.steps}. Go on with --resume.")
                 raise
 
-    def _budget(self, validation: list[CachedCase], start: Checkpoint) -> StepBudget | TimeBudget:
+    def _budget(self, start: Checkpoint) -> StepBudget | TimeBudget:
         if self.run.resolved.steps:
             return StepBudget(self.run.resolved.steps)
         # A time must leave room for the validation: its network's work counted in steps, and the rest in seconds.
-        plan, dataset = self.run.plan, self.run.dataset
-        voxels = sum(window_work(entry.load("codes").shape, plan) for entry in validation)
+        plan, dataset, validation = self.run.plan, self.run.dataset, self._cases.validation
+        voxels = sum(window_work(self.entries[name].load("codes").shape, plan) for name in validation)
         steps = voxels / (plan.batch_size * math.prod(plan.patch_voxels))
         seconds = _VALIDATION_PER_CHECK * dataset.seconds * len(validation) / len(dataset.cases)
         return TimeBudget(self._started + self.run.seconds, self.run.seconds, steps, seconds, start.progress)

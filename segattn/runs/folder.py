@@ -139,7 +139,7 @@ class RunFolder:
         """Remove whatever run was here."""
         OutputFolder(self.root).clear(ENVIRONMENT)
         OutputFolder(self.pretrained_model).clear("model.json", "weights.safetensors")
-        for fold in [None, *self._folds_here()]:
+        for fold in self.folds_here():
             self.clear_fold(fold)
 
     def write(self, description: RunDescription, **machine: object) -> None:
@@ -164,19 +164,15 @@ class RunFolder:
     def checkpoints(self, fold: int | None) -> Path:
         return self.root / "checkpoints" / ("" if fold is None else f"fold-{fold}")
 
-    def begun(self) -> set[int | None]:
-        """The folds that have work to lose."""
-        return {
-            fold
-            for fold in [None, *self._folds_here()]
-            if (self.fold_root(fold) / RESULT).exists() or any(self.checkpoints(fold).glob("step-*.ckpt"))
-        }
+    def has_begun(self, fold: int | None) -> bool:
+        """Whether a fold has work to lose."""
+        return (self.fold_root(fold) / RESULT).exists() or any(self.checkpoints(fold).glob("step-*.ckpt"))
 
     def claim_fold(self, fold: int | None, *, overwrite: bool) -> None:
         """Make way for training this fold from its start."""
         if overwrite:
             self.clear_fold(fold)
-        elif fold in self.begun():
+        elif self.has_begun(fold):
             raise InputError(f"Fold {fold} has been begun.", "Pass --resume or --overwrite.", self.root)
 
     def clear_fold(self, fold: int | None) -> None:
@@ -203,13 +199,14 @@ class RunFolder:
             yield
 
     def require_idle(self) -> None:
-        with self.occupying([None, *self._folds_here()]):
+        with self.occupying(self.folds_here()):
             pass
 
-    def _folds_here(self) -> list[int]:
+    def folds_here(self) -> list[int | None]:
+        """Each fold that has a folder or a lock, after the None of a run without folds."""
         paths = [*self.root.glob("folds/*"), *self.root.glob(".locks/*")]
         names = [path.name.removeprefix("fold-") for path in paths]
-        return sorted({int(name) for name in names if name.isdecimal()})
+        return [None, *sorted({int(name) for name in names if name.isdecimal()})]
 
 
 def require_no_run(folder: OutputFolder) -> None:

@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,34 +14,33 @@ from segattn.evaluation.summary import Evaluation
 from segattn.runtime.progress import Progress
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Job:
     """The options that do not shape the model, and so may differ from one resume to the next.
 
     Attributes:
         started: When the call began, on the monotonic clock.
+        pause_at: When to pause, on the same clock. `stop_after` sets it, as a time since `started`.
     """
 
     started: float = field(default_factory=lambda: time.monotonic())
     cache: str | os.PathLike[str] | None = None
     resume: bool = False
     overwrite: bool = False
-    stop_after: str | None = None
+    stop_after: InitVar[str | None] = None
+    pause_at: float = math.inf
     tensorboard: bool = False
     logger: Any = None
     progress: Progress = field(default_factory=lambda: Progress(True))
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, stop_after: str | None) -> None:
         if self.resume and self.overwrite:
             raise InputError("--resume keeps a run, and --overwrite replaces it.", "Give one of them.")
         try:
-            _ = self.pause_at
+            if stop_after is not None:
+                self.pause_at = self.started + parse_duration(str(stop_after))
         except ValueError as error:
-            raise InputError(f"--stop-after cannot be {self.stop_after!r}.", f"Please {error}.") from None
-
-    @property
-    def pause_at(self) -> float:
-        return math.inf if self.stop_after is None else self.started + parse_duration(str(self.stop_after))
+            raise InputError(f"--stop-after cannot be {stop_after!r}.", f"Please {error}.") from None
 
 
 @dataclass(frozen=True)

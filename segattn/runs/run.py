@@ -128,7 +128,8 @@ class TrainingRun:
         if one_fold and not stored.resolved.folds:
             differences.append("it has no folds")
         # One fold's job never discards the work of other folds.
-        if differences and job.overwrite and folder.begun() <= {None, request.fold}:
+        others = set(folder.folds_here()) - {None, request.fold}
+        if differences and job.overwrite and not any(map(folder.has_begun, others)):
             return None
         folder.require_same(differences)
         return stored

@@ -68,9 +68,7 @@ def validate(
     section = _section(plain, labels.names)
     _warn_of_labels_never_predicted(section.evaluation)
     if len(plain) < len(cases):
-        return _section(
-            plain, labels.names, f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out"
-        ), []
+        return replace(section, heading=f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out"), []
     return _adopt_gains(plain, pruned, labels.names, one_piece)
 
 
@@ -113,6 +111,6 @@ def _adopt_gains(
     return _section(results, names), gaining
 
 
-def _section(results: _Results, names: Sequence[str], heading: str = _HEADING) -> ScoredCases:
+def _section(results: _Results, names: Sequence[str]) -> ScoredCases:
     evaluation = summarize({case: scores for case, (scores, _) in results.items()}, names)
-    return ScoredCases(heading, evaluation, {case: shot for case, (_, shot) in results.items() if shot})
+    return ScoredCases(_HEADING, evaluation, {case: shot for case, (_, shot) in results.items() if shot})

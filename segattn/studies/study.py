@@ -22,7 +22,6 @@ from segattn.runs.description import RunDescription, prepare
 from segattn.runs.device_planning import DEFAULT_TIME
 from segattn.runs.ensemble import read_validation
 from segattn.runs.folder import FREE_KEYS, job_keys
-from segattn.runs.job import Job
 from segattn.runs.run import TrainingRun
 from segattn.runs.validation import score_all
 from segattn.runtime.devices import choose_device
@@ -189,7 +188,8 @@ class Study:
             description = self._describe(run)
             # Before the run's clock starts, or the first arm would pay for all.
             list(self._dataset.cached(description.plan, self._job.cache))
-            job = self._job_for_a_run()
+            progress = self._job.progress.bars_only()
+            job = replace(self._job, started=time.monotonic(), resume=True, overwrite=False, progress=progress)
             request = folder.admit(description.request, job)
             result = TrainingRun(self._dataset, request, folder, job, description).complete()
             if not result.finished:
@@ -202,14 +202,6 @@ class Study:
             warn(f"The run {run.name} has learnt nothing: its Dice is 0.", "Give each run a larger budget.")
         parameters = sum(parameter.numel() for parameter in model.network.parameters())
         self.folder.write_trial(run, Trial(run.seed, run.fold, scores, parameters, result.steps, result.seconds))
-
-    def _job_for_a_run(self) -> Job:
-        """A job that starts now, goes on from any checkpoint, and pauses when the study does."""
-        now = time.monotonic()
-        left = self._job.pause_at - now
-        stop_after = f"{max(left, 0.001):.3f}s" if left < math.inf else None
-        progress = self._job.progress.bars_only()
-        return replace(self._job, started=now, resume=True, overwrite=False, stop_after=stop_after, progress=progress)
 
 
 def _binds_all_jobs(key: str) -> bool:

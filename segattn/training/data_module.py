@@ -1,8 +1,7 @@
 """The Lightning data module: loaders of patches from cached cases."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import torch
 from monai.data import DataLoader
@@ -10,6 +9,7 @@ from pytorch_lightning import LightningDataModule
 
 from segattn.config import Plan, Settings
 from segattn.data.cache import CachedCase
+from segattn.data.splits import Fold
 from segattn.training.samples import PatchDataset, SampleNumbers, pipeline
 from segattn.training.workers import delay_signals
 
@@ -17,52 +17,41 @@ _EPOCH_STEPS = 250
 _VALIDATION_BATCHES = 3
 
 
-@dataclass(frozen=True)
-class Stream:
-    """Which of the run's samples one process draws.
-
-    Attributes:
-        workers: The number of loader workers.
-        first_step: The step at which a resumed run goes on.
-        rank: The number of this process.
-        processes: How many processes take turns to draw samples.
-    """
-
-    workers: int = 0
-    first_step: int = 0
-    rank: int = 0
-    processes: int = 1
-
-
 class PatchData(LightningDataModule):
-    """Loaders of patches from cached cases. An epoch has 250 batches, and validation uses a few fixed batches."""
+    """Loaders of patches from a fold's cached cases. An epoch has 250 batches, and validation a few fixed ones.
+
+    Several `processes` take turns to draw the run's samples, and this one begins with `first_sample`.
+    """
 
     def __init__(
         self,
         settings: Settings,
         plan: Plan,
-        training: Sequence[CachedCase],
-        validation: Sequence[CachedCase],
-        stream: Stream,
+        entries: Mapping[str, CachedCase],
+        fold: Fold,
+        workers: int,
+        first_sample: int = 0,
+        processes: int = 1,
     ) -> None:
         super().__init__()
         self.plan = plan
-        self._settings, self._stream = settings, stream
-        self._training, self._validation = training, validation
+        self._settings, self._workers = settings, workers
+        self._first_sample, self._processes = first_sample, processes
+        self._training = [entries[name] for name in fold.training]
+        self._validation = [entries[name] for name in fold.validation]
 
     def train_dataloader(self) -> DataLoader:
-        batch, stream, recipe = self.plan.batch_size, self._stream, self._settings.training
+        batch, recipe = self.plan.batch_size, self._settings.training
         transform = pipeline(self.plan, recipe.foreground_fraction, recipe.augmentation or 0)
-        first = stream.first_step * batch * stream.processes + stream.rank
         return DataLoader(
             PatchDataset(self._training, transform, self._settings.seed, _EPOCH_STEPS * batch),
             batch_size=batch,
-            sampler=SampleNumbers(_EPOCH_STEPS * batch, first, stream.processes),
+            sampler=SampleNumbers(_EPOCH_STEPS * batch, self._first_sample, self._processes),
             collate_fn=torch.utils.data.default_collate,
-            num_workers=stream.workers,
-            persistent_workers=stream.workers > 0,
+            num_workers=self._workers,
+            persistent_workers=self._workers > 0,
             worker_init_fn=delay_signals,
-            multiprocessing_context="fork" if stream.workers and sys.platform == "linux" else None,
+            multiprocessing_context="fork" if self._workers and sys.platform == "linux" else None,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
         )
 

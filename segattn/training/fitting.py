@@ -4,7 +4,7 @@ import logging
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import torch
@@ -21,7 +21,7 @@ from segattn.training.data_module import PatchData
 from segattn.training.distributed import PROCESS_GONE, Processes
 from segattn.training.module import SegmentationModule
 from segattn.training.monitor import FitContext, Monitor
-from segattn.training.stopping import Paused, exit_for_signal, signal_flag
+from segattn.training.stopping import Paused, SignalFlag, exit_for_signal
 
 _PRECISIONS: dict[torch.dtype, Any] = {torch.float32: 32, torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 _SGD_GRADIENT_NORM = 12
@@ -36,7 +36,7 @@ def fit(
         Paused: The time `context.pause_at` has come. The work is saved first, as it is on Ctrl-C and SIGTERM.
     """
     recipe = settings.training
-    with _quiet_lightning(), signal_flag() as flag, _plain_errors():
+    with _quiet_lightning(), closing(SignalFlag()) as flag, _plain_errors():
         monitor = Monitor(context, settings, processes, flag)
         options = recipe.model_dump(include={"optimizer", "learning_rate", "weight_decay", "channels_last"})
         Trainer(
@@ -91,14 +91,10 @@ def _plain_errors() -> Iterator[None]:
 @contextmanager
 def _quiet_lightning() -> Iterator[None]:
     """Hide Lightning's banners, and its advice on settings that the user of `train` does not control."""
-    loggers = {logger: logger.level for logger in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric"))}
-    for logger in loggers:
-        logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", module="pytorch_lightning")
-            yield
-    finally:
-        for logger, level in loggers.items():
-            logger.setLevel(level)
+    with ExitStack() as restore, warnings.catch_warnings():
+        for logger in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric")):
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings("ignore", module="pytorch_lightning")
+        yield

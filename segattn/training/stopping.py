@@ -2,8 +2,6 @@
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -15,7 +13,9 @@ class Paused(Exception):
 class SignalFlag:
     """Records a signal, so that training can act on it after the step. `number` is 0 until one arrives."""
 
-    number = 0
+    def __init__(self) -> None:
+        self.number = 0
+        self._earlier = {number: signal.getsignal(number) or signal.SIG_DFL for number in _SIGNALS}
 
     def listen(self) -> None:
         """Let SIGINT and SIGTERM only set the flag. A second Ctrl-C still ends the run at once."""
@@ -26,15 +26,9 @@ class SignalFlag:
             raise KeyboardInterrupt
         self.number = number
 
-
-@contextmanager
-def signal_flag() -> Iterator[SignalFlag]:
-    """Yield a flag, and afterwards put the earlier signal handlers back, which Lightning does not always do."""
-    before = {number: signal.getsignal(number) or signal.SIG_DFL for number in _SIGNALS}
-    try:
-        yield SignalFlag()
-    finally:
-        _set_handlers(before)
+    def close(self) -> None:
+        """Put the earlier signal handlers back, which Lightning does not always do."""
+        _set_handlers(self._earlier)
 
 
 def exit_for_signal(number: int) -> BaseException:
