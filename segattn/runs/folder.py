@@ -49,10 +49,6 @@ class StoredRun:
     plan: Plan
     split: SplitRecord
 
-    @property
-    def processes(self) -> int:
-        return (self.resolved.devices or 1) * (self.resolved.nodes or 1)
-
     def description(self, request: Settings, dataset: CheckedDataset) -> RunDescription:
         """The description for a job that joins the run, with the settings that a job is free to choose."""
         resolved = load_settings(self.resolved.model_dump(), job_keys(request))

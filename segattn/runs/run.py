@@ -123,8 +123,9 @@ class TrainingRun:
             return None
         differences = stored.differences(request, defaults_count=not job.resume)
         differences += stored.data_differences(self.dataset)
-        if stored.processes != self.processes.size:
-            differences.append(f"there are {self.processes.size} processes, and there were {stored.processes}")
+        before = (stored.resolved.devices or 1) * (stored.resolved.nodes or 1)
+        if before != self.processes.size:
+            differences.append(f"there are {self.processes.size} processes, and there were {before}")
         if one_fold and not stored.resolved.folds:
             differences.append("it has no folds")
         # One fold's job never discards the work of other folds.

@@ -50,7 +50,7 @@ def validate(
 
     def score(prediction: Prediction, mask: np.ndarray, drawn: bool) -> tuple[dict[str, Scores], Snapshot | None]:
         scores = score_case(prediction.labels.array[0], mask, prediction.scan.grid, labels, tolerance_mm)
-        return scores, snapshot_against(model, prediction, mask) if drawn else None
+        return scores, snapshot_against(prediction, mask) if drawn else None
 
     started = time.monotonic()
     for done, case in enumerate(progress.track(cases, _HEADING)):
@@ -81,9 +81,9 @@ def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: f
     return summarize(scores, labels.names)
 
 
-def snapshot_against(model: Model, prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False) -> Snapshot:
+def snapshot_against(prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False) -> Snapshot:
     """A snapshot whose reference has the values that the model writes, with ignored voxels as background."""
-    labels = model.plan.label_map
+    labels = prediction._label_map
     written = np.append(labels.written_values, labels.written_values[:1])
     return snapshot(prediction, prediction.scan.with_array(written[labels.encode(mask)]), by_reference=by_reference)
 

@@ -86,5 +86,5 @@ def _snapshots(study: Study, trials: Mapping[str, Sequence[Trial]]) -> dict[str,
         with without_warnings(), suppress(InputError):
             model = study.model(RunId(arm, first.seed, first.fold))
             prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
-            shots[arm] = snapshot_against(model, prediction, mask, by_reference=True)
+            shots[arm] = snapshot_against(prediction, mask, by_reference=True)
     return shots

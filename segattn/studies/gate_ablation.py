@@ -55,7 +55,7 @@ def try_gates(
         with means.measuring():
             prediction = model.predict(scan, attention=True, precision="fp32", name=case.name)
         if not seed:
-            example = snapshot_against(model, prediction, mask)
+            example = snapshot_against(prediction, mask)
         table.add(case, "dice", mean_dice(prediction.labels.array[0], mask, labels))
         untrained = untrained_like(model, seed).predict(scan, attention=True, precision="fp32").attention
         voxels = _sample_voxels(labels.encode(mask), labels)

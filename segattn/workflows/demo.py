@@ -40,7 +40,7 @@ def demo(out: str | os.PathLike[str], *, overwrite: bool = False, progress: bool
         for name, scan, reference in job.progress.track(pairs, "Predicting"):
             prediction = model.predict(scan, attention=True)
             prediction.save(predictions, overwrite=overwrite)
-            snapshots[name] = snapshot_against(model, prediction, read_mask(reference).array[0])
+            snapshots[name] = snapshot_against(prediction, read_mask(reference).array[0])
         scores = evaluate(predictions, phantoms / "labelsTs", config={"labels": model.plan.labels}, progress=progress)
         sections.append(ScoredCases("Unseen phantoms", scores, snapshots))
         return sections[0]
