@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -41,7 +41,8 @@ class Pass(nn.Module):
         self.weights: list[tuple[str, str, str, Sequence[str]]] = []
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        with capture_attention(self.network) if self.attention else nullcontext({}) as maps:
+        with ExitStack() as stack:
+            maps = stack.enter_context(capture_attention(self.network)) if self.attention else {}
             logits = self.network(x).float()
         spatial = {site: shown for site in sorted(maps) if (shown := spatial_map(maps[site])) is not None}
         weights = [

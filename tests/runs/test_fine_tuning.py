@@ -109,3 +109,13 @@ def test_fine_tuning_to_new_labels_beats_training_from_scratch(tmp_path):
         for name, init in (("tuned", first), ("fresh", None))
     )
     assert tuned > fresh + 0.1
+
+
+def test_a_data_module_draws_no_more_random_numbers_than_opening_the_model_does(parent, tmp_path):
+    dataset = named(tmp_path, ["t1", "t2"])
+    torch.manual_seed(0)
+    segattn.load_model(parent, device="cpu")
+    expected = torch.get_rng_state()
+    torch.manual_seed(0)
+    segattn.SegmentationDataModule(dataset, overrides={"init": str(parent.path), "steps": 1})
+    assert torch.equal(torch.get_rng_state(), expected)

@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 
 import pytest
@@ -253,3 +254,18 @@ def test_a_small_real_selection(cli, real_data, tmp_path):
     )
     stored = yaml.safe_load((tmp_path / "run/config.yaml").read_text())["network"]["gate_options"]["fca"]
     assert stored["frequencies"] == record(tmp_path, "out/results.json")["frequencies"]
+
+
+def test_a_paused_study_that_recorded_a_relative_splits_path_goes_on_after_a_move(dataset, tmp_path, monkeypatch):
+    names = [f"case{index:02}" for index in range(10)]
+    before = tmp_path / "before"
+    before.mkdir()
+    (before / "splits.json").write_text(json.dumps([{"train": names[2:], "val": names[:2]}]))
+    monkeypatch.chdir(before)
+    options = {"seeds": 1, "steps": 2, "splits": "splits.json"}
+    assert not compare(dataset, "study", stop_after=ONE_STEP, **options).finished
+    # 0.1.0 stores the path as it was typed in these two files.
+    for file in (before / "study/study.json", before / "study/runs/none/seed0/environment.json"):
+        file.write_text(file.read_text().replace(f"{before.resolve()}/", ""))
+    monkeypatch.chdir(before.rename(tmp_path / "after"))
+    assert compare(dataset, "study", **options).finished
