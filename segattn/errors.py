@@ -12,7 +12,8 @@ from os import PathLike
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
-Location = str | PathLike[str] | None
+AnyPath = str | PathLike[str]
+Location = AnyPath | None
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def warn(cause: str, remedy: str = "", file: Location = None, *, severity: Sever
         # The warning points at the user's own line, and not into segattn. `skip_file_prefixes` needs Python 3.12.
         modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
         level = next((depth for depth, module in enumerate(modules, start=1) if not module.startswith("segattn")), 1)
-        warnings.warn(str(problem), InputWarning, stacklevel=level)
+        warnings.warn(InputWarning(problem), stacklevel=level)
     else:
         collected.append(problem)
 
@@ -121,6 +122,16 @@ def collect_problems() -> Iterator[list[Problem]]:
             yield problems
         except InputError as error:
             problems.append(error.problem)
+
+
+@contextmanager
+def refusing_os_errors(action: str = "read this path") -> Iterator[None]:
+    """Refuse an input that the system cannot open. Left as an `OSError`, it would count as a fault of the machine."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Check the path and its permissions."
+        raise InputError(f"Cannot {action}: {error.strerror}.", remedy, error.filename) from None
 
 
 def require_format(what: str, version: object, newest: int, file: Location) -> None:

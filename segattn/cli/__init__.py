@@ -42,5 +42,7 @@ def _fail(message: object, code: int) -> int:
     return code
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    """A batch goes on past a scan that it refuses, so that error arrives as a warning."""
+    is_error = isinstance(message, InputWarning) and message.args[0].severity == "error"
+    print(f"{'error' if is_error else 'warning'}: {message}", file=sys.stderr)

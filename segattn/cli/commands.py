@@ -2,27 +2,17 @@
 
 import atexit
 import gc
-import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 import segattn
 from segattn.cli import studies
-from segattn.cli.options import (
-    DEFAULT_TRAINING,
-    NO_CONFIGURATION,
-    NO_PATTERNS,
-    PAUSED,
-    Configuration,
-    Patterns,
-    Repeatable,
-    Training,
-)
+from segattn.cli.options import PAUSED, Configuration, Patterns, Predicting, Training
 from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
-from segattn.runtime.choices import DeviceName, Precision
+from segattn.runtime.choices import DeviceName
 
 _IGNORED = Parameter(show=False)
 
@@ -58,8 +48,8 @@ def check(
     dataset: Path,
     /,
     *,
-    patterns: Patterns = NO_PATTERNS,
-    options: Configuration = NO_CONFIGURATION,
+    patterns: Patterns = Patterns(),
+    options: Configuration = Configuration(),
     json: bool = False,
 ) -> int:
     """Read every file of a dataset, and list all its problems with their remedies.
@@ -83,8 +73,8 @@ def plan(
     dataset: Path,
     /,
     *,
-    patterns: Patterns = NO_PATTERNS,
-    options: Training = DEFAULT_TRAINING,
+    patterns: Patterns = Patterns(),
+    options: Training = Training(),
     json: bool = False,
     out: Annotated[Path | None, _IGNORED] = None,
     resume: Annotated[bool, _IGNORED] = False,
@@ -98,11 +88,11 @@ def plan(
         dataset: A dataset folder or CSV manifest.
         json: Print JSON.
     """
+    from segattn.config.files import load_settings
     from segattn.planning.table import plan_rows
     from segattn.runs.description import prepare
-    from segattn.workflows.options import requested_settings
 
-    run = prepare(dataset, requested_settings(**options.keywords(patterns)))
+    run = prepare(dataset, load_settings(**options.keywords(patterns)))
     if json:
         print_json(run.plan.model_dump(mode="json"))
     else:
@@ -115,8 +105,8 @@ def train(
     /,
     *,
     out: Path,
-    patterns: Patterns = NO_PATTERNS,
-    options: Training = DEFAULT_TRAINING,
+    patterns: Patterns = Patterns(),
+    options: Training = Training(),
     resume: bool = False,
     stop_after: str | None = None,
     overwrite: bool = False,
@@ -134,19 +124,12 @@ def train(
     """
     # The budget includes the time that the imports take.
     started = time.monotonic()
+    from segattn.config.files import load_settings
     from segattn.runs.job import Job
-    from segattn.workflows.options import requested_settings
     from segattn.workflows.train import open_run
 
-    job = Job(
-        started=started,
-        cache=options.cache,
-        resume=resume,
-        overwrite=overwrite,
-        stop_after=stop_after,
-        tensorboard=tensorboard,
-    )
-    training = open_run(dataset, out, requested_settings(**options.keywords(patterns)), job)
+    job = Job(options.cache, resume, overwrite, stop_after, tensorboard, started=started)
+    training = open_run(dataset, out, load_settings(**options.keywords(patterns)), job)
     run = training.complete()
     if not training.processes.is_main:
         return 0
@@ -160,51 +143,17 @@ def train(
 
 
 @app.command(sort_key=4)
-def predict(
-    model: Path,
-    scans: list[Path],
-    /,
-    *,
-    out: Path,
-    image: Repeatable = (),
-    attention: bool = False,
-    probabilities: bool = False,
-    tta: bool = False,
-    device: DeviceName = "auto",
-    engine: Literal["torch", "openvino"] = "torch",
-    precision: Precision = "auto",
-    format: str | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-) -> int:
+def predict(model: Path, scans: list[Path], /, *, out: Path, options: Predicting = Predicting()) -> int:
     """Segment scans. Each mask lies on its scan's own grid.
 
     Args:
         model: A model folder or a run folder.
         scans: Files, DICOM series, folders of those, or CSV manifests.
         out: The folder for the masks.
-        image: Where the images lie under a folder, such as 't1={case}/*_t1.nii.gz'. Repeat it for each channel.
-        attention: Also write the gates' maps.
-        probabilities: Also write the class probabilities and their entropy.
-        tta: Average over the mirrorings that training allowed.
-        device: Where to predict.
-        engine: openvino can be faster for large scans on a CPU, and needs the extra [fast].
-        precision: auto takes half precision where the device has it.
-        format: The masks' format: nifti, nrrd, mha, png or tiff. By default it follows each scan's.
-        resume: Skip the cases that are complete for this model, scan and options.
-        overwrite: Replace earlier outputs.
     """
-    from segattn.inference.batch import predict_batch
-    from segattn.inference.predictor import PredictOptions
-    from segattn.workflows.predict import open_model
-
     # Python would spend its last half second on collecting torch's modules.
     atexit.register(gc.freeze)
-    options = PredictOptions(attention, probabilities, tta, precision, engine)
-    loaded = open_model(model, device, engine)
-    result = predict_batch(loaded, scans, out, options, image=image, format=format, resume=resume, overwrite=overwrite)
-    for problem in result.refused:
-        print(f"error: {problem}", file=sys.stderr)
+    result = segattn.predict(model, scans, out, **vars(options))
     counts = {"written": len(result.written), "complete already": len(result.skipped), "refused": len(result.refused)}
     print(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items() if count))
     return 2 if result.refused else 0
@@ -216,7 +165,7 @@ def evaluate(
     references: Path,
     /,
     *,
-    options: Configuration = NO_CONFIGURATION,
+    options: Configuration = Configuration(),
     out: Path | None = None,
     tolerance_mm: float | None = None,
     allow_missing: bool = False,
@@ -234,8 +183,15 @@ def evaluate(
         overwrite: Replace earlier scores there.
         json: Print JSON.
     """
-    keywords: dict[str, Any] = options.keywords() | {"tolerance_mm": tolerance_mm, "allow_missing": allow_missing}
-    evaluation = segattn.evaluate(predictions, references, out=out, overwrite=overwrite, **keywords)
+    evaluation = segattn.evaluate(
+        predictions,
+        references,
+        out=out,
+        tolerance_mm=tolerance_mm,
+        allow_missing=allow_missing,
+        overwrite=overwrite,
+        **options.keywords(),
+    )
     if json:
         print_json(evaluation.to_json())
     else:
@@ -249,8 +205,8 @@ def explain(
     /,
     *,
     out: Path,
-    patterns: Patterns = NO_PATTERNS,
-    options: Configuration = NO_CONFIGURATION,
+    patterns: Patterns = Patterns(),
+    options: Configuration = Configuration(),
     device: DeviceName | None = None,
     overwrite: bool = False,
 ) -> None:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from segattn.runtime.choices import DeviceName
+from segattn.runtime.choices import DeviceName, Precision
 
 PAUSED = 75
 
@@ -32,12 +32,9 @@ class Configuration:
 
     def keywords(self, patterns: Patterns | None = None) -> dict[str, Any]:
         """These options, and any patterns, as the functions take them."""
-        overrides = {}
-        if self.set:
-            from segattn.config.files import parse_overrides
+        from segattn.config.files import parse_overrides
 
-            overrides = parse_overrides(self.set)
-        return {"config": self.config, "overrides": overrides} | (vars(patterns) if patterns else {})
+        return {"config": self.config, "overrides": parse_overrides(self.set)} | (vars(patterns) if patterns else {})
 
 
 @Parameter(name="*")
@@ -79,4 +76,26 @@ class Training(Configuration):
         return keywords
 
 
-NO_PATTERNS, NO_CONFIGURATION, DEFAULT_TRAINING = Patterns(), Configuration(), Training()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Predicting:
+    image: Repeatable = ()
+    """Where the images lie under a folder, such as 't1={case}/*_t1.nii.gz'. Repeat it for each channel."""
+    attention: bool = False
+    """Also write the gates' maps."""
+    probabilities: bool = False
+    """Also write the class probabilities and their entropy."""
+    tta: bool = False
+    """Average over the mirrorings that training allowed."""
+    device: DeviceName = "auto"
+    """Where to predict."""
+    engine: Literal["torch", "openvino"] = "torch"
+    """openvino can be faster for large scans on a CPU, and needs the extra [fast]."""
+    precision: Precision = "auto"
+    """auto takes half precision where the device has it."""
+    format: str | None = None
+    """The masks' format, such as nifti, nrrd, mha, png or tiff. By default it follows each scan's."""
+    resume: bool = False
+    """Skip the cases that are complete for this model, scan and options."""
+    overwrite: bool = False
+    """Replace earlier outputs."""

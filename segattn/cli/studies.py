@@ -7,7 +7,7 @@ from typing import Any
 from cyclopts import Parameter
 
 import segattn
-from segattn.cli.options import DEFAULT_TRAINING, NO_PATTERNS, PAUSED, Patterns, Repeatable, Training
+from segattn.cli.options import PAUSED, Patterns, Repeatable, Training
 from segattn.cli.tables import print_table
 from segattn.errors import InputError
 
@@ -47,17 +47,14 @@ class Design:
         return keywords
 
 
-_DEFAULT_DESIGN = Design()
-
-
 def compare(
     dataset: Path,
     /,
     *,
     out: Path,
-    design: Design = _DEFAULT_DESIGN,
-    patterns: Patterns = NO_PATTERNS,
-    options: Training = DEFAULT_TRAINING,
+    design: Design = Design(),
+    patterns: Patterns = Patterns(),
+    options: Training = Training(),
 ) -> int:
     """Train gates, or any configs, beside a control with several seeds, and say which differences are real.
 
@@ -85,9 +82,9 @@ def select_frequencies(
     *,
     out: Path,
     candidates: str | None = None,
-    design: Design = _DEFAULT_DESIGN,
-    patterns: Patterns = NO_PATTERNS,
-    options: Training = DEFAULT_TRAINING,
+    design: Design = Design(),
+    patterns: Patterns = Patterns(),
+    options: Training = Training(),
 ) -> int:
     """Choose the frequencies of the gate fca on training cases, and write a config for train.
 

@@ -2,5 +2,3 @@
 
 from segattn.config.plan import Plan
 from segattn.config.settings import Settings
-
-__all__ = ["Plan", "Settings"]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,13 @@ import yaml
 
 from segattn.config import Settings
 from segattn.config.schema import validated
-from segattn.errors import InputError, Location
+from segattn.errors import AnyPath, InputError, Location
 from segattn.runtime.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_NESTING, read_text
 
-ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+# A preset's name, a YAML file, or the same as a mapping.
+ConfigSource = AnyPath | Mapping[str, Any] | None
+# Settings by dotted key.
+Overrides = Mapping[str, Any] | None
 
 
 class _Loader(yaml.SafeLoader):
@@ -29,18 +32,27 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_settings(config: ConfigSource = None, overrides: Mapping[str, Any] | None = None, **flags: Any) -> Settings:
+def load_settings(
+    config: ConfigSource = None,
+    overrides: Overrides = None,
+    image: Sequence[str] = (),
+    label: str | None = None,
+    **flags: Any,
+) -> Settings:
     """Layer the settings.
 
     Args:
         config: A preset's name, a YAML file, or the same as a mapping.
         overrides: Values by dotted key, such as {"network.norm": "group"}.
+        image: The patterns of `--image`.
+        label: The pattern of `--label`.
         **flags: Top-level keys, which win over the rest. None or an empty list leaves a key alone.
     """
     if config is None or isinstance(config, Mapping):
         values, file = dict(config or {}), None
     else:
         values, file = _read(config)
+    flags = {"image_patterns": image, "label_pattern": label} | flags
     flags = {key: value for key, value in flags.items() if value not in (None, (), [])}
     for layer in (overrides or {}, flags):
         # A later budget replaces an earlier one of either kind.
@@ -74,7 +86,7 @@ def settings_yaml(settings: Settings) -> str:
     )
 
 
-def _read(config: str | os.PathLike[str]) -> tuple[dict[str, Any], Path]:
+def _read(config: AnyPath) -> tuple[dict[str, Any], Path]:
     """The values in a file or preset, and its path."""
     path = Path(config) if Path(config).is_file() else presets().get(os.fspath(config))
     if path is None:

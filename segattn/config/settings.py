@@ -1,5 +1,6 @@
 """What a user can ask for. docs/settings.md describes every key."""
 
+import os
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -13,6 +14,7 @@ from segattn.runtime.choices import DeviceName, GridMismatch, Precision
 from segattn.volumes.labels import LabelMap
 
 T = TypeVar("T")
+PathText = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
 # A list, for which a single value may stand.
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
@@ -93,10 +95,10 @@ class Settings(Section):
     device: DeviceName = "auto"
     devices: PositiveInt | None = None
     nodes: PositiveInt | None = None
-    init: str | None = None
+    init: PathText | None = None
     folds: Annotated[int, Field(ge=1, le=100)] | None = None
     fold: NonNegativeInt | Literal["all"] | None = None
-    splits: str | None = None
+    splits: PathText | None = None
     validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.15
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None

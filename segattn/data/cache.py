@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 from scipy import ndimage
 
 from segattn.config import Plan
@@ -20,10 +19,6 @@ from segattn.volumes.resampling import resize_codes
 _VERSION = 1
 _CENTRES_PER_CLASS = 1000
 _PARTS = ("image", "codes", "centres")
-
-
-def default_cache() -> Path:
-    return user_cache_path("segattn", appauthor=False)
 
 
 @dataclass(frozen=True)

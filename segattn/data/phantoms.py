@@ -4,13 +4,13 @@ A body holds one organ. Bright blobs inside the organ are lesions; the more nume
 the same size and brightness, so no threshold finds the lesions.
 """
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+from segattn.errors import AnyPath
 from segattn.io import write_volume
 from segattn.runtime.outputs import OutputFolder, json_text
 from segattn.volumes.geometry import Volume
@@ -51,7 +51,7 @@ def make_phantom(seed: int) -> tuple[Volume, Volume]:
     return scan, scan.with_array(lesions.astype(np.uint8))
 
 
-def make_phantoms(out: str | os.PathLike[str], *, training: int = 24, test: int = 6, overwrite: bool = False) -> Path:
+def make_phantoms(out: AnyPath, *, training: int = 24, test: int = 6, overwrite: bool = False) -> Path:
     """Write a small generated dataset, to try segattn without data of your own. It is the same every time.
 
     Each 3D scan shows an organ with bright lesions, among decoys of the same size and brightness outside it.

@@ -25,7 +25,7 @@ class SplitRecord:
     folds: list[Fold]
     scans: dict[str, str]
     masks: dict[str, str]
-    inherited: frozenset[str] = frozenset()
+    inherited: frozenset[str]
 
     @classmethod
     def read(cls, run: Path) -> "SplitRecord | None":

@@ -42,7 +42,7 @@ class Evaluation:
     cases: Mapping[str, Mapping[str, Scores]] = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
-        return {"mean": self.mean, "labels": self.labels, "cases": self.cases}
+        return dict(vars(self))
 
 
 def summarize(cases: Mapping[str, Mapping[str, Scores]], names: Collection[str]) -> Evaluation:

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from segattn.data.cases import Case
 from segattn.data.layouts import find_scans
-from segattn.errors import InputError, Problem
+from segattn.errors import InputError, Problem, refusing_os_errors
 from segattn.inference.model import Model
 from segattn.inference.model_folder import results_folder, weights_digest
 from segattn.inference.prediction import VOLUMES, Prediction, case_outputs, write_prediction, write_volumes
@@ -37,60 +37,50 @@ class BatchResult:
         (1, [], [])
     """
 
-    written: list[Path] = field(default_factory=list)
-    skipped: list[Path] = field(default_factory=list)
-    refused: list[Problem] = field(default_factory=list)
-
-
-def predict_batch(
-    model: Model,
-    scans: Sequence[Path],
-    out: Path,
-    options: PredictOptions,
-    *,
-    image: Sequence[str] = (),
-    format: str | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-    progress: bool = True,
-) -> BatchResult:
-    """Predict every scan into `out`. What concerns the whole batch is refused before anything is written."""
-    if resume and overwrite:
-        raise InputError("--resume keeps earlier outputs, and --overwrite replaces them.", "Pass only one.")
-    predictor = Predictor(model._spec, model.network, options)
-    cases, problems = find_scans(scans, channels=model.plan.channels, image=image)
-    folder = results_folder(out)
-    result = BatchResult(refused=list(problems))
-    if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
-        raise InputError("The output folder holds the scans themselves.", "Choose another --out.", out)
-    masks = {case.name: case.name + output_suffix(case.images[0], format) for case in cases}
-    outputs = [name for case, mask in masks.items() for name in case_outputs(folder, case, mask)]
-    remedy = "Pass --resume to continue or --overwrite to replace it"
-    folder.claim(*outputs, overwrite=overwrite or resume, remedy=remedy)
-    folder.claim(VOLUMES, overwrite=True)
-
-    # Without the defaults, so that a release which adds an option still knows these masks.
-    chosen = sorted(vars(options).items() - vars(PredictOptions()).items())
-    model_key = f"{weights_digest(model.network)}{model._spec.model_dump_json(exclude_defaults=True)}{chosen}"
-    try:
-        _Pipeline(predictor, folder, masks, model_key, resume, result).run(cases, Progress(progress))
-    finally:
-        write_volumes(folder)
-    return result
+    written: list[Path]
+    skipped: list[Path]
+    refused: list[Problem]
 
 
 @dataclass
-class _Pipeline:
-    """While the network works on one case, a thread reads the next and another writes the last."""
+class Batch:
+    """Predicts scans into the folder `out`. `format`, `resume` and `overwrite` are as for `segattn.predict`."""
 
-    predictor: Predictor
-    folder: OutputFolder
-    masks: dict[str, str]
-    model_key: str
+    model: Model
+    options: PredictOptions
+    out: Path
+    format: str | None
     resume: bool
-    result: BatchResult
+    overwrite: bool
 
-    def run(self, cases: Sequence[Case], progress: Progress) -> None:
+    def predict(self, scans: Sequence[Path], image: Sequence[str], progress: Progress) -> BatchResult:
+        """What concerns the whole batch is refused before anything is written."""
+        if self.resume and self.overwrite:
+            raise InputError("--resume keeps earlier outputs, and --overwrite replaces them.", "Pass only one.")
+        model, out = self.model, self.out
+        self.predictor = Predictor(model._spec, model.network, self.options)
+        cases, problems = find_scans(scans, channels=model.plan.channels, image=image)
+        self.folder = results_folder(out)
+        self.result = BatchResult([], [], list(problems))
+        if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
+            raise InputError("The output folder holds the scans themselves.", "Choose another --out.", out)
+        self.masks = {case.name: case.name + output_suffix(case.images[0], self.format) for case in cases}
+        outputs = [name for case, mask in self.masks.items() for name in case_outputs(self.folder, case, mask)]
+        remedy = "Pass --resume to continue or --overwrite to replace it"
+        self.folder.claim(*outputs, overwrite=self.overwrite or self.resume, remedy=remedy)
+        self.folder.claim(VOLUMES, overwrite=True)
+
+        # Without the defaults, so that a release which adds an option still knows these masks.
+        chosen = sorted(vars(self.options).items() - vars(PredictOptions()).items())
+        self.model_key = f"{weights_digest(model.network)}{model._spec.model_dump_json(exclude_defaults=True)}{chosen}"
+        try:
+            self._run(cases, progress)
+        finally:
+            write_volumes(self.folder)
+        return self.result
+
+    def _run(self, cases: Sequence[Case], progress: Progress) -> None:
+        """While the network works on one case, a thread reads the next and another writes the last."""
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
             reads = (_submit(reader, self._read, case) for case in cases)
             upcoming = next(reads, None)
@@ -136,11 +126,8 @@ def _key(model_key: str, case: Case) -> str:
     """A hash of the model, the options and the scan's bytes."""
     digest = hashlib.sha256(model_key.encode())
     for path in (path for image in case.images for path in scan_files(image)):
-        try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError as error:
-            raise InputError(f"Cannot read the file: {error.strerror}.", "Check the path.", path) from None
+        with refusing_os_errors("read the file"), path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 

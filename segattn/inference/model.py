@@ -1,6 +1,5 @@
 """A trained model, and prediction with it."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import torch
 
 from segattn.config import Plan
+from segattn.errors import AnyPath
 from segattn.inference.export import export_onnx
 from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, weights_digest, write_model
 from segattn.inference.prediction import Prediction
@@ -18,7 +18,7 @@ from segattn.runtime.devices import choose_device, memory_format, set_memory_for
 from segattn.runtime.outputs import OutputFolder
 
 
-def load_model(path: str | os.PathLike[str], *, device: str = "auto") -> "Model":
+def load_model(path: AnyPath, *, device: str = "auto") -> "Model":
     """Open a trained model.
 
     Args:
@@ -69,7 +69,7 @@ class Model:
         """How scans are prepared for the network, and how large it is."""
         return self._spec.plan
 
-    def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, out: AnyPath, *, overwrite: bool = False) -> None:
         """Write a model folder, which `load_model` opens. It holds no case name and no path, so it can be shared.
 
         Args:
@@ -131,7 +131,7 @@ class Model:
         predictor = Predictor(self._spec, self.network, options) if engine == "torch" else self._compiled(options)
         return predictor.segment(predictor.prepare(scan, name))
 
-    def export(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> float:
+    def export(self, out: AnyPath, *, overwrite: bool = False) -> float:
         """Write the network to an `.onnx` file, and beside it the facts of its preprocessing.
 
         Args:

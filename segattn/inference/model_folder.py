@@ -6,7 +6,6 @@ names: a gate is only ever looked up, by name, among those that are registered o
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
@@ -21,7 +20,7 @@ from segattn.config import Plan
 from segattn.config.plan import TrainingRanges
 from segattn.config.schema import Section, validated
 from segattn.config.settings import NetworkSettings, gate_names
-from segattn.errors import InputError, require_format, unknown_name, warn
+from segattn.errors import AnyPath, InputError, require_format, unknown_name, warn
 from segattn.gates import list_gates
 from segattn.networks.unet import UNet
 from segattn.runtime.limits import MAX_CONFIG_BYTES, read_text
@@ -65,7 +64,7 @@ class ModelSpec(Section):
         return network
 
 
-def results_folder(out: str | os.PathLike[str]) -> OutputFolder:
+def results_folder(out: AnyPath) -> OutputFolder:
     """A folder for results on patients' scans, which a model folder must never hold."""
     if (Path(out) / DESCRIPTION).exists():
         cause = "This is a model folder, which is for sharing and holds no case."

@@ -1,12 +1,11 @@
 """The result of predicting one scan, and the files that it becomes."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from segattn.errors import InputError
+from segattn.errors import AnyPath, InputError
 from segattn.inference.averaging import ChannelWeights
 from segattn.inference.model_folder import results_folder
 from segattn.inference.scratch import ScratchMap
@@ -67,7 +66,7 @@ class Prediction:
         """The entropy of the probabilities, in nats."""
         return self._scores["uncertainty"].volume() if self._scores else None
 
-    def save(self, out: str | os.PathLike[str], *, format: str | None = None, overwrite: bool = False) -> Path:
+    def save(self, out: AnyPath, *, format: str | None = None, overwrite: bool = False) -> Path:
         """Write the files that `segattn predict` writes: the mask, any maps, and the table of volumes.
 
         Args:

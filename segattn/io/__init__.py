@@ -5,17 +5,3 @@ from segattn.io.masks import read_mask, segment_names
 from segattn.io.paths import case_name, is_scan, list_scans, scan_files
 from segattn.io.reading import read_volume
 from segattn.io.writing import FORMATS, output_suffix, write_volume
-
-__all__ = [
-    "FORMATS",
-    "case_name",
-    "is_scan",
-    "list_scans",
-    "output_suffix",
-    "read_mask",
-    "read_volume",
-    "scan_files",
-    "segment_names",
-    "write_channels",
-    "write_volume",
-]

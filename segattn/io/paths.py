@@ -1,12 +1,9 @@
 """Which files are scans, what their cases are called, and which other files belong to them."""
 
-import os
 from pathlib import Path
 
-from segattn.errors import InputError
+from segattn.errors import AnyPath, refusing_os_errors
 from segattn.io.formats import Format, all_formats, formats_by_suffix
-
-AnyPath = str | os.PathLike[str]
 
 
 def suffix_of(path: Path) -> str:
@@ -66,11 +63,9 @@ def companion(path: Path, suffixes: tuple[str, ...]) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
+@refusing_os_errors("list the folder")
 def visible_entries(folder: Path) -> list[Path]:
-    try:
-        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    except OSError as error:
-        raise InputError(f"Cannot list the folder: {error.strerror}.", "Check the path.", folder) from None
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
 
 
 def _holds_scan(path: Path) -> bool:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from segattn.errors import InputError, unknown_name
+from segattn.errors import AnyPath, InputError, unknown_name
 from segattn.io.formats import all_formats
-from segattn.io.paths import AnyPath, format_of
+from segattn.io.paths import format_of
 from segattn.volumes.geometry import Volume
 
 _OUTPUTS = {name: suffix for format in all_formats().values() for name, suffix in format.outputs.items()}

@@ -1,13 +1,11 @@
 """A run's data, for a Lightning `Trainer` of the user's own."""
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 
-from segattn.config.files import ConfigSource, load_settings
-from segattn.errors import InputError, without_warnings
+from segattn.config.files import ConfigSource, Overrides, load_settings
+from segattn.errors import AnyPath, InputError, without_warnings
 from segattn.inference.model import Model
 from segattn.networks.unet import UNet
 from segattn.runs.description import prepare
@@ -49,15 +47,15 @@ class SegmentationDataModule(PatchData):
 
     def __init__(
         self,
-        dataset: str | os.PathLike[str],
+        dataset: AnyPath,
         *,
         config: ConfigSource = None,
-        overrides: Mapping[str, Any] | None = None,
+        overrides: Overrides = None,
         image: Sequence[str] = (),
         label: str | None = None,
-        cache: str | os.PathLike[str] | None = None,
+        cache: AnyPath | None = None,
     ) -> None:
-        request = load_settings(config, overrides, image_patterns=image, label_pattern=label)
+        request = load_settings(config, overrides, image, label)
         if not request.time and not request.steps:
             # A time would not do: by the clock, each process of a Trainer might plan another network.
             steps = _NOMINAL_STEPS["cpu" if choose_device(request.device).type == "cpu" else "gpu"]

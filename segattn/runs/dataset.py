@@ -5,21 +5,20 @@ from collections.abc import Collection, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from segattn.config import Plan, Settings
 from segattn.config.settings import GridMismatch
-from segattn.data.cache import CachedCase, cached_case, default_cache
+from segattn.data.cache import CachedCase, cached_case
 from segattn.data.cases import Case, Dataset
 from segattn.data.check import MAX_READERS, CaseSummary, CheckReport, check_dataset
 from segattn.data.layouts import find_dataset, order_channels
 from segattn.data.reading import read_image, read_reference
 from segattn.data.split_record import SplitRecord
 from segattn.data.splits import Candidate, patient_numbers, split_cases
-from segattn.errors import without_warnings
-from segattn.io.paths import AnyPath
+from segattn.errors import AnyPath, without_warnings
 from segattn.planning.fingerprint import Fingerprint, measure
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.outputs import writable_folder
@@ -56,15 +55,15 @@ class CheckedDataset:
     def mask_hashes(self) -> dict[str, str]:
         return {summary.case.name: summary.mask_digest for summary in self.report.cases}
 
-    def read(self, case: Case) -> tuple[Volume, np.ndarray]:
+    def read(self, case: Case, channels: int | None = None) -> tuple[Volume, np.ndarray]:
         """A case's scan and mask values, without the warnings that the check has already given."""
         with without_warnings():
-            image = read_image(case.images, self.report.channels)
+            image = read_image(case.images, channels or self.report.channels)
             return image, read_reference(case, image, self.found.labels, self.grid_mismatch)
 
     def cached(self, plan: Plan, cache: AnyPath | None) -> Generator[tuple[str, CachedCase], None, None]:
         """Each case's name and its entry in the cache, which is built if need be."""
-        folder = writable_folder(cache or default_cache(), "--cache")
+        folder = writable_folder(cache or user_cache_path("segattn", appauthor=False), "--cache")
 
         def entry(summary: CaseSummary) -> tuple[str, CachedCase]:
             content = summary.digest + summary.mask_digest
@@ -102,7 +101,7 @@ def load_dataset(path: AnyPath, settings: Settings, channels: Sequence[str] = ()
     Named channels are put in the order of `channels`.
     """
     started = time.monotonic()
-    found = find_dataset(Path(path), image=settings.image_patterns, label=settings.label_pattern)
+    found = find_dataset(path, image=settings.image_patterns, label=settings.label_pattern)
     found = order_channels(found, channels)
     report = check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
     report.require_ok()

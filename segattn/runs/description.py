@@ -8,8 +8,7 @@ from typing import Any
 from segattn.config import Plan, Settings
 from segattn.config.duration import parse_duration
 from segattn.data.split_record import SplitRecord
-from segattn.errors import InputError
-from segattn.io.paths import AnyPath
+from segattn.errors import AnyPath, InputError
 from segattn.planning.table import plan_rows
 from segattn.runs.dataset import CheckedDataset, load_dataset
 

@@ -2,11 +2,9 @@
 
 import csv
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
 
 from segattn.config import Plan
-from segattn.evaluation.scores import Scores
 from segattn.evaluation.summary import Evaluation, summarize, write_scores
 from segattn.inference.model_folder import read_model, write_model
 from segattn.planning.table import plan_rows
@@ -38,7 +36,7 @@ def write_ensemble(folder: RunFolder, run: RunDescription) -> None:
         out.write_text("metrics.csv", csv_text(("fold", *CURVES), table))
 
         facts = {f"Fold {fold}": "not finished" for fold in roots}
-        cases: dict[str, Mapping[str, Scores]] = {}
+        cases: dict = {}
         for fold, root in finished.items():
             scores = read_validation(root, run.plan)
             facts[f"Fold {fold}"] = _dice_text(scores, len(run.split.folds[fold].validation))

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from segattn.config import Plan, Settings
 from segattn.config.files import load_settings, settings_yaml
 from segattn.config.schema import validated
 from segattn.data.split_record import SPLIT, SplitRecord
-from segattn.errors import InputError, require_format
+from segattn.errors import AnyPath, InputError, require_format
 from segattn.evaluation.summary import SCORE_FILES
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import RunDescription
@@ -83,7 +82,7 @@ class StoredRun:
 
 
 class RunFolder:
-    def __init__(self, root: str | PathLike[str]) -> None:
+    def __init__(self, root: AnyPath) -> None:
         self.root = OutputFolder(root).root
         # The run's own copy of the model of --init, which may change or move before the last fold starts.
         self.pretrained_model = self.root / "checkpoints" / "init"
@@ -205,10 +204,12 @@ class RunFolder:
         return [None, *sorted({int(name) for name in names if name.isdecimal()})]
 
 
-def require_no_run(folder: OutputFolder) -> None:
+def claim_for_report(folder: OutputFolder, *files: str, overwrite: bool) -> None:
+    """Claim these files and the report, in a folder where no run or study has a report of its own."""
     if folder.existing("plan.json", STUDY):
         cause = "This is a run folder or a study, with a report of its own."
         raise InputError(cause, "Choose another --out.", folder.root)
+    folder.claim(*files, REPORT, overwrite=overwrite)
 
 
 def read_record(file: Path, *keys: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """One call of `train`: what it is asked beyond the settings, and what it returns."""
 
 import math
-import os
 import time
 from dataclasses import InitVar, dataclass, field
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Any
 
 from segattn.config import Plan
 from segattn.config.duration import parse_duration
-from segattn.errors import InputError
+from segattn.errors import AnyPath, InputError
 from segattn.evaluation.summary import Evaluation
 from segattn.runtime.progress import Progress
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Job:
     """The options that do not shape the model, and so may differ from one resume to the next.
 
@@ -23,15 +22,15 @@ class Job:
         pause_at: When to pause, on the same clock. `stop_after` sets it, as a time since `started`.
     """
 
-    started: float = field(default_factory=lambda: time.monotonic())
-    cache: str | os.PathLike[str] | None = None
+    cache: AnyPath | None = None
     resume: bool = False
     overwrite: bool = False
     stop_after: InitVar[str | None] = None
-    pause_at: float = math.inf
     tensorboard: bool = False
-    logger: Any = None
     progress: Progress = field(default_factory=lambda: Progress(True))
+    logger: Any = None
+    started: float = field(default_factory=lambda: time.monotonic())
+    pause_at: float = math.inf
 
     def __post_init__(self, stop_after: str | None) -> None:
         if self.resume and self.overwrite:

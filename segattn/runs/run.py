@@ -60,21 +60,23 @@ class TrainingRun:
                 # Another node may have its own paths to the data, and its own cache.
                 description = replace(description, dataset=self.dataset)
                 entries = dict(self.dataset.cached(description.plan, job.cache))
-            run = Run(folder.root, description.plan, steps=0, seconds=0.0, validation=None)
+            steps, seconds, finished = 0, 0.0, True
             started = job.started
             for number in description.folds:
                 fold = FoldRun(description, entries, number, folder, job, processes)
                 try:
                     fold.complete(started, extra_scores)
                 except Paused:
-                    run = replace(run, finished=False)
-                run = replace(run, steps=run.steps + fold.steps, seconds=run.seconds + fold.seconds)
+                    finished = False
+                steps += fold.steps
+                seconds += fold.seconds
                 started = time.monotonic()
-                if not run.finished:
+                if not finished:
                     break
                 if number is not None:
                     processes.on_main(lambda: write_ensemble(folder, description))
-            return replace(run, validation=processes.on_main(lambda: read_validation(folder.root, description.plan)))
+            validation = processes.on_main(lambda: read_validation(folder.root, description.plan))
+        return Run(folder.root, description.plan, steps, seconds, validation, finished)
 
     @contextmanager
     def _ending_quietly(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from segattn.errors import InputError, Location
+from segattn.errors import InputError, Location, refusing_os_errors
 
 MAX_VOXELS = 2_000_000_000
 MAX_CLASSES = 1000
@@ -38,6 +38,7 @@ def require_voxels(shape: Iterable[int], file: Location, what: str = "The header
         )
 
 
+@refusing_os_errors("read the file")
 def read_text(path: Path, max_bytes: int) -> str:
     """The text of a UTF-8 file that a user wrote, with or without a byte order mark."""
     try:
@@ -47,8 +48,6 @@ def read_text(path: Path, max_bytes: int) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("The file is not UTF-8 text.", "Save it as UTF-8.", path) from None
-    except OSError as error:
-        raise InputError(f"Cannot read the file: {error.strerror}.", "Check the path.", path) from None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from segattn.errors import InputError
+from segattn.errors import AnyPath, InputError
 
 _FORMULA_STARTS = tuple("=+-@\t\r")
 _LEDGER = ".segattn.jsonl"
@@ -41,7 +41,7 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def writable_folder(path: str | os.PathLike[str], option: str) -> Path:
+def writable_folder(path: AnyPath, option: str) -> Path:
     """Return the path if it is a writable folder or can be made one. Otherwise refuse it, naming the `option`."""
     path = Path(path)
     nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
@@ -72,7 +72,7 @@ class OutputFolder:
     Names are relative to the folder, with forward slashes, and may stand for a whole subfolder.
     """
 
-    def __init__(self, root: str | os.PathLike[str]) -> None:
+    def __init__(self, root: AnyPath) -> None:
         self.root = writable_folder(root, "--out")
         self._ledger = self.root / _LEDGER
         self.notes: dict[str, Any] = {}

@@ -4,14 +4,13 @@ import hashlib
 import json
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
 from segattn.config import Settings
-from segattn.errors import InputError, require_format
+from segattn.errors import AnyPath, InputError, require_format
 from segattn.evaluation.comparison import Trial
 from segattn.evaluation.summary import summarize
 from segattn.runs.dataset import CheckedDataset
@@ -21,6 +20,7 @@ from segattn.runtime.outputs import OutputFolder, json_text
 STUDY_FORMAT_VERSION = 1
 # A selection writes this config, and its last comparison into this subfolder.
 CONFIG, COMPARISON = "config.yaml", "comparison"
+_COSTS = ("parameters", "steps", "seconds")
 _TABLES = ("table.csv", "table.md", "table.tex")
 _RESULTS = (REPORT, "results.json", "scores.csv", CONFIG, "frequencies.png", *_TABLES)
 
@@ -59,7 +59,7 @@ def _change(key: str, now: object, was: object) -> str:
 
 
 class StudyFolder:
-    def __init__(self, root: str | PathLike[str]) -> None:
+    def __init__(self, root: AnyPath) -> None:
         self.root = OutputFolder(root).root
         if (self.root / "plan.json").exists():
             raise InputError("This is a run folder.", "Choose another --out.", self.root)
@@ -114,12 +114,11 @@ class StudyFolder:
         return (self.root / "scores" / f"{run.name}.json").exists()
 
     def write_trial(self, run: RunId, trial: Trial) -> None:
-        costs = {"parameters": trial.parameters, "steps": trial.steps, "seconds": trial.seconds}
+        costs = {key: getattr(trial, key) for key in _COSTS}
         scores = {"labels": list(trial.evaluation.labels), "cases": trial.evaluation.cases}
-        self.outputs.write_text(f"scores/{run.name}.json", json_text({**costs, **scores}))
+        self.outputs.write_text(f"scores/{run.name}.json", json_text(costs | scores))
 
     def read_trial(self, run: RunId) -> Trial:
-        costs = ("parameters", "steps", "seconds")
-        stored = read_record(self.root / "scores" / f"{run.name}.json", "cases", "labels", *costs)
+        stored = read_record(self.root / "scores" / f"{run.name}.json", "cases", "labels", *_COSTS)
         evaluation = summarize(stored["cases"], stored["labels"])
-        return Trial(run.seed, run.fold, evaluation, *(stored[key] for key in costs))
+        return Trial(run.seed, run.fold, evaluation, *(stored[key] for key in _COSTS))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import yaml
+from pydantic import StrictInt, TypeAdapter
 
 from segattn.config import Settings
 from segattn.config.files import load_settings
@@ -77,18 +78,15 @@ def run_selection(
 def _candidates(given: str | Sequence[Sequence[int]] | None, dim: int) -> list[Frequency]:
     if given is None:
         return _frequencies.all_frequencies(2) if dim == 2 else _frequencies.select_frequencies("low32", 3)
-    is_a_list = isinstance(given, Sequence) and all(map(_is_a_frequency, given))
-    if not (is_a_list or isinstance(given, str)):
+    try:
+        TypeAdapter(str | list[list[StrictInt]]).validate_python(given)
+    except ValueError:
         remedy = "Give a name such as low8, or a list of lists of indices."
-        raise InputError(f"The candidates cannot be {given!r}.", remedy)
+        raise InputError(f"The candidates cannot be {given!r}.", remedy) from None
     candidates = list(dict.fromkeys(_frequencies.select_frequencies(given, dim)))
     if len(candidates) < 2:
         raise InputError("There is only one candidate.", "Give at least two.")
     return candidates
-
-
-def _is_a_frequency(value: object) -> bool:
-    return isinstance(value, list | tuple) and set(map(type, value)) == {int}
 
 
 def _training_cases(dataset: CheckedDataset, asked: Settings) -> tuple[CheckedDataset, Settings, dict[str, Any]]:
@@ -101,10 +99,10 @@ def _training_cases(dataset: CheckedDataset, asked: Settings) -> tuple[CheckedDa
     inner = asked.model_copy(update={"fold": None, "splits": None})
     if asked.fold is None and not asked.splits:
         fold = dataset.split(asked.model_copy(update={"folds": None})).folds[0]
-        return dataset.only(set(fold.training)), inner, {}
+        return dataset.only(fold.training), inner, {}
     fold = dataset.split(asked).folds[asked.fold if isinstance(asked.fold, int) else 0]
     outer = {"folds": asked.folds, "splits": absolute(asked.splits), "fold": asked.fold or 0}
-    return dataset.only(set(fold.training)), inner.model_copy(update={"folds": None}), outer
+    return dataset.only(fold.training), inner.model_copy(update={"folds": None}), outer
 
 
 def _arm_name(frequencies: Sequence[Frequency], step: int) -> str:

@@ -25,13 +25,13 @@ from segattn.volumes.labels import LabelMap
 _SAMPLED_VOXELS = 20_000
 
 
-def select_cases(report: CheckReport, labels: LabelMap, seen: set[str] | None) -> tuple[list[Case], str]:
+def select_cases(report: CheckReport, seen: frozenset[str] | None) -> tuple[list[Case], str]:
     """The cases that hold both a structure and background, without those of the training set where it is known."""
-    foreground = {value for values in labels.classes.values() for value in values}
+    foreground = {value for values in report.labels.classes.values() for value in values}
     usable = [
         summary
         for summary in report.cases
-        if summary.label_voxels.keys() & foreground and summary.label_voxels.keys() & set(labels.background)
+        if summary.label_voxels.keys() & foreground and summary.label_voxels.keys() & set(report.labels.background)
     ]
     if not usable:
         raise InputError("No case holds both a label of the model and background.", "Give labelled cases.")

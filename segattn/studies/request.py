@@ -5,8 +5,7 @@ from pathlib import Path
 
 from segattn.config import Settings
 from segattn.data.case_names import folded
-from segattn.errors import InputError
-from segattn.io.paths import AnyPath
+from segattn.errors import AnyPath, InputError
 from segattn.runs.dataset import CheckedDataset, load_dataset
 from segattn.runs.job import Job
 

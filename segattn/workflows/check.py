@@ -1,22 +1,18 @@
 """`segattn check`: every problem in a dataset, at once."""
 
-import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
+from segattn.config.files import ConfigSource, Overrides, load_settings
 from segattn.data.check import CheckReport, check_dataset
 from segattn.data.layouts import find_dataset
-
-if TYPE_CHECKING:
-    from segattn.config.files import ConfigSource
+from segattn.errors import AnyPath
 
 
 def check(
-    dataset: str | os.PathLike[str],
+    dataset: AnyPath,
     *,
-    config: "ConfigSource" = None,
-    overrides: Mapping[str, Any] | None = None,
+    config: ConfigSource = None,
+    overrides: Overrides = None,
     image: Sequence[str] = (),
     label: str | None = None,
 ) -> CheckReport:
@@ -40,13 +36,6 @@ def check(
         >>> report.ok, report.channels
         (True, 1)
     """
-    if config is None and not overrides:
-        return check_dataset(
-            find_dataset(Path(dataset), image=[image] if isinstance(image, str) else image, label=label)
-        )
-    # The schemas take longer to import than a small dataset takes to check.
-    from segattn.config.files import load_settings
-
-    settings = load_settings(config, overrides, image_patterns=image, label_pattern=label)
-    found = find_dataset(Path(dataset), image=settings.image_patterns, label=settings.label_pattern)
+    settings = load_settings(config, overrides, image, label)
+    found = find_dataset(dataset, image=settings.image_patterns, label=settings.label_pattern)
     return check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch)

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from segattn.config.files import ConfigSource
+from segattn.config.files import ConfigSource, Overrides, load_settings
+from segattn.errors import AnyPath
 from segattn.evaluation.comparison import Comparison
-from segattn.io.paths import AnyPath
 from segattn.runs.job import Job
 from segattn.runtime.progress import Progress
 from segattn.studies.arms import gather_arms
 from segattn.studies.request import StudyRequest
-from segattn.workflows.options import requested_settings
 
 
 def compare(
@@ -22,7 +21,7 @@ def compare(
     seeds: int = 3,
     test: AnyPath | None = None,
     config: ConfigSource = None,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     image: Sequence[str] = (),
     label: str | None = None,
     cache: AnyPath | None = None,
@@ -66,17 +65,8 @@ def compare(
         >>> list(comparison.arms)
         ['none', 'se']
     """
-    job = Job(
-        cache=cache,
-        resume=resume,
-        overwrite=overwrite,
-        stop_after=stop_after,
-        tensorboard=tensorboard,
-        progress=Progress(progress),
-    )
-    request = StudyRequest(
-        dataset, out, requested_settings(config, overrides, image, label, **settings), job, seeds, test
-    )
+    job = Job(cache, resume, overwrite, stop_after, tensorboard, Progress(progress))
+    request = StudyRequest(dataset, out, load_settings(config, overrides, image, label, **settings), job, seeds, test)
     all_arms = gather_arms(request.settings, gates, arms or {})
     datasets = request.load_datasets()
     # torch and Lightning take seconds to load, so a mistake is reported before them.

@@ -1,11 +1,11 @@
 """`segattn demo`: generate phantoms, train on them, and score unseen ones."""
 
-import os
 from pathlib import Path
 
 from segattn.config.files import load_settings
 from segattn.data.layouts import pair_masks
 from segattn.data.phantoms import make_phantoms
+from segattn.errors import AnyPath
 from segattn.evaluation.summary import Evaluation
 from segattn.inference.model import Model
 from segattn.io import read_mask
@@ -23,7 +23,7 @@ from segattn.workflows.evaluate import evaluate
 _CONFIG = {"time": "75s", "plan": {"widths": [8, 16, 32], "patch_voxels": [32, 32, 16], "batch_size": 2}}
 
 
-def demo(out: str | os.PathLike[str], *, overwrite: bool = False, progress: bool = True) -> Evaluation:
+def demo(out: AnyPath, *, overwrite: bool = False, progress: bool = True) -> Evaluation:
     """Make `out` a run folder, with the dataset in `phantoms/` and the unseen cases' masks in `predictions/`."""
     job = Job(overwrite=overwrite, progress=Progress(progress))
     folder = RunFolder(out)

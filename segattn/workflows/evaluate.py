@@ -1,15 +1,12 @@
 """`segattn evaluate`: score a folder of predictions against references."""
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from segattn.config.files import ConfigSource, load_settings
-from segattn.errors import without_warnings
+from segattn.config.files import ConfigSource, Overrides, load_settings
+from segattn.errors import AnyPath, without_warnings
 from segattn.evaluation.folders import find_pairs, read_pair, score_pairs
 from segattn.evaluation.summary import SCORE_FILES, Evaluation, write_scores
-from segattn.runs.folder import REPORT, require_no_run
+from segattn.runs.folder import REPORT, claim_for_report
 from segattn.runtime.outputs import OutputFolder
 from segattn.runtime.progress import Progress
 
@@ -18,13 +15,13 @@ _DRAWN = 3
 
 
 def evaluate(
-    predictions: str | os.PathLike[str],
-    references: str | os.PathLike[str],
+    predictions: AnyPath,
+    references: AnyPath,
     *,
     tolerance_mm: float | None = None,
     config: ConfigSource = None,
-    overrides: Mapping[str, Any] | None = None,
-    out: str | os.PathLike[str] | None = None,
+    overrides: Overrides = None,
+    out: AnyPath | None = None,
     allow_missing: bool = False,
     overwrite: bool = False,
     progress: bool = True,
@@ -57,8 +54,7 @@ def evaluate(
     settings = load_settings(config, overrides, tolerance_mm=tolerance_mm)
     folder = None if out is None else OutputFolder(out)
     if folder:
-        require_no_run(folder)
-        folder.claim(*SCORE_FILES, REPORT, overwrite=overwrite)
+        claim_for_report(folder, *SCORE_FILES, overwrite=overwrite)
     pairs = find_pairs(Path(predictions), Path(references), allow_missing=allow_missing)
     evaluation, labels = score_pairs(Progress(progress).track(pairs, "Scoring"), Path(references), settings)
     if folder:

@@ -1,21 +1,20 @@
 """`segattn plan`: what `train` would do, and why."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from segattn.config import Plan
-from segattn.config.files import ConfigSource
-from segattn.io.paths import AnyPath
+from segattn.config.files import ConfigSource, Overrides, load_settings
+from segattn.errors import AnyPath
 from segattn.runs.description import prepare
 from segattn.runtime.progress import Progress
-from segattn.workflows.options import requested_settings
 
 
 def plan(
     dataset: AnyPath,
     *,
     config: ConfigSource = None,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     image: Sequence[str] = (),
     label: str | None = None,
     cache: AnyPath | None = None,
@@ -45,6 +44,6 @@ def plan(
         >>> len(plan.patch_voxels), plan.reasons["dim"]
         (2, 'as set')
     """
-    run = prepare(dataset, requested_settings(config, overrides, image, label, **settings))
+    run = prepare(dataset, load_settings(config, overrides, image, label, **settings))
     Progress(progress).say(run.summary())
     return run.plan

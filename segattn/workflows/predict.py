@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from segattn.errors import InputError, warn
-from segattn.inference.batch import BatchResult, predict_batch
+from segattn.errors import AnyPath, InputError, warn
+from segattn.inference.batch import Batch, BatchResult
 from segattn.inference.model import Model, load_model
 from segattn.inference.predictor import PredictOptions
-from segattn.io.paths import AnyPath
+from segattn.runtime.progress import Progress
 
 
 def predict(
@@ -58,27 +58,14 @@ def predict(
         >>> [mask.as_posix() for mask in result.written]
         ['predictions/scan.nii.gz']
     """
+    if engine == "openvino" and device not in ("auto", "cpu"):
+        raise InputError(f"--engine openvino runs on the CPU, and --device is {device}.", "Leave one of them out.")
+    if not isinstance(model, Model):
+        model = load_model(model, device=device if engine == "torch" else "cpu")
     options = PredictOptions(attention, probabilities, tta, precision, engine)
     paths = [Path(scans)] if isinstance(scans, str | os.PathLike) else [Path(scan) for scan in scans]
     patterns = [image] if isinstance(image, str) else image
-    result = predict_batch(
-        open_model(model, device, engine),
-        paths,
-        Path(out),
-        options,
-        image=patterns,
-        format=format,
-        resume=resume,
-        overwrite=overwrite,
-        progress=progress,
-    )
+    result = Batch(model, options, Path(out), format, resume, overwrite).predict(paths, patterns, Progress(progress))
     for problem in result.refused:
-        warn(problem.cause, problem.remedy, problem.file)
+        warn(**vars(problem))
     return result
-
-
-def open_model(model: AnyPath | Model, device: str, engine: str) -> Model:
-    """The model on a device that suits the engine."""
-    if engine == "openvino" and device not in ("auto", "cpu"):
-        raise InputError(f"--engine openvino runs on the CPU, and --device is {device}.", "Leave one of them out.")
-    return model if isinstance(model, Model) else load_model(model, device=device if engine == "torch" else "cpu")

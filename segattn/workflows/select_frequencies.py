@@ -3,16 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from segattn.config.files import ConfigSource
-from segattn.errors import InputError
+from segattn.config.files import ConfigSource, Overrides, load_settings
+from segattn.errors import AnyPath, InputError
 from segattn.evaluation.comparison import CONTROL
 from segattn.evaluation.selection import Selection
-from segattn.io.paths import AnyPath
 from segattn.runs.job import Job
 from segattn.runtime.progress import Progress
 from segattn.studies.arms import gather_arms
 from segattn.studies.request import StudyRequest
-from segattn.workflows.options import requested_settings
 
 
 def select_frequencies(
@@ -25,7 +23,7 @@ def select_frequencies(
     seeds: int = 3,
     test: AnyPath | None = None,
     config: ConfigSource = None,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     image: Sequence[str] = (),
     label: str | None = None,
     cache: AnyPath | None = None,
@@ -56,17 +54,8 @@ def select_frequencies(
         >>> len(selection.ranking)
         2
     """
-    job = Job(
-        cache=cache,
-        resume=resume,
-        overwrite=overwrite,
-        stop_after=stop_after,
-        tensorboard=tensorboard,
-        progress=Progress(progress),
-    )
-    request = StudyRequest(
-        dataset, out, requested_settings(config, overrides, image, label, **settings), job, seeds, test
-    )
+    job = Job(cache, resume, overwrite, stop_after, tensorboard, Progress(progress))
+    request = StudyRequest(dataset, out, load_settings(config, overrides, image, label, **settings), job, seeds, test)
     if (gates or arms) and not test:
         cause = "--gates and --arm are compared with the chosen set on unseen cases."
         raise InputError(cause, "Give those with --test.")

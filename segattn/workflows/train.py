@@ -1,18 +1,16 @@
 """`segattn train`: from a dataset and a budget to a run folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from segattn.config import Settings
-from segattn.config.files import ConfigSource
-from segattn.errors import InputError
-from segattn.io.paths import AnyPath
+from segattn.config.files import ConfigSource, Overrides, load_settings
+from segattn.errors import AnyPath, InputError
 from segattn.runs.dataset import load_dataset
 from segattn.runs.folder import RunFolder
 from segattn.runs.job import Job, Run
 from segattn.runtime.progress import Progress
-from segattn.workflows.options import requested_settings
 
 if TYPE_CHECKING:
     from segattn.runs.run import TrainingRun
@@ -35,7 +33,7 @@ def train(
     devices: int | None = None,
     nodes: int | None = None,
     config: ConfigSource = None,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Overrides = None,
     image: Sequence[str] = (),
     label: str | None = None,
     cache: AnyPath | None = None,
@@ -87,18 +85,10 @@ def train(
         >>> 0 <= run.validation.mean["dice"] <= 1
         True
     """
-    job = Job(
-        cache=cache,
-        resume=resume,
-        overwrite=overwrite,
-        stop_after=stop_after,
-        tensorboard=tensorboard,
-        logger=logger,
-        progress=Progress(progress),
-    )
+    job = Job(cache, resume, overwrite, stop_after, tensorboard, Progress(progress), logger)
     flags: dict[str, Any] = {"gate": gate, "dim": dim, "time": time, "steps": steps, "seed": seed, "init": init}
     flags |= {"folds": folds, "fold": fold, "splits": splits, "device": device, "devices": devices, "nodes": nodes}
-    return open_run(dataset, out, requested_settings(config, overrides, image, label, **flags), job).complete()
+    return open_run(dataset, out, load_settings(config, overrides, image, label, **flags), job).complete()
 
 
 def open_run(dataset: AnyPath, out: AnyPath, settings: Settings, job: Job) -> "TrainingRun":

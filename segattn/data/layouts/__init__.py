@@ -17,19 +17,17 @@ from segattn.data.case_names import name_clashes
 from segattn.data.cases import Dataset
 from segattn.data.layouts._channels import order_channels
 from segattn.data.layouts._pairing import pair_masks
-from segattn.data.layouts._paths import refusing_os_errors, require_path
+from segattn.data.layouts._paths import require_path
 from segattn.data.layouts._prediction_inputs import find_scans
 from segattn.data.layouts.decathlon import from_decathlon
 from segattn.data.layouts.folders import entries_named, from_folders
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
-from segattn.errors import InputError
-
-__all__ = ["find_dataset", "find_scans", "order_channels", "pair_masks"]
+from segattn.errors import AnyPath, InputError, refusing_os_errors
 
 
 @refusing_os_errors()
-def find_dataset(path: str | os.PathLike[str], *, image: Sequence[str] = (), label: str | None = None) -> Dataset:
+def find_dataset(path: AnyPath, *, image: Sequence[str] = (), label: str | None = None) -> Dataset:
     """The labelled cases of a folder, a dataset.json or a manifest.
 
     Args:

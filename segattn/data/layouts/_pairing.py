@@ -7,8 +7,8 @@ from pathlib import Path
 
 from segattn.data.case_names import folded, name_clashes, name_of
 from segattn.data.cases import Case
-from segattn.data.layouts._paths import refusing_os_errors, require_path
-from segattn.errors import InputError, Problem, listing, warn
+from segattn.data.layouts._paths import require_path
+from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn
 from segattn.io import list_scans
 
 _KIND_WORDS = (

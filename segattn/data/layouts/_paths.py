@@ -1,26 +1,12 @@
 """Paths as users write them."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from segattn.data.cases import Case, FoundCases
-from segattn.errors import InputError, Problem
+from segattn.errors import AnyPath, InputError, Problem
 
 
-@contextmanager
-def refusing_os_errors() -> Iterator[None]:
-    """Turn a folder that may not be listed, and the like, into a refusal."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot read this path: {error.strerror}.", "Check it and its permissions.", error.filename
-        ) from None
-
-
-def require_path(path: str | os.PathLike[str]) -> Path:
+def require_path(path: AnyPath) -> Path:
     if not Path(path).exists():
         raise InputError("There is no such file or folder.", "Check the path.", path)
     return Path(path)

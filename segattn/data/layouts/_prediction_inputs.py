@@ -6,10 +6,9 @@ from pathlib import Path
 from segattn.data.case_names import name_clashes, name_of
 from segattn.data.cases import Case, FoundCases
 from segattn.data.layouts._channels import cases_of_channels, common_channel_count, numbered_channels, order_channels
-from segattn.data.layouts._paths import refusing_os_errors
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
-from segattn.errors import InputError, Problem, listing, warn
+from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn
 from segattn.io import list_scans
 from segattn.io.paths import is_segmentation, visible_entries
 

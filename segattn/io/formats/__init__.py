@@ -33,8 +33,8 @@ class Format:
     def read(self, path: Path) -> Volume:
         """The scan, with a `Source` that names the format.
 
-        `read_volume` turns a library's errors into refusals, and adds `path` to each refusal or warning that
-        names no other file.
+        `read_volume` turns the errors in `io.reading._DAMAGE` into refusals, and adds `path` to each refusal or
+        warning that names no other file.
         """
         raise NotImplementedError
 

@@ -12,11 +12,11 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spm2analyze import Spm2AnalyzeHeader, Spm2AnalyzeImage
 
-from segattn.errors import InputError
+from segattn.errors import AnyPath, InputError
 from segattn.io.coordinates import warn_unoriented
 from segattn.io.formats import Format
 from segattn.io.formats._nifti_geometry import NiftiGeometry, new_header
-from segattn.io.paths import AnyPath, case_name, companion, suffix_of
+from segattn.io.paths import case_name, companion, suffix_of
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
 from segattn.volumes.geometry import Source, Volume
 
