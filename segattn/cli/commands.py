@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 
 import segattn
 from segattn.cli import studies
-from segattn.cli.options import PAUSED, Configuration, Patterns, Predicting, Training
+from segattn.cli.options import PAUSED, Configuration, Inputs, Predicting, Training
 from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
 from segattn.runtime.choices import DeviceName
 
@@ -48,7 +48,7 @@ def check(
     dataset: Path,
     /,
     *,
-    patterns: Patterns = Patterns(),
+    inputs: Inputs = Inputs(),
     options: Configuration = Configuration(),
     json: bool = False,
 ) -> int:
@@ -58,7 +58,7 @@ def check(
         dataset: A dataset folder or CSV manifest.
         json: Print JSON.
     """
-    report = segattn.check(dataset, **options.keywords(patterns))
+    report = segattn.check(dataset, **options.keywords(inputs))
     if json:
         print_json(report.to_json())
     else:
@@ -73,7 +73,7 @@ def plan(
     dataset: Path,
     /,
     *,
-    patterns: Patterns = Patterns(),
+    inputs: Inputs = Inputs(),
     options: Training = Training(),
     json: bool = False,
     out: Annotated[Path | None, _IGNORED] = None,
@@ -92,7 +92,7 @@ def plan(
     from segattn.planning.table import plan_rows
     from segattn.runs.description import prepare
 
-    run = prepare(dataset, load_settings(**options.keywords(patterns)))
+    run = prepare(dataset, load_settings(**options.keywords(inputs)))
     if json:
         print_json(run.plan.model_dump(mode="json"))
     else:
@@ -105,7 +105,7 @@ def train(
     /,
     *,
     out: Path,
-    patterns: Patterns = Patterns(),
+    inputs: Inputs = Inputs(),
     options: Training = Training(),
     resume: bool = False,
     stop_after: str | None = None,
@@ -129,7 +129,7 @@ def train(
     from segattn.workflows.train import open_run
 
     job = Job(options.cache, resume, overwrite, stop_after, tensorboard, started=started)
-    training = open_run(dataset, out, load_settings(**options.keywords(patterns)), job)
+    training = open_run(dataset, out, load_settings(**options.keywords(inputs)), job)
     run = training.complete()
     if not training.processes.is_main:
         return 0
@@ -168,6 +168,7 @@ def evaluate(
     options: Configuration = Configuration(),
     out: Path | None = None,
     tolerance_mm: float | None = None,
+    spacing_mm: str | None = None,
     allow_missing: bool = False,
     overwrite: bool = False,
     json: bool = False,
@@ -179,6 +180,7 @@ def evaluate(
         references: Likewise. Masks are paired by case name.
         out: A folder for the scores of each case, as CSV and JSON, and a report.
         tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
+        spacing_mm: The size of the voxels in mm, such as 0.2 or 1.5x1.5x10, in the files' own order of axes.
         allow_missing: Score a reference without a prediction as a miss.
         overwrite: Replace earlier scores there.
         json: Print JSON.
@@ -188,6 +190,7 @@ def evaluate(
         references,
         out=out,
         tolerance_mm=tolerance_mm,
+        spacing_mm=spacing_mm,
         allow_missing=allow_missing,
         overwrite=overwrite,
         **options.keywords(),
@@ -205,7 +208,7 @@ def explain(
     /,
     *,
     out: Path,
-    patterns: Patterns = Patterns(),
+    inputs: Inputs = Inputs(),
     options: Configuration = Configuration(),
     device: DeviceName | None = None,
     overwrite: bool = False,
@@ -219,7 +222,7 @@ def explain(
         device: Where to predict.
         overwrite: Replace an earlier explanation there.
     """
-    keywords = options.keywords(patterns)
+    keywords = options.keywords(inputs)
     print_explanation(segattn.explain(model, dataset, out, device=device, overwrite=overwrite, **keywords))
     print(f"Report: {out / 'report.html'}")
 

@@ -15,11 +15,13 @@ Repeatable = Annotated[tuple[str, ...], Parameter(json_list=False, show_default=
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Patterns:
+class Inputs:
     image: Repeatable = ()
     """Where the images lie under the folder, such as 't1={case}/*_t1.nii.gz'. Repeat it for each channel."""
     label: str | None = None
     """Where the labels lie, such as '{case}/seg.nii.gz', or '{case}/masks/{label}.nii.gz' for one file an organ."""
+    spacing_mm: str | None = None
+    """The size of the voxels in mm, such as 0.2 or 1.5x1.5x10, in the files' own order of axes. It outranks them."""
 
 
 @Parameter(name="*")
@@ -30,11 +32,11 @@ class Configuration:
     set: Repeatable = ()
     """One setting as KEY=VALUE, such as network.norm=group. Repeat it for more."""
 
-    def keywords(self, patterns: Patterns | None = None) -> dict[str, Any]:
-        """These options, and any patterns, as the functions take them."""
+    def keywords(self, inputs: Inputs | None = None) -> dict[str, Any]:
+        """These options, and any of the inputs, as the functions take them."""
         from segattn.config.files import parse_overrides
 
-        return {"config": self.config, "overrides": parse_overrides(self.set)} | (vars(patterns) if patterns else {})
+        return {"config": self.config, "overrides": parse_overrides(self.set)} | (vars(inputs) if inputs else {})
 
 
 @Parameter(name="*")
@@ -67,9 +69,9 @@ class Training(Configuration):
     cache: Path | None = None
     """Where preprocessed cases are kept. By default segattn/ in the user's cache folder."""
 
-    def keywords(self, patterns: Patterns | None = None) -> dict[str, Any]:
+    def keywords(self, inputs: Inputs | None = None) -> dict[str, Any]:
         """`cache` is left out, since it is no setting."""
-        keywords = vars(self) | super().keywords(patterns)
+        keywords = vars(self) | super().keywords(inputs)
         del keywords["set"], keywords["cache"]
         if self.gate and set(self.gate) & set("[,"):
             keywords["gate"] = [name.strip(" '\"") for name in self.gate.strip("[] ").split(",")]
@@ -81,6 +83,8 @@ class Training(Configuration):
 class Predicting:
     image: Repeatable = ()
     """Where the images lie under a folder, such as 't1={case}/*_t1.nii.gz'. Repeat it for each channel."""
+    spacing_mm: str | None = None
+    """The size of the voxels in mm, such as 0.2 or 1.5x1.5x10, in the files' own order of axes. It outranks them."""
     attention: bool = False
     """Also write the gates' maps."""
     probabilities: bool = False

@@ -7,7 +7,7 @@ from typing import Any
 from cyclopts import Parameter
 
 import segattn
-from segattn.cli.options import PAUSED, Patterns, Repeatable, Training
+from segattn.cli.options import PAUSED, Inputs, Repeatable, Training
 from segattn.cli.tables import print_table
 from segattn.errors import InputError
 
@@ -53,7 +53,7 @@ def compare(
     *,
     out: Path,
     design: Design = Design(),
-    patterns: Patterns = Patterns(),
+    inputs: Inputs = Inputs(),
     options: Training = Training(),
 ) -> int:
     """Train gates, or any configs, beside a control with several seeds, and say which differences are real.
@@ -66,7 +66,7 @@ def compare(
     """
     from segattn.reports.tables import HEADER, table_row
 
-    comparison = segattn.compare(dataset, out, cache=options.cache, **design.keywords(), **options.keywords(patterns))
+    comparison = segattn.compare(dataset, out, cache=options.cache, **design.keywords(), **options.keywords(inputs))
     if not comparison.finished:
         return _paused()
     print_table(HEADER, map(table_row, comparison.arms.values()))
@@ -83,7 +83,7 @@ def select_frequencies(
     out: Path,
     candidates: str | None = None,
     design: Design = Design(),
-    patterns: Patterns = Patterns(),
+    inputs: Inputs = Inputs(),
     options: Training = Training(),
 ) -> int:
     """Choose the frequencies of the gate fca on training cases, and write a config for train.
@@ -99,7 +99,7 @@ def select_frequencies(
     from segattn.config.files import parse_overrides
     from segattn.studies.folder import COMPARISON, CONFIG
 
-    keywords = design.keywords() | options.keywords(patterns) | parse_overrides([f"candidates={candidates or ''}"])
+    keywords = design.keywords() | options.keywords(inputs) | parse_overrides([f"candidates={candidates or ''}"])
     selection = segattn.select_frequencies(dataset, out, cache=options.cache, **keywords)
     if not selection.finished:
         return _paused()

@@ -11,6 +11,7 @@ import yaml
 
 from segattn.config import Settings
 from segattn.config.schema import validated
+from segattn.config.settings import FORMAT_1_READING
 from segattn.errors import AnyPath, InputError, Location
 from segattn.runtime.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_NESTING, read_text
 
@@ -18,6 +19,8 @@ from segattn.runtime.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_NEST
 ConfigSource = AnyPath | Mapping[str, Any] | None
 # Settings by dotted key.
 Overrides = Mapping[str, Any] | None
+# A file with all of these was written by a run, since a person gives only the keys that they change.
+_STORED_KEYS = {"splits", "split_seed", "tolerance_mm", "image_patterns", "label_pattern", "nodes", "plan", "training"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -53,7 +56,7 @@ def load_settings(
     else:
         values, file = _read(config)
     flags = {"image_patterns": image, "label_pattern": label} | flags
-    flags = {key: value for key, value in flags.items() if value not in (None, (), [])}
+    flags = {key: value for key, value in flags.items() if _is_given(value)}
     for layer in (overrides or {}, flags):
         # A later budget replaces an earlier one of either kind.
         if layer.get("time") or layer.get("steps"):
@@ -94,7 +97,12 @@ def _read(config: AnyPath) -> tuple[dict[str, Any], Path]:
     values = _parse_yaml(read_text(path, MAX_CONFIG_BYTES), path)
     if not isinstance(values, dict | None):
         raise InputError("The file holds no settings.", "Write them as lines of `key: value`.", path)
-    return values or {}, path
+    values = values or {}
+    return FORMAT_1_READING | values if values.keys() >= _STORED_KEYS else values, path
+
+
+def _is_given(value: Any) -> bool:
+    return value is not None and not (isinstance(value, list | tuple) and not value)
 
 
 def _with_value(values: Any, keys: list[str], value: Any) -> dict[str, Any]:

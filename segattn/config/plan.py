@@ -44,6 +44,7 @@ class Plan(Section):
     """How scans are prepared and how large the network is. Axes are canonical: 0 is R, 1 is A, 2 is S.
 
     A 2D plan has a `slice_axis`, which is never resampled, and its patch, kernels and strides leave that axis out.
+    `calibrated` is false where `spacing_mm` counts pixels, and None in a plan of format 1, which does not say.
     """
 
     dim: Dim
@@ -51,6 +52,7 @@ class Plan(Section):
     labels: dict[str, list[int]]
     normalization: list[Normalization]
     spacing_mm: Spacing
+    calibrated: bool | None = None
     slice_axis: Axis | None
     patch_voxels: list[PositiveInt]
     batch_size: PositiveInt

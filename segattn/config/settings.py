@@ -10,8 +10,9 @@ from segattn.config.plan import Axis, Dim, Normalization, Spacing, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
 from segattn.gates import list_gates
-from segattn.runtime.choices import DeviceName, GridMismatch, Precision
+from segattn.runtime.choices import DeviceName, GridMismatch, Precision, SpacingFrom
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.sizes import parse_voxel_size
 
 T = TypeVar("T")
 PathText = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
@@ -19,6 +20,8 @@ Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
 # A list, for which a single value may stand.
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Optimizer = Literal["muon", "sgd"]
+# How release 0.1.0 read every dataset. What it stored goes on in this way, since its plans and splits depend on it.
+FORMAT_1_READING = {"spacing_from": "affine", "group_by_name": False}
 
 
 def gate_names(*descriptions: str | list[str]) -> list[str]:
@@ -103,6 +106,9 @@ class Settings(Section):
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
     grid_mismatch: GridMismatch = "refuse"
+    spacing_mm: Annotated[list[float], BeforeValidator(parse_voxel_size)] | None = None
+    spacing_from: SpacingFrom = "auto"
+    group_by_name: bool = True
     tolerance_mm: Annotated[float, Field(ge=0)] = 2.0
     image_patterns: Listed[str] = []
     label_pattern: str | None = None

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from segattn.errors import Problem
+from segattn.runtime.choices import SpacingFrom
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.sizes import VoxelSize
 
 Split = Literal["train", "validation", "test"]
 
@@ -32,6 +34,8 @@ class Case:
         organ_masks: Otherwise one binary mask for each label, by the label's name.
         group: The patient. A group stays on one side of every split; None stands for a group of one.
         split: Where the user put the case; None leaves it to the seeded split. Test cases are never read.
+        spacing_mm: The voxels' size as the user gave it, which outranks the files.
+        spacing_from: With "affine", a size that the files state anywhere else is not used.
     """
 
     name: str
@@ -40,6 +44,8 @@ class Case:
     organ_masks: Mapping[str, Path] = field(default_factory=dict)
     group: str | None = None
     split: Split | None = None
+    spacing_mm: VoxelSize | None = None
+    spacing_from: SpacingFrom = "auto"
 
     @property
     def file(self) -> str:

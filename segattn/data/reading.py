@@ -12,6 +12,15 @@ from segattn.runtime.choices import GridMismatch
 from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Grid, Orientation, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.sizes import as_stored, by_affine, with_spacing
+
+
+def read_scan(case: Case, channels: int | None = None) -> Volume:
+    """A case's image, at the size that the user gave or else at its files' own."""
+    image = read_image(case.images, channels)
+    if case.spacing_from == "affine":
+        image = by_affine(image)
+    return with_spacing(image, case.spacing_mm, given=True) if case.spacing_mm else image
 
 
 def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:
@@ -55,8 +64,21 @@ def _read_channels(image: Any) -> Volume:
     return volume
 
 
+def _same_points(volume: Volume, other: Volume) -> np.ndarray | None:
+    """The voxels of `volume` in the order of `other`, if the two sample the same points.
+
+    Often only one of the two states a size, as with a picture and its mask. Their sizes then play no part.
+    """
+    array = volume.reordered_like(other)
+    if array is None:
+        array = by_affine(volume).reordered_like(by_affine(other))
+    if array is None and volume.calibrated != other.calibrated:
+        array = with_spacing(volume, other.grid.spacing_mm.tolist()).reordered_like(other)
+    return array
+
+
 def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
-    if (array := channel.reordered_like(first)) is not None:
+    if (array := _same_points(channel, first)) is not None:
         return array
     difference = f"This channel and the first, {first.path or 'in memory'}, {_difference(channel.grid, first.grid)}"
     if not (is_oriented(channel) and is_oriented(first)):
@@ -72,7 +94,8 @@ def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
 
 def aligned_mask(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np.ndarray:
     """A mask's values (i, j, k) on the grid of an image."""
-    if (array := mask.reordered_like(image)) is not None:
+    image = as_stored(image)
+    if (array := _same_points(mask, image)) is not None:
         return array[0]
     same_shape = mask.grid.shape == image.grid.shape
     if grid_mismatch == "trust" and same_shape:

@@ -18,6 +18,7 @@ from segattn.inference.predictor import PredictOptions, Predictor, Prepared
 from segattn.io import output_suffix, scan_files
 from segattn.runtime.outputs import OutputFolder
 from segattn.runtime.progress import Progress
+from segattn.volumes.sizes import VoxelSize
 
 T = TypeVar("T")
 
@@ -52,6 +53,7 @@ class Batch:
     format: str | None
     resume: bool
     overwrite: bool
+    spacing_mm: VoxelSize | None
 
     def predict(self, scans: Sequence[Path], image: Sequence[str], progress: Progress) -> BatchResult:
         """What concerns the whole batch is refused before anything is written."""
@@ -95,12 +97,13 @@ class Batch:
             self._wait(writing)
 
     def _read(self, case: Case) -> tuple[Prepared, str] | None:
-        key = _key(self.model_key, case)
+        spacing_mm = self.spacing_mm or case.spacing_mm
+        key = _key(self.model_key + str(spacing_mm or ""), case)
         mask = self.masks[case.name]
         if self.resume and _is_complete(self.folder, case.name, mask, key):
             self.result.skipped.append(self.folder.root / mask)
             return None
-        return self.predictor.prepare(case.images, case.name), key
+        return self.predictor.prepare(case.images, case.name, spacing_mm), key
 
     def _write(self, prediction: Prediction, key: str) -> None:
         write_prediction(prediction, self.folder, self.masks[prediction.name], key)

@@ -16,6 +16,7 @@ from segattn.networks.ensemble import Ensemble
 from segattn.networks.unet import UNet
 from segattn.runtime.devices import choose_device, memory_format, set_memory_format
 from segattn.runtime.outputs import OutputFolder
+from segattn.volumes.sizes import SizeOption, size_option
 
 
 def load_model(path: AnyPath, *, device: str = "auto") -> "Model":
@@ -99,6 +100,7 @@ class Model:
         precision: str = "auto",
         engine: str = "torch",
         name: str | None = None,
+        spacing_mm: SizeOption = None,
     ) -> Prediction:
         """Segment a scan.
 
@@ -111,6 +113,8 @@ class Model:
             precision: "auto" takes half precision where the device has it; "fp32" never does.
             engine: "torch", or "openvino", which runs on the CPU and needs the extra `fast`.
             name: The case's name. By default the file's.
+            spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It
+                outranks what the files say.
 
         Returns:
             The labels and the maps that were asked for, all on the scan's own grid.
@@ -129,7 +133,7 @@ class Model:
         """
         options = PredictOptions(attention, probabilities, tta, precision, engine)
         predictor = Predictor(self._spec, self.network, options) if engine == "torch" else self._compiled(options)
-        return predictor.segment(predictor.prepare(scan, name))
+        return predictor.segment(predictor.prepare(scan, name, size_option(spacing_mm)))
 
     def export(self, out: AnyPath, *, overwrite: bool = False) -> float:
         """Write the network to an `.onnx` file, and beside it the facts of its preprocessing.

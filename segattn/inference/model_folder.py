@@ -26,7 +26,7 @@ from segattn.networks.unet import UNet
 from segattn.runtime.limits import MAX_CONFIG_BYTES, read_text
 from segattn.runtime.outputs import OutputFolder, json_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 _RESTORE = "Copy the model folder again from where it was trained."
 

@@ -21,6 +21,7 @@ from segattn.inference.model_folder import ModelSpec
 from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.inference.restore import decide, entropy, planes_at_slices, resized
+from segattn.inference.scale import at_training_scale
 from segattn.inference.scratch import ScratchMap
 from segattn.inference.windows import blended_planes, choose_window
 from segattn.io import case_name
@@ -30,6 +31,7 @@ from segattn.runtime.allocator import keeping_large_blocks
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.devices import compute_dtype, is_out_of_memory, using_cores
 from segattn.volumes.geometry import Orientation, Volume
+from segattn.volumes.sizes import VoxelSize, with_spacing
 
 _NOTABLE_REMOVAL = 0.2
 # The voxels of a batch of windows: enough to keep the device busy. On a CPU, more would only fall out of the caches.
@@ -74,11 +76,14 @@ class Predictor:
         passes = {suffix: Pass(fold, attention=options.attention).eval() for suffix, fold in folds.items()}
         self._engines = {suffix: ENGINES[options.engine](module, dtype) for suffix, module in passes.items()}
 
-    def prepare(self, scan: Any, name: str | None = None) -> Prepared:
+    def prepare(self, scan: Any, name: str | None = None, spacing_mm: VoxelSize | None = None) -> Prepared:
         plan = self._spec.plan
         volume = read_model_input(scan, plan)
-        warn_of_domain_shift(volume, plan, self._spec.ranges)
-        return Prepared(name or _name_of(scan, volume), volume, torch.from_numpy(preprocess(volume, plan)))
+        if spacing_mm:
+            volume = with_spacing(volume, spacing_mm, given=True)
+        scaled = at_training_scale(volume, self._spec)
+        warn_of_domain_shift(scaled, plan, self._spec.ranges)
+        return Prepared(name or _name_of(scan, volume), volume, torch.from_numpy(preprocess(scaled, plan)))
 
     def segment(self, prepared: Prepared) -> Prediction:
         # Memory is given back only after a large scan. Getting it again costs a small one a tenth of its time.

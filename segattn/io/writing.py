@@ -9,6 +9,7 @@ from segattn.errors import AnyPath, InputError, unknown_name
 from segattn.io.formats import all_formats
 from segattn.io.paths import format_of
 from segattn.volumes.geometry import Volume
+from segattn.volumes.sizes import as_written
 
 _OUTPUTS = {name: suffix for format in all_formats().values() for name, suffix in format.outputs.items()}
 _WRITERS = {suffix: format for format in all_formats().values() for suffix in format.written_suffixes}
@@ -43,4 +44,4 @@ def write_volume(path: AnyPath, volume: Volume) -> None:
         raise InputError("segattn cannot write this format.", f"Use one of: {', '.join(_WRITERS)}.", path)
     dtype = volume.array.dtype
     array = volume.array.astype(_STORED_AS.get(dtype.name, dtype.newbyteorder("=")), copy=False)
-    _WRITERS[suffix].write(path, replace(volume, array=array))
+    _WRITERS[suffix].write(path, replace(as_written(volume), array=array))

@@ -51,6 +51,7 @@ class Measurement:
     spacing_mm: np.ndarray
     intensity_range: np.ndarray
     structures: Mapping[int, Structure]
+    calibrated: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Fingerprint:
     channels: tuple[str, ...]
     labels: LabelMap
     cases: Sequence[Measurement]
+
+    @property
+    def calibrated(self) -> bool:
+        return all(case.calibrated for case in self.cases)
 
     @property
     def shapes(self) -> np.ndarray:
@@ -128,7 +133,7 @@ def measure(image: Volume, mask: np.ndarray) -> Measurement:
         value = int(present.written_values[code])
         chords, parts = _chords(inside)
         structures[value] = Structure(voxels, centre * spacing, spread * spacing, chords * spacing, intensities, parts)
-    return Measurement(shape, spacing, intensity_range(canonical), structures)
+    return Measurement(shape, spacing, intensity_range(canonical), structures, image.calibrated)
 
 
 def _centre_and_spread(inside: np.ndarray, axis: int) -> tuple[float, float]:

@@ -66,7 +66,7 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, capacity: Capacity) 
 
     # A plan spells out what the settings may give in short.
     fields.update(slice_axis=slice_axis, strides=strides, kernels=kernels, mirror_axes=sorted(set(mirror_axes)))
-    return validated(Plan, fields | {"reasons": reasons})
+    return validated(Plan, fields | {"calibrated": fingerprint.calibrated, "reasons": reasons})
 
 
 def _fixed_levels(settings: Settings) -> int | None:

@@ -17,7 +17,7 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
         "budget": settings.time or f"{settings.steps} steps",
         "dim": f"{plan.dim}D",
         "slice_axis": str(plan.slice_axis),
-        "spacing_mm": box(plan.spacing_mm),
+        "spacing_mm": box(plan.spacing_mm) + (" pixels" if plan.calibrated is False else ""),
         "normalization": ", ".join(
             f"{scheme.kind.upper()} {scheme.low:.4g} to {scheme.high:.4g}" if isinstance(scheme, Window) else "z-score"
             for scheme in plan.normalization

@@ -14,8 +14,8 @@ from segattn.config.settings import GridMismatch
 from segattn.data.cache import CachedCase, cached_case
 from segattn.data.cases import Case, Dataset
 from segattn.data.check import MAX_READERS, CaseSummary, CheckReport, check_dataset
-from segattn.data.layouts import find_dataset, order_channels
-from segattn.data.reading import read_image, read_reference
+from segattn.data.layouts import order_channels, requested_dataset
+from segattn.data.reading import read_reference, read_scan
 from segattn.data.split_record import SplitRecord
 from segattn.data.splits import Candidate, patient_numbers, split_cases
 from segattn.errors import AnyPath, without_warnings
@@ -55,10 +55,17 @@ class CheckedDataset:
     def mask_hashes(self) -> dict[str, str]:
         return {summary.case.name: summary.mask_digest for summary in self.report.cases}
 
+    @property
+    def sizes(self) -> dict[str, list[float]]:
+        """By case, the spacing of each scan whose size is no part of its hash."""
+        return {
+            each.case.name: [float(f"{mm:.6g}") for mm in each.spacing_mm] for each in self.report.cases if each.resized
+        }
+
     def read(self, case: Case, channels: int | None = None) -> tuple[Volume, np.ndarray]:
         """A case's scan and mask values, without the warnings that the check has already given."""
         with without_warnings():
-            image = read_image(case.images, channels or self.report.channels)
+            image = read_scan(case, channels or self.report.channels)
             return image, read_reference(case, image, self.found.labels, self.grid_mismatch)
 
     def cached(self, plan: Plan, cache: AnyPath | None) -> Generator[tuple[str, CachedCase], None, None]:
@@ -66,7 +73,7 @@ class CheckedDataset:
         folder = writable_folder(cache or user_cache_path("segattn", appauthor=False), "--cache")
 
         def entry(summary: CaseSummary) -> tuple[str, CachedCase]:
-            content = summary.digest + summary.mask_digest
+            content = summary.digest + summary.mask_digest + (str(summary.spacing_mm) if summary.resized else "")
             return summary.case.name, cached_case(folder, content, plan, partial(self.read, summary.case))
 
         with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
@@ -74,7 +81,8 @@ class CheckedDataset:
 
     def split(self, settings: Settings, seen: frozenset[str] = frozenset()) -> SplitRecord:
         """Draw the folds. `seen` holds the hashes of scans that the starting weights were trained on."""
-        return SplitRecord(split_cases(self._candidates(), settings, seen), self.scan_hashes, self.mask_hashes, seen)
+        folds = split_cases(self._candidates(), settings, seen)
+        return SplitRecord(folds, self.scan_hashes, self.mask_hashes, seen, self.sizes)
 
     def patients(self) -> dict[str, int]:
         return patient_numbers(self._candidates())
@@ -101,7 +109,7 @@ def load_dataset(path: AnyPath, settings: Settings, channels: Sequence[str] = ()
     Named channels are put in the order of `channels`.
     """
     started = time.monotonic()
-    found = find_dataset(path, image=settings.image_patterns, label=settings.label_pattern)
+    found = requested_dataset(path, settings)
     found = order_channels(found, channels)
     report = check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
     report.require_ok()

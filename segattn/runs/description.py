@@ -73,10 +73,12 @@ def prepare(
     if not isinstance(dataset, CheckedDataset):
         dataset = load_dataset(dataset, request)
     # torch takes seconds to load, so a fault in the dataset is reported before it.
-    from segattn.runs.device_planning import model_spec, plan_for_device, try_prediction
+    from segattn.runs.device_planning import in_units_of, model_spec, plan_for_device, try_prediction
     from segattn.training.transfer import PretrainedModel
 
     pretrained = PretrainedModel.load(request.init) if request.init else None
+    if pretrained:
+        pretrained = in_units_of(dataset, pretrained)
     split = split or dataset.split(request, pretrained.seen if pretrained else frozenset())
     resolved, plan = plan_for_device(dataset.fingerprint, request, pretrained, voxels_per_second)
     try_prediction(model_spec(resolved, plan, dataset.fingerprint), resolved.device)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from segattn.errors import InputError, warn, without_warnings
 from segattn.gates import check_gate_options, gate_options
 from segattn.inference.model import Model
 from segattn.inference.model_folder import ModelSpec
+from segattn.inference.scale import at_training_scale
 from segattn.networks.sites import gate_sites
 from segattn.planning.fingerprint import Fingerprint
 from segattn.planning.planner import Capacity, make_plan, network_dim
 from segattn.planning.recipe import choose_recipe
+from segattn.runs.dataset import CheckedDataset
 from segattn.runtime.devices import MEMORY_ADVICE, choose_device, is_out_of_memory
 from segattn.training.speed import Speed, measure_speed, step_seconds, usable_memory
 from segattn.training.transfer import PretrainedModel
@@ -27,10 +30,27 @@ DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
 # A budget in steps is planned like the time that would have bought about as many steps.
 _WORK_PER_SQUARED_STEP = 40
 _MEMORY_RETRIES = 4
+_SAMPLED_CASES = 15
 
 
 def model_spec(resolved: Settings, plan: Plan, fingerprint: Fingerprint) -> ModelSpec:
     return ModelSpec(gate=resolved.gate, network=resolved.network, plan=plan, ranges=fingerprint.ranges())
+
+
+def in_units_of(dataset: CheckedDataset, pretrained: PretrainedModel) -> PretrainedModel:
+    """The model to start from, with its spacing converted if only one of it and the dataset counts pixels."""
+    spec = pretrained.spec
+    if dataset.fingerprint.calibrated == spec.plan.calibrated or not (dataset.sizes or spec.plan.calibrated):
+        return pretrained
+    factors = []
+    for case in dataset.cases[:: math.ceil(len(dataset.cases) / _SAMPLED_CASES)]:
+        scan, _ = dataset.read(case)
+        with without_warnings():
+            factors.append(scan.canonical().grid.spacing_mm / at_training_scale(scan, spec).canonical().grid.spacing_mm)
+    spacing = [float(f"{step:.6g}") for step in np.median(factors, axis=0) * spec.plan.spacing_mm]
+    return replace(
+        pretrained, spec=spec.model_copy(update={"plan": spec.plan.model_copy(update={"spacing_mm": spacing})})
+    )
 
 
 def plan_for_device(

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from segattn.config import Plan, Settings
 from segattn.config.files import load_settings, settings_yaml
 from segattn.config.schema import validated
+from segattn.config.settings import FORMAT_1_READING
 from segattn.data.split_record import SPLIT, SplitRecord
 from segattn.errors import AnyPath, InputError, require_format
 from segattn.evaluation.summary import SCORE_FILES
@@ -22,7 +23,7 @@ from segattn.runs.job import Job
 from segattn.runtime.limits import reading_json
 from segattn.runtime.outputs import OutputFolder, json_text
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
 # The last file of a run's description, so it shows that the others are whole.
 ENVIRONMENT = "environment.json"
 # The last file of a finished run or fold.
@@ -68,7 +69,7 @@ class StoredRun:
 
     def data_differences(self, dataset: CheckedDataset) -> list[str]:
         """How a dataset, or what it says of its cases, departs from the one that the run was begun on."""
-        differences = self.split.differences(dataset.scan_hashes, dataset.mask_hashes)
+        differences = self.split.differences(dataset.scan_hashes, dataset.mask_hashes, dataset.sizes)
         if (labels := dataset.fingerprint.labels.declaration()) != self.plan.labels:
             differences.append(f"the labels are {labels}, and were {self.plan.labels}")
         if (channels := list(dataset.fingerprint.channels)) != self.plan.channels:
@@ -100,7 +101,8 @@ class RunFolder:
         joins = job.resume or (isinstance(request.fold, int) and not job.overwrite)
         if joins and (stored := self.read()):
             self.require_same(stored.differences(request, defaults_count=not job.resume))
-            return load_settings(None, stored.requested | job_keys(request))
+            reading = stored.resolved.model_dump(include=set(FORMAT_1_READING))
+            return load_settings(None, stored.requested | reading | job_keys(request))
         # A job that joins may replace files without a description: their job was killed while it wrote one.
         self.require_free(overwrite=job.overwrite or joins)
         return request

@@ -9,3 +9,5 @@ DeviceName = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32"]
 # What to do with a mask that is on another grid than its image.
 GridMismatch = Literal["refuse", "resample", "trust"]
+# Where the size of voxels is taken from: wherever it is stated, or the affine of the header alone.
+SpacingFrom = Literal["auto", "affine"]

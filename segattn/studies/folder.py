@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from segattn.config import Settings
+from segattn.config.settings import FORMAT_1_READING
 from segattn.errors import AnyPath, InputError, require_format
 from segattn.evaluation.comparison import Trial
 from segattn.evaluation.summary import summarize
@@ -17,7 +18,7 @@ from segattn.runs.dataset import CheckedDataset
 from segattn.runs.folder import FREE_KEYS, REPORT, STUDY, RunFolder, flat_settings, read_record
 from segattn.runtime.outputs import OutputFolder, json_text
 
-STUDY_FORMAT_VERSION = 1
+STUDY_FORMAT_VERSION = 2
 # A selection writes this config, and its last comparison into this subfolder.
 CONFIG, COMPARISON = "config.yaml", "comparison"
 _COSTS = ("parameters", "steps", "seconds")
@@ -50,6 +51,8 @@ def _digest(dataset: CheckedDataset) -> str:
         for each in dataset.report.cases
     ]
     content = [cases, dataset.fingerprint.labels.declaration(), dataset.fingerprint.channels]
+    if dataset.sizes:
+        content.append(dataset.sizes)
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
@@ -73,13 +76,22 @@ class StudyFolder:
         """The lock of one run or, without a run, the one to hold while the study's own files are read and written."""
         return FileLock(self.root / ".locks" / ("study" if run is None else f"units/{run.name}"))
 
+    def read_record(self) -> dict[str, Any]:
+        """The study's record, in the newest format."""
+        record = read_record(self.root / STUDY, "format_version", "identity", "shared", "speed", "arms")
+        require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
+        if record.pop("format_version") == 1:
+            record["identity"] |= FORMAT_1_READING | {"spacing_mm": None}
+            for arm in record["arms"].values():
+                arm["resolved"] |= FORMAT_1_READING
+        return record
+
     def join(self, wanted: dict[str, Any], *, overwrite: bool) -> dict[str, Any] | None:
         """The record of the study that is here, if it is this one. None if a new one is to begin."""
         if overwrite or not (self.root / STUDY).exists():
             self.outputs.claim(STUDY, *_RESULTS, overwrite=overwrite)
             return None
-        record = read_record(self.root / STUDY, "format_version", "identity", "shared", "speed", "arms")
-        require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
+        record = self.read_record()
         changed = [
             _change(key, wanted.get(key), was) for key, was in record["identity"].items() if wanted.get(key) != was
         ]

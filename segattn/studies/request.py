@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from segattn.config import Settings
+from segattn.config.settings import FORMAT_1_READING
 from segattn.data.case_names import folded
 from segattn.errors import AnyPath, InputError
 from segattn.runs.dataset import CheckedDataset, load_dataset
+from segattn.runs.folder import STUDY
 from segattn.runs.job import Job
+from segattn.studies.folder import StudyFolder
 
 _MAX_SEEDS = 100
 
 
-@dataclass(frozen=True)
+@dataclass
 class StudyRequest:
     dataset: AnyPath
     out: AnyPath
@@ -34,6 +37,11 @@ class StudyRequest:
             raise InputError("A study trains each run on one device.", remedy)
         if Path(self.out).resolve() in [Path(path).resolve() for path in (self.dataset, self.test) if path]:
             raise InputError("The study's folder is the dataset itself.", "Choose another --out.", self.out)
+        if not self.job.overwrite and Path(self.out, STUDY).exists():
+            # A study goes on reading its data as it began to, unless it is told otherwise.
+            begun = StudyFolder(self.out).read_record()["identity"]
+            reading = {key: begun[key] for key in FORMAT_1_READING if key not in settings.given()}
+            self.settings = settings.model_copy(update=reading)
 
     def seeds(self, offset: int = 0) -> list[int]:
         return [(self.settings.seed + offset + number) % 2**32 for number in range(self.seed_count)]

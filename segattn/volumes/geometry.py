@@ -98,12 +98,18 @@ class Source:
         path: The file or series folder; None for an object in memory.
         oriented: Whether the file says where left and right are.
         header: The format's own record of the geometry, which its writer reproduces.
+        calibrated: Whether the voxels' size is known. If it is not, the affine counts pixels.
+        size_given: Whether that size came from the user.
+        unsized: The affine and the source before `sizes.with_spacing` changed them, if it has.
     """
 
     format: str
     path: Path | None = None
     oriented: bool = True
     header: Any = None
+    calibrated: bool = True
+    size_given: bool = False
+    unsized: "tuple[np.ndarray, Source] | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +164,11 @@ class Volume:
     def path(self) -> Path | None:
         return self.source.path if self.source else None
 
+    @property
+    def calibrated(self) -> bool:
+        """Whether the voxels' size is known. If it is not, the affine counts pixels and not millimetres."""
+        return self.source is None or self.source.calibrated
+
     def with_array(self, array: np.ndarray) -> "Volume":
         """Other voxels on the same grid, which are written with the same geometry."""
         if array.shape[-3:] != self.grid.shape:
@@ -167,7 +178,7 @@ class Volume:
     def canonical(self) -> "Volume":
         """A view with the axes permuted and flipped to the nearest RAS. Obliquity and shear stay in the affine."""
         orientation = Orientation.of(self.affine)
-        source = self.source and replace(self.source, header=None)
+        source = self.source and replace(self.source, header=None, unsized=None)
         return Volume(orientation.apply(self.array), orientation.apply_to_grid(self.grid).affine, source)
 
     def reordered_like(self, other: "Volume") -> np.ndarray | None:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from segattn.config.files import ConfigSource, Overrides, load_settings
 from segattn.data.check import CheckReport, check_dataset
-from segattn.data.layouts import find_dataset
+from segattn.data.layouts import requested_dataset
 from segattn.errors import AnyPath
+from segattn.volumes.sizes import SizeOption
 
 
 def check(
@@ -15,6 +16,7 @@ def check(
     overrides: Overrides = None,
     image: Sequence[str] = (),
     label: str | None = None,
+    spacing_mm: SizeOption = None,
 ) -> CheckReport:
     """Read every file of a dataset to its end, and report its problems, worst first, with a summary.
 
@@ -24,6 +26,8 @@ def check(
         overrides: Settings by dotted key.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
+        spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
+            what the files say.
 
     Returns:
         The report. A fault in the files is one of its problems, and raises nothing.
@@ -36,6 +40,6 @@ def check(
         >>> report.ok, report.channels
         (True, 1)
     """
-    settings = load_settings(config, overrides, image, label)
-    found = find_dataset(dataset, image=settings.image_patterns, label=settings.label_pattern)
+    settings = load_settings(config, overrides, image, label, spacing_mm=spacing_mm)
+    found = requested_dataset(dataset, settings)
     return check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch)

@@ -9,6 +9,7 @@ from segattn.evaluation.summary import SCORE_FILES, Evaluation, write_scores
 from segattn.runs.folder import REPORT, claim_for_report
 from segattn.runtime.outputs import OutputFolder
 from segattn.runtime.progress import Progress
+from segattn.volumes.sizes import SizeOption
 
 # The report shows this many of the worst cases.
 _DRAWN = 3
@@ -19,6 +20,7 @@ def evaluate(
     references: AnyPath,
     *,
     tolerance_mm: float | None = None,
+    spacing_mm: SizeOption = None,
     config: ConfigSource = None,
     overrides: Overrides = None,
     out: AnyPath | None = None,
@@ -32,6 +34,8 @@ def evaluate(
         predictions: A folder of masks, or one mask.
         references: Likewise. Masks are paired by case name.
         tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
+        spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
+            what the files say.
         config: Settings, of which `labels`, `grid_mismatch` and `tolerance_mm` are used. Without `labels` every
             non-zero value is a label, unless a `dataset.json` beside the references' folder declares regions or an
             ignore label.
@@ -51,7 +55,7 @@ def evaluate(
         >>> segattn.evaluate("new_labels", "new_labels").mean["dice"]
         1.0
     """
-    settings = load_settings(config, overrides, tolerance_mm=tolerance_mm)
+    settings = load_settings(config, overrides, tolerance_mm=tolerance_mm, spacing_mm=spacing_mm)
     folder = None if out is None else OutputFolder(out)
     if folder:
         claim_for_report(folder, *SCORE_FILES, overwrite=overwrite)

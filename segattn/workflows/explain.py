@@ -18,6 +18,7 @@ from segattn.runs.folder import REPORT, claim_for_report
 from segattn.runtime.outputs import json_text
 from segattn.runtime.progress import Progress
 from segattn.studies.gate_ablation import select_cases, try_gates
+from segattn.volumes.sizes import SizeOption
 
 DATA = "explanation.json"
 
@@ -29,6 +30,7 @@ def explain(
     *,
     image: Sequence[str] = (),
     label: str | None = None,
+    spacing_mm: SizeOption = None,
     device: str | None = None,
     config: ConfigSource = None,
     overrides: Overrides = None,
@@ -43,6 +45,8 @@ def explain(
         out: A folder for `explanation.json` and `report.html`.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
+        spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
+            what the files say.
         device: Where a model that is given by its folder runs.
         config: Settings, of which `grid_mismatch`, `device` and the patterns are used. The labels are the model's.
         overrides: Settings by dotted key.
@@ -60,7 +64,7 @@ def explain(
         >>> explanation.sites[0].site
         'skip0'
     """
-    settings = load_settings(config, overrides, image, label, device=device)
+    settings = load_settings(config, overrides, image, label, spacing_mm=spacing_mm, device=device)
     folder = None if out is None else results_folder(out)
     if folder:
         claim_for_report(folder, DATA, overwrite=overwrite)

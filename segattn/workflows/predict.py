@@ -9,6 +9,7 @@ from segattn.inference.batch import Batch, BatchResult
 from segattn.inference.model import Model, load_model
 from segattn.inference.predictor import PredictOptions
 from segattn.runtime.progress import Progress
+from segattn.volumes.sizes import SizeOption, size_option
 
 
 def predict(
@@ -17,6 +18,7 @@ def predict(
     out: AnyPath,
     *,
     image: Sequence[str] = (),
+    spacing_mm: SizeOption = None,
     attention: bool = False,
     probabilities: bool = False,
     tta: bool = False,
@@ -35,6 +37,8 @@ def predict(
         scans: One or several files, DICOM series, folders of those, or CSV manifests.
         out: The folder for the masks.
         image: Patterns for the images, as for `--image`.
+        spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
+            what the files say.
         attention: Also write the gates' maps.
         probabilities: Also write the class probabilities and their entropy.
         tta: Average over the mirrorings that training allowed.
@@ -65,7 +69,9 @@ def predict(
     options = PredictOptions(attention, probabilities, tta, precision, engine)
     paths = [Path(scans)] if isinstance(scans, str | os.PathLike) else [Path(scan) for scan in scans]
     patterns = [image] if isinstance(image, str) else image
-    result = Batch(model, options, Path(out), format, resume, overwrite).predict(paths, patterns, Progress(progress))
+    result = Batch(model, options, Path(out), format, resume, overwrite, size_option(spacing_mm)).predict(
+        paths, patterns, Progress(progress)
+    )
     for problem in result.refused:
         warn(**vars(problem))
     return result

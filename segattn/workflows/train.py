@@ -11,6 +11,7 @@ from segattn.runs.dataset import load_dataset
 from segattn.runs.folder import RunFolder
 from segattn.runs.job import Job, Run
 from segattn.runtime.progress import Progress
+from segattn.volumes.sizes import SizeOption
 
 if TYPE_CHECKING:
     from segattn.runs.run import TrainingRun
@@ -36,6 +37,7 @@ def train(
     overrides: Overrides = None,
     image: Sequence[str] = (),
     label: str | None = None,
+    spacing_mm: SizeOption = None,
     cache: AnyPath | None = None,
     resume: bool = False,
     stop_after: str | None = None,
@@ -65,6 +67,8 @@ def train(
         overrides: Settings by dotted key, such as {"network.norm": "group"}.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
+        spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
+            what the files say.
         cache: Where preprocessed cases are kept.
         resume: Go on with the run in `out`, if there is one.
         stop_after: Pause after this much time in this call, such as "4h".
@@ -88,7 +92,9 @@ def train(
     job = Job(cache, resume, overwrite, stop_after, tensorboard, Progress(progress), logger)
     flags: dict[str, Any] = {"gate": gate, "dim": dim, "time": time, "steps": steps, "seed": seed, "init": init}
     flags |= {"folds": folds, "fold": fold, "splits": splits, "device": device, "devices": devices, "nodes": nodes}
-    return open_run(dataset, out, load_settings(config, overrides, image, label, **flags), job).complete()
+    return open_run(
+        dataset, out, load_settings(config, overrides, image, label, spacing_mm=spacing_mm, **flags), job
+    ).complete()
 
 
 def open_run(dataset: AnyPath, out: AnyPath, settings: Settings, job: Job) -> "TrainingRun":

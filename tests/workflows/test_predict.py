@@ -194,7 +194,7 @@ def test_reading_the_network_and_writing_overlap(predict, monkeypatch):
 
         monkeypatch.setattr(owner, name, waiting)
 
-    meet(Predictor, "prepare", "b", lambda _, scan, name: name)
+    meet(Predictor, "prepare", "b", lambda _, scan, name, size: name)
     meet(Predictor, "segment", "a", lambda _, prepared: prepared.name)
     meet(batch, "write_prediction", "=1+1 é.v2", lambda prediction, *_: prediction.name)
     assert predict().code == 0

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from segattn.data.cases import Case
-from segattn.data.reading import read_image, read_reference
+from segattn.data.reading import read_reference, read_scan
 from segattn.errors import InputError, Problem, collect_problems, warn
 from segattn.io import read_mask, read_volume, segment_names
 from segattn.runtime.choices import GridMismatch
 from segattn.volumes.geometry import Orientation, Shape, Volume
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.sizes import by_affine
 
 Measure = Callable[[Volume, np.ndarray], Any]
 
@@ -27,11 +28,13 @@ class CaseSummary:
     """A readable case, without its voxels. Axes are in the canonical order.
 
     Attributes:
-        digest: A hash of the image's voxels and geometry, whatever its storage order and type.
+        digest: A hash of the image's voxels and its header's affine, whatever its storage order and type.
         mask_digest: A hash of the mask's values on the image's grid.
         label_voxels: How many voxels hold each value that occurs in the mask, 0 included.
         segment_names: The names that the mask's own file gives to those values.
         intensities: The lowest and the highest finite value of each channel.
+        calibrated: Whether the voxels' size is known. If it is not, `spacing_mm` and `voxel_ml` count pixels.
+        resized: Whether that size comes from elsewhere than the header's affine, and so is no part of `digest`.
         measured: What the caller's `measure` returned.
     """
 
@@ -44,6 +47,8 @@ class CaseSummary:
     spacing_mm: tuple[float, ...]
     voxel_ml: float
     intensities: tuple[tuple[float, float], ...]
+    calibrated: bool
+    resized: bool
     measured: Any = None
 
     @property
@@ -60,7 +65,7 @@ def check_case(
 ) -> tuple[CaseSummary | None, list[Problem]]:
     """The summary of a case, None if it cannot be used, and all that is wrong with its files."""
     with collect_problems() as problems:
-        image = read_image(case.images, channels)
+        image = read_scan(case, channels)
         mask = read_reference(case, image, dataset_labels, grid_mismatch)
         return _summarise(case, image, mask, measure), problems
     # The first fault hid the files after it, and the user should not find theirs one run at a time.
@@ -93,7 +98,9 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
     orientation = Orientation.of(image.affine)
     grid = orientation.apply_to_grid(image.grid)
     # Headers in two orientations agree only to float32, hence the rounding. Adding 0 turns -0 into 0.
-    geometry = np.concatenate([grid.affine[:3, :3].round(4).ravel(), grid.affine[:3, 3].round(2)]) + 0.0
+    unsized = by_affine(image)
+    affine = orientation.apply_to_grid(unsized.grid).affine
+    geometry = np.concatenate([affine[:3, :3].round(4).ravel(), affine[:3, 3].round(2)]) + 0.0
     mask_type = np.result_type(*map(np.min_scalar_type, mask_range))
     names = segment_names(case.mask) if case.mask else {}
     return CaseSummary(
@@ -106,6 +113,8 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
         tuple(grid.spacing_mm.tolist()),
         grid.voxel_ml,
         intensities,
+        image.calibrated,
+        unsized is not image,
         measure(image, mask) if measure else None,
     )
 

@@ -1,6 +1,7 @@
 """Running the checks of single cases, in several threads, and then those that compare the cases."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from statistics import mode
 from typing import get_args
@@ -46,8 +47,21 @@ def check_dataset(
             check(summary.case, channels=3) if summary and summary.channels == 1 else (summary, found)
             for summary, found in results
         ]
+    unknown = [summary.case for summary, _ in results if summary and not summary.calibrated]
+    mixed = []
+    if unknown and any(summary and summary.calibrated for summary, _ in results):
+        # One plan cannot serve both millimetres and pixels, so the scans that have a size are read again without it.
+        results = [
+            check(replace(summary.case, spacing_mm=None, spacing_from="affine"), channels=summary.channels)
+            if summary and summary.resized
+            else (summary, found)
+            for summary, found in results
+        ]
+        cause = "This scan's size is unknown while others have one, so the whole dataset is measured in pixels."
+        remedy = "Give its size in the `spacing_mm` column of a manifest."
+        mixed = [Problem("warning", cause, remedy, case.file) for case in unknown]
     cases = tuple(summary for summary, _ in results if summary)
-    problems = [*dataset.problems, *(problem for _, found in results for problem in found)]
+    problems = [*dataset.problems, *mixed, *(problem for _, found in results for problem in found)]
     if not wanted and all(problem.severity != "error" for problem in problems):
         remedy = "Add labelled cases whose split is not `test`."
         problems.append(Problem("error", "There is no case to train on.", remedy, str(dataset.path)))

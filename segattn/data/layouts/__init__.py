@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from segattn.config import Settings
 from segattn.data.case_names import name_clashes
 from segattn.data.cases import Dataset
 from segattn.data.layouts._channels import order_channels
@@ -24,6 +25,16 @@ from segattn.data.layouts.folders import entries_named, from_folders
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
 from segattn.errors import AnyPath, InputError, refusing_os_errors
+
+
+def requested_dataset(path: AnyPath, settings: Settings) -> Dataset:
+    """The dataset at a path, with the patterns and sizes that the settings give."""
+    dataset = find_dataset(path, image=settings.image_patterns, label=settings.label_pattern)
+    cases = []
+    for case in dataset.cases:
+        own = case.spacing_mm if settings.spacing_from == "auto" else None
+        cases.append(replace(case, spacing_mm=settings.spacing_mm or own, spacing_from=settings.spacing_from))
+    return replace(dataset, cases=cases)
 
 
 @refusing_os_errors()

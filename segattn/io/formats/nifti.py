@@ -19,6 +19,7 @@ from segattn.io.formats._nifti_geometry import NiftiGeometry, new_header
 from segattn.io.paths import case_name, companion, suffix_of
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
 from segattn.volumes.geometry import Source, Volume
+from segattn.volumes.sizes import as_written
 
 _HEADER_HALF = (".hdr", ".hdr.gz")
 _DATA_HALF = (".img", ".img.gz")
@@ -86,7 +87,7 @@ def write_channels(path: AnyPath, channels: Sequence[np.ndarray], like: Volume) 
         channels: Arrays (i, j, k) with any strides. Each is fetched once, and copied a few slices at a time.
         like: The volume whose geometry the file gets.
     """
-    _write(Path(path), channels, like, np.dtype(np.float32))
+    _write(Path(path), channels, as_written(like), np.dtype(np.float32))
 
 
 def _header_and_data(path: Path) -> tuple[Path, Path]:

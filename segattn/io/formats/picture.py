@@ -55,7 +55,7 @@ class Picture(Format):
             array = array[:1].copy(order="K")
         if labels and lossy:
             array = _thresholded(array)
-        return Volume(array, FLIP_LPS.copy(), Source("picture", path, oriented=False))
+        return Volume(array, FLIP_LPS.copy(), Source("picture", path, oriented=False, calibrated=False))
 
     def read_labels(self, path: Path) -> Volume:
         return self.read(path, labels=True)
