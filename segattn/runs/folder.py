@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock
 
 from segattn.config import Plan, Settings
 from segattn.config.files import load_settings, settings_yaml
@@ -21,6 +21,7 @@ from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import RunDescription
 from segattn.runs.job import Job
 from segattn.runtime.limits import reading_json
+from segattn.runtime.locks import file_lock, lock_or_refuse
 from segattn.runtime.outputs import OutputFolder, json_text
 
 RUN_FORMAT_VERSION = 2
@@ -178,9 +179,9 @@ class RunFolder:
         for file in (*self.checkpoints(fold).glob("step-*.ckpt"), *curves):
             file.unlink()
 
-    def lock(self) -> FileLock:
+    def lock(self) -> BaseFileLock:
         """The lock to hold while the run's own files are read or written. Other jobs wait for it."""
-        return FileLock(self.root / ".locks" / "run")
+        return file_lock(self.root / ".locks" / "run")
 
     @contextmanager
     def occupying(self, folds: Iterable[int | None]) -> Iterator[None]:
@@ -188,11 +189,9 @@ class RunFolder:
         with ExitStack() as stack:
             for fold in folds:
                 name = "fold" if fold is None else f"fold-{fold}"
-                try:
-                    stack.enter_context(FileLock(self.root / ".locks" / name, timeout=0))
-                except Timeout:
-                    what = "this run" if fold is None else f"fold {fold} of this run"
-                    raise InputError(f"Another process is training {what}.", "Wait, or stop it.", self.root) from None
+                what = "this run" if fold is None else f"fold {fold} of this run"
+                refusal = InputError(f"Another process is training {what}.", "Wait, or stop it.", self.root)
+                stack.enter_context(lock_or_refuse(self.root / ".locks" / name, refusal))
             yield
 
     def require_idle(self) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock
 
 from segattn.config import Settings
 from segattn.config.settings import FORMAT_1_READING
@@ -16,6 +16,7 @@ from segattn.evaluation.comparison import Trial
 from segattn.evaluation.summary import summarize
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.folder import FREE_KEYS, REPORT, STUDY, RunFolder, flat_settings, read_record
+from segattn.runtime.locks import file_lock, lock_or_refuse
 from segattn.runtime.outputs import OutputFolder, json_text
 
 STUDY_FORMAT_VERSION = 2
@@ -72,9 +73,9 @@ class StudyFolder:
         """With a fresh ledger, since other jobs write here too."""
         return OutputFolder(self.root)
 
-    def lock(self, run: RunId | None = None) -> FileLock:
+    def lock(self, run: RunId | None = None) -> BaseFileLock:
         """The lock of one run or, without a run, the one to hold while the study's own files are read and written."""
-        return FileLock(self.root / ".locks" / ("study" if run is None else f"units/{run.name}"))
+        return file_lock(self.root / ".locks" / ("study" if run is None else f"units/{run.name}"))
 
     def read_record(self) -> dict[str, Any]:
         """The study's record, in the newest format."""
@@ -103,11 +104,9 @@ class StudyFolder:
     def clear(self) -> None:
         """Remove whatever study was here."""
         with ExitStack() as stack:
-            for lock in self.root.glob(".locks/units/*/*"):
-                try:
-                    stack.enter_context(FileLock(lock, timeout=0))
-                except Timeout:
-                    raise InputError("Another job is working on this study.", "Wait, or stop it.", self.root) from None
+            refusal = InputError("Another job is working on this study.", "Wait, or stop it.", self.root)
+            for lock in self.root.glob(".locks/units/*/seed*"):
+                stack.enter_context(lock_or_refuse(lock, refusal))
             arms: Collection[str] = ()
             with suppress(InputError):
                 arms = read_record(self.root / STUDY, "arms")["arms"]
