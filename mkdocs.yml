@@ -41,5 +41,6 @@ nav:
       - networks.md
       - gates.md
       - coordinates.md
+      - pictures.md
   - benchmarks.md
   - architecture.md
