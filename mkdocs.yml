@@ -24,6 +24,7 @@ nav:
   - coming-from.md
   - How to:
       - data.md
+      - check.md
       - training.md
       - long-runs.md
       - prediction.md
