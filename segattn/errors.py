@@ -1,12 +1,15 @@
 """What a user can be told: refusals, warnings, and the findings that a check collects."""
 
+import os
+import re
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from os import PathLike
 from typing import Literal
@@ -14,6 +17,20 @@ from typing import Literal
 Severity = Literal["error", "warning", "note"]
 AnyPath = str | PathLike[str]
 Location = AnyPath | None
+
+# This many errors of one kind are told one by one, and this many files are named where one message stands for many.
+MOST_ERRORS = 10
+_MOST_NAMES = 5
+# Control characters, those that turn the direction of writing, and bytes of a file name that are no text.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# What differs between findings of one kind: quoted names, and words with a digit, a slash or an inner dot.
+_PARTICULARS = re.compile(r"""(?<!\S)(?:'[^']*'\S*|"[^"]*"\S*|\S*(?:[\d/\\]|\.\w)\S*)""")
+
+
+def printable(text: str, *, line_break: str = "") -> str:
+    """Text with a question mark for each character that a terminal would act on. `line_break` stays."""
+    lines = text.split(line_break) if line_break else [text]
+    return line_break.join(_UNPRINTABLE.sub("?", line) for line in lines)
 
 
 @dataclass(frozen=True)
@@ -26,7 +43,9 @@ class Problem:
     file: str = ""
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.file and f"{self.file}:", self.cause, self.remedy)))
+        # A message of several lines indents all but the first. Any other line break comes from a name.
+        text = printable(" ".join(filter(None, (self.cause, self.remedy))), line_break="\n  ")
+        return f"{printable(self.file)}: {text}" if self.file else text
 
 
 class InputError(Exception):
@@ -57,6 +76,11 @@ class InputWarning(UserWarning):
     """The input was used, but it may not mean what the user thinks.
 
     It is an ordinary Python warning, so the `warnings` module can hide it, record it or turn it into an error.
+    One cause in many files gives one warning, with their number and a few of their names.
+
+    Attributes:
+        problem: The parts of the message, as `problem.severity`, `problem.file`, `problem.cause` and `problem.remedy`.
+        problems: Every finding that the message stands for.
 
     Example:
         >>> import shutil, warnings
@@ -69,6 +93,9 @@ class InputWarning(UserWarning):
         >>> print(caught[0].message)
         my_data/images/... is a duplicate of ...: the same scan, with the same mask. Remove one of them.
     """
+
+    problem: Problem | None = None
+    problems: tuple[Problem, ...] = ()
 
 
 class TrainingError(RuntimeError):
@@ -91,16 +118,64 @@ _collected: ContextVar[list[Problem] | None] = ContextVar("collected", default=N
 
 
 def warn(cause: str, remedy: str = "", file: Location = None, *, severity: Severity = "warning") -> None:
-    """Issue an `InputWarning`, or hand the finding to the enclosing `collect_problems`."""
-    problem = Problem(severity, cause, remedy, str(file or ""))
+    """Issue an `InputWarning`, or hand the finding to the enclosing block that gathers them."""
+    warn_of([Problem(severity, cause, remedy, str(file or ""))])
+
+
+def warn_of(problems: Iterable[Problem], *, merge: bool = True) -> None:
+    """Issue one `InputWarning` for each kind of finding, or hand them all to the enclosing block that gathers them."""
     collected = _collected.get()
-    if collected is None:
-        # The warning points at the user's own line, and not into segattn. `skip_file_prefixes` needs Python 3.12.
-        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-        level = next((depth for depth, module in enumerate(modules, start=1) if not module.startswith("segattn")), 1)
-        warnings.warn(InputWarning(problem), stacklevel=level)
-    else:
-        collected.append(problem)
+    if collected is not None:
+        collected.extend(problems)
+        return
+    # The warning points at the user's own line, and not into segattn. `skip_file_prefixes` needs Python 3.12.
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())]
+    outside = (depth for depth, name in enumerate(modules, start=1) if not name.startswith(("segattn", "contextlib")))
+    level = next(outside, 1)
+    for kind in by_kind(problems):
+        for group in told_together(kind) if merge else [[problem] for problem in kind]:
+            problem = merged(group)
+            warning = InputWarning(str(problem))
+            warning.problem, warning.problems = problem, tuple(group)
+            warnings.warn(warning, stacklevel=level)
+
+
+@contextmanager
+def gathered_warnings(*, merge: bool = True) -> Iterator[list[Problem]]:
+    """Hold back the warnings of a loop over files, and issue them by kind however it ends. Yields their list.
+
+    Another thread takes part if its work is run by `contextvars.copy_context().run`.
+    """
+    try:
+        with without_warnings() as problems:
+            yield problems
+    finally:
+        warn_of(problems, merge=merge)
+
+
+def by_kind(problems: Iterable[Problem]) -> list[list[Problem]]:
+    """Group the distinct problems that have the same severity and words, leaving out names, numbers and paths."""
+    kinds = defaultdict(list)
+    for problem in dict.fromkeys(problems):
+        words = _PARTICULARS.sub("", f"{problem.cause} {problem.remedy}")
+        kinds[problem.severity, frozenset(re.findall(r"\w+", words))].append(problem)
+    return list(kinds.values())
+
+
+def told_together(kind: list[Problem]) -> list[list[Problem]]:
+    """The problems of one kind, by message. A few stay apart if they are errors, or if no file tells them apart."""
+    apart = kind[0].severity == "error" or len({problem.file for problem in kind}) == 1
+    return [[problem] for problem in kind] if apart and len(kind) <= MOST_ERRORS else [kind]
+
+
+def merged(kind: Sequence[Problem]) -> Problem:
+    """The first problem of a kind, with the number of them all and a few of their files."""
+    if len(kind) == 1:
+        return kind[0]
+    files = list(dict.fromkeys(problem.file for problem in kind if problem.file))
+    folder = os.path.commonprefix(files).rfind(os.sep) + 1  # noqa: RUF071 (the prefix is cut back to a folder)
+    names = f", in {listing((file[folder:] for file in files), _MOST_NAMES)}" if len(files) > 1 else ""
+    return replace(kind[0], cause=f"{kind[0].cause} There are {len(kind)} like this{names}.")
 
 
 @contextmanager

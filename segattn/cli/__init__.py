@@ -5,9 +5,10 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from segattn.errors import InputError, InputWarning, TrainingError
+from segattn.errors import InputError, InputWarning, TrainingError, printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,14 +24,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", InputWarning)
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             return app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
     except (InputError, CycloptsError) as error:
         return _fail(error, 2)
     except TrainingError as error:
         return _fail(error, 1)
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}." if error.filename else error, 1)
+        return _fail(printable(f"{error.filename}: {error.strerror}." if error.filename else str(error)), 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", 128 + signal.SIGINT)
     finally:
@@ -38,11 +39,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: object, code: int) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    _tell("error", message)
     return code
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    """A batch goes on past a scan that it refuses, so that error arrives as a warning."""
-    is_error = isinstance(message, InputWarning) and message.args[0].severity == "error"
-    print(f"{'error' if is_error else 'warning'}: {message}", file=sys.stderr)
+def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
+    """Show a warning once, though each fold or run may give it again."""
+    if str(message) in shown:
+        return
+    shown.add(str(message))
+    # A batch goes on past a scan that it refuses, so that error arrives as a warning.
+    refused = isinstance(message, InputWarning) and message.problem and message.problem.severity == "error"
+    _tell("error" if refused else "warning", message)
+
+
+def _tell(severity: str, message: object) -> None:
+    print(printable(f"{severity}: {message}", line_break="\n"), file=sys.stderr)

@@ -1,17 +1,15 @@
 """Printing the result of the dataset check."""
 
-import re
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from segattn.data.check import CheckReport, by_kind
+from segattn.data.check import CheckReport, problem_lines
+from segattn.errors import printable
 
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
-_NOTES_SHOWN = 5
 
 
 def print_report(report: CheckReport) -> None:
@@ -19,21 +17,14 @@ def print_report(report: CheckReport) -> None:
     # Soft wrapping leaves long paths whole, so that they can be copied.
     console = Console(soft_wrap=True, highlight=False)
     rows = _summary_rows(report.summary)
-    width = max(len(title) for title, _ in rows) + 2
+    width = max(len(printable(title)) for title, _ in rows) + 2
     for title, text in rows:
-        console.print(Text.assemble((_plain(title).ljust(width), "bold"), _plain(text)))
+        console.print(Text.assemble((printable(title).ljust(width), "bold"), printable(text)))
 
-    for kind in by_kind(report.problems):
-        severity = kind[0].severity
-        shown = kind[:_NOTES_SHOWN] if severity == "note" else kind
+    if report.problems:
         console.print()
-        for problem in shown:
-            text = _plain(str(replace(problem, remedy="")))
-            console.print(Text.assemble((f"{severity}: ", _STYLES[severity]), text))
-        if len(kind) > len(shown):
-            console.print(Text(f"  and {len(kind) - len(shown)} more like these, which --json lists.", "dim"))
-        if kind[0].remedy:
-            console.print(Text(f"  {_plain(kind[0].remedy)}"))
+    for severity, text in problem_lines(report.problems):
+        console.print(Text.assemble((f"{severity}: ", _STYLES[severity]) if severity else "  ", text))
 
     counts = Counter(problem.severity for problem in report.problems)
     found = ", ".join(_counted(count, severity) for severity, count in counts.items()) or "No problems"
@@ -74,8 +65,3 @@ def _number(value: float) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count} {noun}s"
-
-
-def _plain(text: str) -> str:
-    """Users' text without the characters that a terminal would act on, or cannot encode."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)

@@ -9,6 +9,8 @@ from typing import TypeVar
 from rich import progress as bars
 from rich.console import Console
 
+from segattn.errors import printable
+
 T = TypeVar("T")
 Update = Callable[[float, str], None]
 
@@ -35,7 +37,7 @@ class Progress:
 
     def say(self, text: str) -> None:
         if self._notes:
-            self._console.print(text, soft_wrap=True, emoji=False)
+            self._console.print(printable(text, line_break="\n  "), soft_wrap=True, emoji=False)
 
     @contextmanager
     def bar(self, label: str, first: float = 0.0) -> Iterator[Update]:
@@ -43,7 +45,7 @@ class Progress:
         started = time.monotonic()
         next_line = _FIRST_LINE_SECONDS
         display = bars.Progress(
-            label,
+            bars.TextColumn("{task.fields[label]}", markup=False),
             bars.BarColumn(),
             bars.TextColumn("{task.description}", markup=False),
             console=self._console,
@@ -52,14 +54,14 @@ class Progress:
             redirect_stdout=False,
             transient=True,
         )
-        task = display.add_task("", total=1)
+        task = display.add_task("", total=1, label=printable(label))
 
         def update(fraction: float, detail: str) -> None:
             nonlocal next_line
             elapsed = time.monotonic() - started
             done = fraction - first
             left = f"{timedelta(seconds=round(elapsed * (1 - fraction) / done))} left" if done > 0 else ""
-            text = ", ".join(filter(None, (f"{fraction:.0%}", left, detail)))
+            text = ", ".join(filter(None, (f"{fraction:.0%}", left, printable(detail))))
             display.update(task, completed=fraction, description=text)
             if display.disable and elapsed >= next_line:
                 self.say(f"{label}: {text}")

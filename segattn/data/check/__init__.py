@@ -5,5 +5,5 @@ A check that needs only one case goes in `case_checks`, and one that compares ca
 """
 
 from segattn.data.check.case_checks import CaseSummary
-from segattn.data.check.report import CheckReport, by_kind
+from segattn.data.check.report import CheckReport, problem_lines
 from segattn.data.check.run_checks import MAX_READERS, check_dataset

@@ -1,16 +1,27 @@
 """The result of the dataset check: the problems, and a summary of the dataset in numbers."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import zip_longest
 from statistics import median
 from typing import Any
 
 from segattn.data.cases import Dataset
 from segattn.data.check.case_checks import CaseSummary
-from segattn.errors import InputError, Problem, warn
+from segattn.errors import (
+    MOST_ERRORS,
+    InputError,
+    Problem,
+    Severity,
+    by_kind,
+    merged,
+    printable,
+    told_together,
+    warn_of,
+)
 from segattn.volumes.labels import LabelMap
+
+_MOST_KINDS = 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,7 @@ class CheckReport:
         """Stop a script if the dataset has errors. Each kind of warning or note gives one `InputWarning`.
 
         Raises:
-            InputError: If there is any error. Its message lists them all.
+            InputError: If there is any error. Its message lists up to ten of each kind, and counts the rest.
 
         Example:
             >>> from pathlib import Path
@@ -62,31 +73,29 @@ class CheckReport:
             ...     print(error)
             my_data/images/...: This image has no label in my_data/labels. Add a mask of the same name, ...
         """
-        errors, lines = [], []
-        for kind in by_kind(self.problems):
-            first = kind[0]
-            if first.severity == "error":
-                errors += kind
-                lines += [f"  {replace(problem, remedy='')}" for problem in kind]
-                lines.append(f"    {first.remedy}")
-            else:
-                more = f" There are {len(kind)} like this, which `segattn check` lists." if len(kind) > 1 else ""
-                warn(first.cause + more, first.remedy, first.file, severity=first.severity)
+        errors = [problem for problem in self.problems if problem.severity == "error"]
+        warn_of(problem for problem in self.problems if problem.severity != "error")
         if len(errors) == 1:
             raise InputError(errors[0].cause, errors[0].remedy, errors[0].file)
         if errors:
-            raise InputError("\n".join([f"The dataset has {len(errors)} errors.", *lines]))
+            lines = [text if severity else f"  {text}" for severity, text in problem_lines(errors)]
+            raise InputError("\n  ".join([f"The dataset has {len(errors)} errors.", *lines]))
 
 
-def by_kind(problems: Iterable[Problem]) -> list[list[Problem]]:
-    """Group the problems that share a severity and a remedy.
-
-    Those without a remedy are grouped by the words of their cause, leaving out numbers and paths.
-    """
-    kinds = defaultdict(list)
-    for problem in problems:
-        kinds[problem.severity, problem.remedy or re.sub(r"\S*[\d/\\]\S*", "", problem.cause)].append(problem)
-    return list(kinds.values())
+def problem_lines(problems: Iterable[Problem]) -> Iterator[tuple[Severity | None, str]]:
+    """A list of bounded length for people: the findings of each kind, then, without a severity, what follows them."""
+    kinds = by_kind(problems)
+    for kind in kinds[:_MOST_KINDS]:
+        is_error = kind[0].severity == "error"
+        shown = kind[:MOST_ERRORS] if is_error else [merged(group) for group in told_together(kind)]
+        for problem, following in zip_longest(shown, shown[1:]):
+            yield problem.severity, str(replace(problem, remedy=""))
+            if following is None and is_error and len(kind) > len(shown):
+                yield None, f"and {len(kind) - len(shown)} more like these, which `segattn check --json` lists."
+            if problem.remedy and (following is None or following.remedy != problem.remedy):
+                yield None, printable(problem.remedy)
+    if others := sum(map(len, kinds[_MOST_KINDS:])):
+        yield None, f"and {others} more of other kinds, which `segattn check --json` lists."
 
 
 def summarise(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap, channels: int) -> dict[str, Any]:
