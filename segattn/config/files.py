@@ -23,8 +23,8 @@ Overrides = Mapping[str, Any] | None
 _STORED_KEYS = {"splits", "split_seed", "tolerance_mm", "image_patterns", "label_pattern", "nodes", "plan", "training"}
 
 
-class _Loader(yaml.SafeLoader):
-    """Also reads 1e-3 as a number, which YAML 1.1 would take for text."""
+class _Loader(yaml.CSafeLoader):
+    """Also reads 1e-3 as a number, which YAML 1.1 would take for text. The loader in Python is ten times slower."""
 
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+[eE][-+]?\d+$"), list("-+0123456789"))
@@ -114,10 +114,9 @@ def _with_value(values: Any, keys: list[str], value: Any) -> dict[str, Any]:
 
 def _parse_yaml(text: str, origin: Location) -> Any:
     try:
-        _check_nodes(yaml.compose(text, yaml.SafeLoader), origin)
+        _check_nesting(text, origin)
+        _check_nodes(yaml.compose(text, _Loader), origin)
         return yaml.load(text, _Loader)
-    except RecursionError:
-        raise _too_large(origin) from None
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -126,6 +125,16 @@ def _parse_yaml(text: str, origin: Location) -> Any:
             "Indent with spaces, and put a space after each colon.",
             origin,
         ) from None
+
+
+def _check_nesting(text: str, origin: Location) -> None:
+    """Refuse deep nesting before the nodes are built, since that recurses in C, where too much of it is a crash."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(text, _Loader)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        # A list or a mapping is one value and two events.
+        if depth > MAX_NESTING + 1 or count > 2 * MAX_CONFIG_VALUES:
+            raise _too_large(origin)
 
 
 def _check_nodes(root: yaml.Node | None, origin: Location) -> None:

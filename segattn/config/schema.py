@@ -1,7 +1,7 @@
 """The base of every schema, and the refusal of values that do not fit one."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -15,12 +15,26 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, Mapping):
-            for key in values:
-                if key not in cls.model_fields:
-                    raise unknown_name("key", key, cls.model_fields)
-        return values
+    def _read_keys_and_words(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+        return {key: _in_lower_case(value, cls.model_fields[key].annotation) for key, value in values.items()}
+
+
+def _in_lower_case(value: Any, annotation: Any) -> Any:
+    """The value with any of its type's fixed words in lower case, so that `SGD` and `CT` are understood."""
+    if isinstance(value, list):
+        return [_in_lower_case(item, annotation) for item in value]
+    return value.lower() if isinstance(value, str) and value.lower() in _fixed_words(annotation) else value
+
+
+def _fixed_words(annotation: Any) -> set[Any]:
+    if get_origin(annotation) is Literal:
+        return set(get_args(annotation))
+    return {word for part in get_args(annotation) for word in _fixed_words(part)}
 
 
 S = TypeVar("S", bound=Section)

@@ -3,19 +3,29 @@
 import os
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from segattn.config.duration import Duration
 from segattn.config.plan import Axis, Dim, Normalization, Spacing, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
-from segattn.gates import list_gates
+from segattn.gates import as_registered, list_gates
 from segattn.runtime.choices import DeviceName, GridMismatch, Precision, SpacingFrom
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import parse_voxel_size
 
 T = TypeVar("T")
 PathText = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
+GateName = Annotated[str, AfterValidator(as_registered)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
 # A list, for which a single value may stand.
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
@@ -27,18 +37,18 @@ FORMAT_1_READING = {"spacing_from": "affine", "group_by_name": False}
 def gate_names(*descriptions: str | list[str]) -> list[str]:
     """The gates in descriptions such as "attention+se", or in lists of those, in order and without `none`."""
     chains = (chain for item in descriptions for chain in ([item] if isinstance(item, str) else item))
-    return [name for chain in chains for name in map(str.strip, chain.split("+")) if name != "none"]
+    return [name for chain in chains for name in map(str.strip, as_registered(chain).split("+")) if name != "none"]
 
 
 class NetworkSettings(Section):
     """The variants of the U-Net."""
 
-    gate_options: dict[str, dict[str, JsonValue]] = {}
+    gate_options: dict[GateName, dict[str, JsonValue]] = {}
     norm: Literal["batch", "instance", "group"] = "batch"
     activation: Literal["relu", "leaky_relu"] = "relu"
     encoder: Literal["plain", "residual"] = "plain"
     encoder_blocks: Annotated[int, Field(ge=1, le=16)] = 1
-    block_gate: str = "none"
+    block_gate: GateName = "none"
     placement: Literal["standard", "pre", "post", "identity", "convolution"] = "standard"
     head: Literal["single", "deep", "fused"] = "single"
     downsampling: Literal["strided", "max_pool"] = "strided"
@@ -90,7 +100,7 @@ class PlanSettings(Section):
 class Settings(Section):
     """Everything that a user can set for a run."""
 
-    gate: str | list[str] = "attention"
+    gate: GateName | list[GateName] = "attention"
     dim: Dim | None = None
     time: Duration | None = None
     steps: PositiveInt | None = None

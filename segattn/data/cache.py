@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from segattn.config import Plan
 from segattn.data.preprocess import preprocess
-from segattn.runtime.outputs import atomic
+from segattn.runtime.partial_files import atomic
 from segattn.volumes.geometry import Orientation, Volume
 from segattn.volumes.resampling import resize_codes
 
@@ -67,11 +67,19 @@ def cached_case(cache: Path, content: str, plan: Plan, read: Callable[[], tuple[
     codes = resize_codes(Orientation.of(scan.affine).apply(labels.encode(mask)), image.shape[1:])
     arrays = (image, codes, _centres(codes, len(labels.classes)))
     for part, array in zip(_PARTS, arrays, strict=True):
-        with atomic(entry.folder / f"{part}.npy") as path:
-            np.save(path, array)
-    with atomic(entry.folder / "checksum") as path:
+        with atomic(entry.folder / f"{part}.npy", "--cache") as path:
+            _save(path, array)
+    with atomic(entry.folder / "checksum", "--cache") as path:
         path.write_bytes(entry.checksum())
     return entry
+
+
+def _save(path: Path, array: np.ndarray) -> None:
+    """Like `np.save`, which reports a full disk as a count of bytes and without its cause."""
+    array = np.ascontiguousarray(array)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.data)
 
 
 def _centres(codes: np.ndarray, classes: int) -> np.ndarray:

@@ -35,6 +35,18 @@ def list_gates() -> list[str]:
     return sorted({*_BUILT_IN, *_registered, *entry_points(group=ENTRY_POINT_GROUP).names})
 
 
+def as_registered(description: str) -> str:
+    """A gate's name, or a chain of them, in the registry's letter case. Papers write CBAM and SE."""
+
+    def respell(word: re.Match[str]) -> str:
+        if word[0] in _BUILT_IN:
+            return word[0]
+        alike = [name for name in list_gates() if name.casefold() == word[0].casefold()]
+        return alike[0] if len(alike) == 1 else word[0]
+
+    return re.sub(r"[\w-]+", respell, description)
+
+
 def register_gate(name: str, gate: type["Gate"]) -> None:
     """Make a subclass of `Gate` usable by name. Registering a name again, as notebooks do, replaces it.
 
@@ -149,6 +161,7 @@ def create_gate(
     from segattn.gates._options import for_each_axis
     from segattn.layers import NORMS
 
+    name = as_registered(name)
     options = check_gate_options(name, options)
     if spatial_dims not in (2, 3):
         raise InputError(f"A gate cannot have spatial_dims={spatial_dims!r}.", "Use 2 or 3.")

@@ -22,6 +22,7 @@ from segattn.errors import AnyPath, without_warnings
 from segattn.planning.fingerprint import Fingerprint, measure
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.outputs import writable_folder
+from segattn.runtime.partial_files import remove_abandoned
 from segattn.volumes.geometry import Volume
 
 
@@ -71,6 +72,7 @@ class CheckedDataset:
     def cached(self, plan: Plan, cache: AnyPath | None) -> Generator[tuple[str, CachedCase], None, None]:
         """Each case's name and its entry in the cache, which is built if need be."""
         folder = writable_folder(cache or user_cache_path("segattn", appauthor=False), "--cache")
+        remove_abandoned(folder.glob("*/.*"))
 
         def entry(summary: CaseSummary) -> tuple[str, CachedCase]:
             content = summary.digest + summary.mask_digest + (str(summary.spacing_mm) if summary.resized else "")

@@ -3,16 +3,16 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 import torch
 
 from segattn.data.cache import CachedCase
 from segattn.data.split_record import SPLIT
+from segattn.errors import InputError, warn
 from segattn.evaluation.summary import write_scores
 from segattn.inference.model import Model
-from segattn.inference.model_folder import write_model
+from segattn.inference.model_folder import read_model, write_model
 from segattn.inference.windows import window_work
 from segattn.networks.unet import UNet
 from segattn.planning.table import plan_rows
@@ -80,8 +80,23 @@ class FoldRun:
         self.processes.on_main(lambda: self._finish(network.eval(), checkpoint, extra_scores))
 
     def _earlier_result(self) -> dict | None:
-        file = self._out.root / RESULT
-        return read_record(file, "steps", "seconds") if file.exists() else None
+        """The result of a fold that is finished and whole. One that has lost a file is finished again."""
+        root = self._out.root
+        if not (root / RESULT).exists():
+            return None
+        try:
+            read_model(root / "model")
+            for name in (REPORT, *(["validation/scores.json"] if self._cases.validation else [])):
+                if not (root / name).exists():
+                    raise InputError("This file of the finished run is missing.", file=root / name)
+        except InputError as error:
+            cause, file = error.problem.cause, error.problem.file
+            if self._checkpoints.load().progress < 1:
+                remedy = "Its last checkpoint is gone too. Restore one of them, or train again with --overwrite."
+                raise InputError(cause, remedy, file) from None
+            warn(cause, "It is made again from the last checkpoint.", file)
+            return None
+        return read_record(root / RESULT, "steps", "seconds")
 
     def _network(self, checkpoint: Checkpoint) -> UNet:
         settings = self.run.resolved
@@ -124,7 +139,7 @@ class FoldRun:
             self.steps, self.seconds = checkpoint.step, checkpoint.seconds
 
         bar = job.progress.bar("Training", start.progress)
-        with bar as update, using_cores(processes.cores - workers), closing(loggers):
+        with bar as update, using_cores(processes.cores - workers), loggers:
             context = FitContext(start, self._budget(start), self._started, save, update, log, job.pause_at)
             try:
                 return fit(network, data, settings, self._device, processes, context)

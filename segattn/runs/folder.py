@@ -1,14 +1,13 @@
 """A run folder: the files that describe the run, the places of its folds, and the locks that let jobs share it."""
 
 import platform
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-from filelock import BaseFileLock
 
 from segattn.config import Plan, Settings
 from segattn.config.files import load_settings, settings_yaml
@@ -23,6 +22,7 @@ from segattn.runs.job import Job
 from segattn.runtime.limits import reading_json
 from segattn.runtime.locks import file_lock, lock_or_refuse
 from segattn.runtime.outputs import OutputFolder, json_text
+from segattn.runtime.partial_files import remove_abandoned
 
 RUN_FORMAT_VERSION = 2
 # The last file of a run's description, so it shows that the others are whole.
@@ -99,6 +99,7 @@ class RunFolder:
             raise InputError("The model to start from lies in this run's folder.", "Choose another --out.", self.root)
         if (self.root / STUDY).exists():
             raise InputError("This is the folder of a study.", "Choose another --out.", self.root)
+        self.remove_abandoned()
         joins = job.resume or (isinstance(request.fold, int) and not job.overwrite)
         if joins and (stored := self.read()):
             self.require_same(stored.differences(request, defaults_count=not job.resume))
@@ -179,9 +180,24 @@ class RunFolder:
         for file in (*self.checkpoints(fold).glob("step-*.ckpt"), *curves):
             file.unlink()
 
-    def lock(self) -> BaseFileLock:
-        """The lock to hold while the run's own files are read or written. Other jobs wait for it."""
-        return file_lock(self.root / ".locks" / "run")
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Hold this while the run's own files are read or written. Other jobs wait for it."""
+        locks = self.root / ".locks"
+        with file_lock(locks / "run"):
+            try:
+                yield
+            except InputError:
+                # A first run that is refused leaves nothing behind.
+                if list(self.root.iterdir()) == [locks]:
+                    shutil.rmtree(locks, ignore_errors=True)
+                raise
+
+    def remove_abandoned(self) -> None:
+        """Clear away the files that a killed job left half written."""
+        for name in ("checkpoints", "folds", "model", "validation"):
+            remove_abandoned((self.root / name).rglob(".*"))
+        remove_abandoned(self.root.glob(".*"))
 
     @contextmanager
     def occupying(self, folds: Iterable[int | None]) -> Iterator[None]:

@@ -15,7 +15,7 @@ _LEASE_SECONDS = 30
 def file_lock(path: Path) -> BaseFileLock:
     """A lock that ends with its process, however that ends.
 
-    Where the file system has no locks, it is a lease that its holder renews, and that lapses half a minute after a kill.
+    Where the file system has no locks, it is a lease that its holder renews, and that lapses soon after a kill.
     """
     try:
         with FileLock(path.with_name(".probe"), timeout=0, fallback_to_soft=False):

@@ -8,37 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from segattn.errors import AnyPath, InputError
+from segattn.runtime.partial_files import atomic, explaining_failure, remove_abandoned
 
-_FORMULA_STARTS = tuple("=+-@\t\r")
+_FORMULA_STARTS = tuple("=+-@\t\r\n")
 _LEDGER = ".segattn.jsonl"
 # The ledger's note for a file that segattn has deleted, and so does not own.
 _DELETED = False
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A hidden path beside `path`, with the same suffixes, that takes its place when the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except InputError as error:
-        if error.problem.file != str(partial):
-            raise
-        raise InputError(error.problem.cause, error.problem.remedy, path) from None
-    except OSError as error:
-        # The user knows the file by its own name, and a full disk names none.
-        if error.errno and error.filename in (None, str(partial)):
-            error.filename = str(path)
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def writable_folder(path: AnyPath, option: str) -> Path:
@@ -57,13 +34,15 @@ def json_text(value: object) -> str:
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table in which no text can run as a spreadsheet formula."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    lines = []
     for row in (header, *rows):
-        writer.writerow(
+        line = io.StringIO()
+        # The writer quotes a cell only for the characters of its own line ending, so it is given both.
+        csv.writer(line, lineterminator="\r\n").writerow(
             f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row
         )
-    return text.getvalue()
+        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
 
 
 class OutputFolder:
@@ -93,6 +72,7 @@ class OutputFolder:
 
     def claim(self, *names: str, overwrite: bool, remedy: str = "Pass --overwrite") -> None:
         """Refuse now, before any work is done, if writing these names would replace what it must not."""
+        self._remove_abandoned(names)
         for name in self.existing(*names):
             if name in names or not overwrite:
                 self._require_own(name)
@@ -124,8 +104,13 @@ class OutputFolder:
         """Enter a file as segattn's own, with a note that stays in `notes` until the file is written again."""
         self.notes[name] = note
         self.root.mkdir(parents=True, exist_ok=True)
-        with self._ledger.open("a", encoding="utf-8") as ledger:
+        with explaining_failure(self._ledger, "--out"), self._ledger.open("a", encoding="utf-8") as ledger:
             ledger.write("\n" + json.dumps({name: note}))
+
+    def _remove_abandoned(self, names: Iterable[str]) -> None:
+        """Clear away what a killed command left half written, in the folders of these names and of earlier outputs."""
+        folders = {(self.root / name).parent for name in (*names, *self.notes)} | {self.root / name for name in names}
+        remove_abandoned(path for folder in folders for path in folder.glob(".*"))
 
     def _owns(self, name: str) -> bool:
         return self.notes.get(name, _DELETED) is not _DELETED

@@ -8,6 +8,7 @@ from segattn.config import Settings
 from segattn.config.files import ConfigSource, load_settings
 from segattn.errors import InputError, warn
 from segattn.evaluation.comparison import CONTROL
+from segattn.gates import as_registered
 from segattn.runs.folder import flat_settings
 
 Arms = dict[str, dict[str, Any]]
@@ -22,7 +23,7 @@ def gather_arms(shared: Settings, gates: Sequence[str], configs: Mapping[str, Co
     """The control, then the gates, then the configs. With neither, the gate of the shared settings is the one arm."""
     if isinstance(gates, str):
         gates = gates.split(",")
-    named = [gate.replace(" ", "") for gate in gates if gate.strip()]
+    named = [as_registered(gate.replace(" ", "")) for gate in gates if gate.strip()]
     arms: Arms = {gate: {"gate": gate} for gate in (CONTROL, *named)}
     if not (named or configs):
         arms[shared.gate if isinstance(shared.gate, str) else "-".join(shared.gate)] = {"gate": shared.gate}

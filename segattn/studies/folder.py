@@ -18,6 +18,7 @@ from segattn.runs.dataset import CheckedDataset
 from segattn.runs.folder import FREE_KEYS, REPORT, STUDY, RunFolder, flat_settings, read_record
 from segattn.runtime.locks import file_lock, lock_or_refuse
 from segattn.runtime.outputs import OutputFolder, json_text
+from segattn.runtime.partial_files import remove_abandoned
 
 STUDY_FORMAT_VERSION = 2
 # A selection writes this config, and its last comparison into this subfolder.
@@ -114,6 +115,10 @@ class StudyFolder:
                 if run.parent.name in arms:
                     RunFolder(run).clear()
             self.outputs.clear("scores", *_RESULTS, STUDY)
+
+    def remove_abandoned(self) -> None:
+        """Clear away the files that a killed job left half written. Each run clears its own."""
+        remove_abandoned([*self.root.glob(".*"), *self.root.glob("scores/*/.*")])
 
     def write_record(self, record: dict[str, Any]) -> None:
         self.outputs.write_text(STUDY, json_text({"format_version": STUDY_FORMAT_VERSION} | record))

@@ -110,6 +110,7 @@ class Study:
     def _add_arms(self, arms: Arms) -> None:
         """Plan the arms that are new. All of them plan for one speed, and so share what they do not set."""
         with self.folder.lock():
+            self.folder.remove_abandoned()
             earlier = self.folder.join(self._identity, overwrite=self._overwrite)
             self._record = earlier or self._new_record()
             recorded = self._record["arms"]

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from segattn.errors import InputError, warn
-from segattn.runtime.outputs import atomic
+from segattn.runtime.partial_files import atomic
 
 Row = dict[str, float | None]
 
@@ -69,9 +69,6 @@ class Checkpoints:
         return Checkpoint()
 
     def save(self, checkpoint: Checkpoint) -> None:
-        # Remove the files that a killed process left half written.
-        for partial in self._folder.glob(".*.ckpt"):
-            partial.unlink()
         file = self._folder / f"step-{checkpoint.step:09}.ckpt"
         # torch writes to memory first, since it would report a full disk as an internal error.
         data = io.BytesIO()

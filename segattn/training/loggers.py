@@ -5,6 +5,7 @@ from pathlib import Path
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
 from segattn.training.checkpoints import Row
+from segattn.training.stopping import Paused
 
 
 class CurveLoggers:
@@ -27,6 +28,10 @@ class CurveLoggers:
             logger.save()
         self._last = row
 
-    def close(self) -> None:
+    def __enter__(self) -> "CurveLoggers":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Tell the loggers how training ended, in Lightning's words. A pause that was asked for is no failure."""
         for logger in self._loggers:
-            logger.finalize("success")
+            logger.finalize("success" if kind in (None, Paused) else "failed")

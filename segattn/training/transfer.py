@@ -100,8 +100,15 @@ class PretrainedModel:
         """The model's index of each of the plan's channels, or None. They are matched by name, or else by position."""
         old, count = self.spec.plan, len(plan.normalization)
         if len(old.channels) == len(old.normalization) and len(plan.channels) == count:
-            places = {name.casefold(): index for index, name in enumerate(old.channels)}
-            return [places.get(name.casefold()) for name in plan.channels]
+            # Channels that share a name are matched in their order.
+            unmatched = [name.casefold() for name in old.channels]
+            sources: list[int | None] = []
+            for name in map(str.casefold, plan.channels):
+                source = unmatched.index(name) if name in unmatched else None
+                sources.append(source)
+                if source is not None:
+                    unmatched[source] = ""
+            return sources
         return list(range(count)) if count == len(old.normalization) else [None] * count
 
 

@@ -113,3 +113,33 @@ def test_nested_aliases_are_refused_under_a_memory_cap(config, tmp_path):
     result = subprocess.run([sys.executable, "-c", capped, *arguments], capture_output=True, text=True, timeout=60)
     assert result.returncode == 2
     assert "100,000 values" in result.stderr
+
+
+def test_gates_and_fixed_words_are_understood_in_any_letter_case(monkeypatch):
+    monkeypatch.setattr("segattn.gates._registered", {"MyGate": None})
+    typed = {
+        "gate": ["None", "Attention+CBAM", "mygate"],
+        "device": "CPU",
+        "fold": "ALL",
+        "labels": {"CT": 1},
+        "network": {"block_gate": "SE", "norm": "Instance", "gate_options": {"SE": {"reduction": 2}}},
+        "training": {"optimizer": "SGD"},
+        "plan": {"normalization": ["CT", "ZScore"]},
+    }
+    settings = load_settings(typed)
+    assert (settings.gate, settings.device, settings.fold) == (["none", "attention+cbam", "MyGate"], "cpu", "all")
+    assert (settings.network.block_gate, settings.network.norm) == ("se", "instance")
+    assert (list(settings.network.gate_options), settings.training.optimizer) == (["se"], "sgd")
+    assert (settings.plan.normalization, list(settings.labels)) == (["ct", "zscore"], ["CT"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["".join(f"k{n}: 1\n" for n in range(105_000)), "seed: [" + "1," * 500_000 + "]", "seed: " + "[" * 500 + "]" * 500],
+    ids=["keys", "items", "depth"],
+)
+def test_a_file_with_too_many_values_is_refused_before_they_are_built(tmp_path, monkeypatch, text):
+    (tmp_path / "flat.yaml").write_text(text)
+    monkeypatch.setattr("yaml.compose", None)
+    with pytest.raises(InputError, match="limit of 100,000 values"):
+        load_settings(tmp_path / "flat.yaml")

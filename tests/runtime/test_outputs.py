@@ -57,3 +57,9 @@ def test_a_file_is_no_output_folder(tmp_path):
 def test_text_cannot_become_a_formula_and_numbers_stay_numbers():
     rows = list(csv.reader(io.StringIO(csv_text(["a"], [["=1+1"], ["@x"], [-1.5], ['b,"c"']]))))
     assert rows == [["a"], ["'=1+1"], ["'@x"], ["-1.5"], ['b,"c"']]
+
+
+@pytest.mark.parametrize("name", ["a\r=2+2", "a\n=2+2", "a\r\n=2+2", "a,=2+2", 'a"\r=2+2', "a\x1b[2J"])
+def test_a_line_break_in_a_name_stays_in_its_cell(name):
+    rows = list(csv.reader(io.StringIO(csv_text(["name", "ml"], [[name, 1]]), newline="")))
+    assert rows == [["name", "ml"], [name, "1"]]
