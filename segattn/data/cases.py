@@ -11,6 +11,8 @@ from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import VoxelSize
 
 Split = Literal["train", "validation", "test"]
+# What cases are looked for. Prediction needs no masks, and evaluation needs no scans.
+Use = Literal["training", "prediction", "evaluation"]
 
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train",
@@ -29,7 +31,7 @@ class Case:
 
     Attributes:
         name: Unique in its dataset, and safe as a file name.
-        images: The files whose channels, in this order, make up the scan.
+        images: The files whose channels, in this order, make up the scan. A reference to score against may have none.
         mask: The label map, where there is one file.
         organ_masks: Otherwise one binary mask for each label, by the label's name.
         group: The patient. A group stays on one side of every split; None stands for a group of one.
@@ -50,7 +52,7 @@ class Case:
     @property
     def file(self) -> str:
         """The file by which a message points to the case."""
-        return str(self.images[0])
+        return str((*self.images, *self.masks)[0])
 
     @property
     def masks(self) -> tuple[Path, ...]:

@@ -6,14 +6,19 @@ A limit is enforced before anything is allocated. docs/data.md states them all.
 import json
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from segattn.errors import InputError, Location, refusing_os_errors
 
+T = TypeVar("T")
+
 MAX_VOXELS = 2_000_000_000
+MAX_CASES = 100_000
 MAX_CLASSES = 1000
 MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_VALUES = 100_000
@@ -24,11 +29,7 @@ MAX_MANIFEST_BYTES = 64 << 20
 def require_voxels(shape: Iterable[int], file: Location, what: str = "The header declares") -> None:
     """Refuse a grid past the voxel limit, which counts channels too."""
     sizes = [int(size) for size in shape]
-    setting = os.environ.get("SEGATTN_MAX_VOXELS", str(MAX_VOXELS))
-    try:
-        limit = int(float(setting))
-    except (ValueError, OverflowError):
-        raise InputError(f"SEGATTN_MAX_VOXELS is {setting!r}.", "Set it to a number, such as 4e9.") from None
+    limit = _limit("SEGATTN_MAX_VOXELS", MAX_VOXELS)
     if math.prod(sizes) > limit:
         raise InputError(
             f"{what} {' × '.join(map(str, sizes))} voxels, past the limit of {limit:,}.",
@@ -36,6 +37,27 @@ def require_voxels(shape: Iterable[int], file: Location, what: str = "The header
             "variable SEGATTN_MAX_VOXELS.",
             file,
         )
+
+
+def within_case_limit(cases: Iterable[T], file: Location) -> list[T]:
+    """The cases, or the rows or files that stand for one each. Nothing past the limit is taken from `cases`."""
+    limit = _limit("SEGATTN_MAX_CASES", MAX_CASES)
+    taken = list(islice(cases, limit + 1))
+    if len(taken) > limit:
+        raise InputError(
+            f"There are more cases than the limit of {limit:,}.",
+            "Take a part of them, or raise the limit with the environment variable SEGATTN_MAX_CASES.",
+            file,
+        )
+    return taken
+
+
+def _limit(variable: str, default: int) -> int:
+    setting = os.environ.get(variable, str(default))
+    try:
+        return min(max(int(float(setting)), 0), sys.maxsize - 1)
+    except (ValueError, OverflowError):
+        raise InputError(f"{variable} is {setting!r}.", f"Set it to a number, such as {2 * default}.") from None
 
 
 @refusing_os_errors("read the file")

@@ -3,7 +3,7 @@
 Each file whose name has no leading underscore is one layout: `decathlon`, `folders`, `manifest` and `patterns`.
 The files with an underscore hold what the layouts share, and what other commands build on them.
 
-To add a layout, write a file with a function `from_NAME(path)` that returns a `Dataset`, and call it from
+To add a layout, write a file with a function `from_NAME(path, use)` that returns a `Dataset`, and call it from
 `_read_layout` below. It raises `InputError` if it cannot make sense of the whole, and puts the faults of single
 cases in `Dataset.problems`.
 """
@@ -15,36 +15,72 @@ from pathlib import Path
 
 from segattn.config import Settings
 from segattn.data.case_names import name_clashes
-from segattn.data.cases import Dataset
+from segattn.data.cases import Dataset, Use
 from segattn.data.layouts._channels import order_channels
 from segattn.data.layouts._pairing import pair_masks
 from segattn.data.layouts._paths import require_path
 from segattn.data.layouts._prediction_inputs import find_scans
 from segattn.data.layouts.decathlon import from_decathlon
-from segattn.data.layouts.folders import entries_named, from_folders
+from segattn.data.layouts.folders import entries_named, from_folders, split_folders
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
 from segattn.errors import AnyPath, InputError, refusing_os_errors
+from segattn.io import list_scans
+from segattn.runtime.limits import within_case_limit
 
 
 def requested_dataset(path: AnyPath, settings: Settings) -> Dataset:
     """The dataset at a path, with the patterns and sizes that the settings give."""
-    dataset = find_dataset(path, image=settings.image_patterns, label=settings.label_pattern)
-    cases = []
-    for case in dataset.cases:
-        own = case.spacing_mm if settings.spacing_from == "auto" else None
-        cases.append(replace(case, spacing_mm=settings.spacing_mm or own, spacing_from=settings.spacing_from))
+    return _as_requested(path, settings, "training")
+
+
+@refusing_os_errors()
+def find_references(path: AnyPath, settings: Settings) -> Dataset | None:
+    """The cases to score against, test cases included; None for a mask or a plain folder of masks.
+
+    A case has no `images` where its scan is not there. Faults of single cases are in the dataset's `problems`.
+
+    Raises:
+        InputError: If the layout as a whole cannot be understood.
+    """
+    path = require_path(path)
+    if settings.image_patterns or settings.label_pattern or _is_dataset(path):
+        return _as_requested(path, settings, "evaluation")
+    return None
+
+
+def _is_dataset(path: Path) -> bool:
+    if not path.is_dir():
+        return is_manifest(path) or path.suffix.lower() == ".json"
+    described = bool(entries_named(path, ["dataset.json"]))
+    # A folder of masks stays one whatever else it holds, but a picture beside a dataset.json does not make one.
+    if any(not scan.is_dir() for scan in list_scans(path)):
+        return described and any(split_folders(path, "evaluation"))
+    return described or any(split_folders(path, "evaluation"))
+
+
+def _as_requested(path: AnyPath, settings: Settings, use: Use) -> Dataset:
+    sizes = settings.spacing_from == "auto"
+    dataset = find_dataset(path, image=settings.image_patterns, label=settings.label_pattern, use=use, sizes=sizes)
+    cases = [
+        replace(case, spacing_mm=settings.spacing_mm or case.spacing_mm, spacing_from=settings.spacing_from)
+        for case in dataset.cases
+    ]
     return replace(dataset, cases=cases)
 
 
 @refusing_os_errors()
-def find_dataset(path: AnyPath, *, image: Sequence[str] = (), label: str | None = None) -> Dataset:
+def find_dataset(
+    path: AnyPath, *, image: Sequence[str] = (), label: str | None = None, use: Use = "training", sizes: bool = True
+) -> Dataset:
     """The labelled cases of a folder, a dataset.json or a manifest.
 
     Args:
         path: What the user named.
         image: Patterns under `path`, one a channel, each perhaps with `name=` in front.
         label: The pattern of the masks.
+        use: What the cases are for.
+        sizes: Whether to read a manifest's column of sizes.
 
     Returns:
         The dataset. Faults of single cases are in its `problems`, so that all can be listed at once.
@@ -53,7 +89,8 @@ def find_dataset(path: AnyPath, *, image: Sequence[str] = (), label: str | None 
         InputError: If the layout as a whole cannot be understood.
     """
     path = require_path(path)
-    dataset = _read_layout(path, image, label)
+    dataset = _read_layout(path, image, label, use, sizes)
+    within_case_limit(dataset.cases, path)
     return replace(
         dataset,
         path=path,
@@ -62,23 +99,23 @@ def find_dataset(path: AnyPath, *, image: Sequence[str] = (), label: str | None 
     )
 
 
-def _read_layout(path: Path, image: Sequence[str], label: str | None) -> Dataset:
+def _read_layout(path: Path, image: Sequence[str], label: str | None, use: Use, sizes: bool) -> Dataset:
     """Tell which layout the user means, and read it."""
     if image or label:
-        if not (image and label):
+        if not label or not (image or use == "evaluation"):
             raise InputError(
                 "--image and --label describe a dataset together, but only one is given.",
                 "Give both, as in --image '{case}/ct.nii.gz' --label '{case}/mask.nii.gz'.",
                 path,
             )
-        return from_patterns(path, image, label)
+        return from_patterns(path, image, label, use)
     if path.is_dir():
         descriptions = entries_named(path, ["dataset.json"])
-        return from_decathlon(descriptions[0]) if descriptions else from_folders(path)
+        return from_decathlon(descriptions[0], use) if descriptions else from_folders(path, use)
     if path.suffix.lower() == ".json":
-        return from_decathlon(path)
+        return from_decathlon(path, use)
     if is_manifest(path):
-        return from_manifest(path, labelled=True)
+        return from_manifest(path, use, sizes=sizes)
     raise InputError(
         "This file is not a dataset.",
         "Give a dataset's folder or a CSV manifest. Save a spreadsheet as CSV first.",

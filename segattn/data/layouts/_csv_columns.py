@@ -7,6 +7,7 @@ from pathlib import Path
 from string import digits
 
 from segattn.data.layouts._channels import GENERIC_NAMES
+from segattn.data.layouts._csv_sizes import size_unit_mm
 from segattn.data.layouts._paths import listed_path
 from segattn.errors import InputError
 from segattn.io import is_scan
@@ -47,7 +48,7 @@ class Columns:
 
 
 def is_known_heading(cell: str) -> bool:
-    return _key(cell) in _KNOWN
+    return _key(cell) in _KNOWN or bool(size_unit_mm(cell))
 
 
 def has_scan_suffix(cell: str) -> bool:
@@ -66,7 +67,7 @@ def find_columns(header: Sequence[str], rows: Sequence[Sequence[str]], file: Pat
     channels, masks = {}, {}
     for index, heading in enumerate(header):
         cells = [row[index] for row in rows if row[index]]
-        if index in details.values() or not _holds_files(heading, cells, file):
+        if index in details.values() or size_unit_mm(heading) or not _holds_files(heading, cells, file):
             continue
         if not keys[index]:
             cause = f"Column {index + 1} holds files, such as {cells[0]!r}, but has no heading."

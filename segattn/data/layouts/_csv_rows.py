@@ -8,7 +8,7 @@ from pathlib import Path
 
 from segattn.data.layouts._csv_columns import has_scan_suffix, is_known_heading
 from segattn.errors import InputError
-from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
+from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text, within_case_limit
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 30
@@ -19,7 +19,8 @@ def read_table(file: Path) -> tuple[list[str], dict[int, list[str]]]:
     text = read_text(file, MAX_MANIFEST_BYTES)
     try:
         delimiter, start, header = _find_header(text, file)
-        rows = {line: cells for line, cells in _rows(text, delimiter) if line > start and cells != header}
+        below = ((line, cells) for line, cells in _rows(text, delimiter) if line > start and cells != header)
+        rows = dict(within_case_limit(below, file))
     except csv.Error as error:
         raise InputError(f"The file is not a CSV table: {error}.", "Save it as CSV.", file) from None
     for line, cells in rows.items():

@@ -10,6 +10,7 @@ from segattn.data.cases import Case
 from segattn.data.layouts._paths import require_path
 from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn
 from segattn.io import list_scans
+from segattn.runtime.limits import within_case_limit
 
 _KIND_WORDS = (
     r"segmentations?|d?segs?|masks?|labels?|lbl|gt|truth|annotation|manual\d?|\d(?:st|nd|rd|th)ho|"
@@ -86,7 +87,11 @@ def pair_masks(predictions: Path, references: Path) -> list[tuple[str, Path | No
 
 def _mask_files(path: Path) -> list[Path]:
     path = require_path(path)
-    return [file for file in list_scans(path) if not file.is_dir()] if path.is_dir() else [path]
+    if not path.is_dir() and path.suffix.lower() in (".csv", ".tsv", ".json"):
+        cause = "This is a table or a dataset's description, and not a mask."
+        raise InputError(cause, "Give a mask, or the folder that holds the masks.", path)
+    files = [file for file in list_scans(path) if not file.is_dir()] if path.is_dir() else [path]
+    return within_case_limit(files, path)
 
 
 def _stems(name: str) -> list[str]:

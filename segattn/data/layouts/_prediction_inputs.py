@@ -11,6 +11,7 @@ from segattn.data.layouts.patterns import from_patterns
 from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn
 from segattn.io import list_scans
 from segattn.io.paths import is_segmentation, visible_entries
+from segattn.runtime.limits import within_case_limit
 
 
 @refusing_os_errors()
@@ -32,7 +33,7 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
         if not source.exists():
             problems.append(Problem("error", "There is no such file or folder.", "Check the path.", str(source)))
         elif image or is_manifest(source):
-            found = from_patterns(source, image, None) if image else from_manifest(source, labelled=False)
+            found = from_patterns(source, image, None, "prediction") if image else from_manifest(source, "prediction")
             if len(image) > 1 and channels and not found.channels:
                 raise InputError(
                     f"The model's channels are named {', '.join(channels)}, but the patterns have no names.",
@@ -56,7 +57,7 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
     else:
         cases += [Case(name_of(file), (file,)) for file in files]
 
-    if clashes := name_clashes(cases):
+    if clashes := name_clashes(within_case_limit(cases, None)):
         raise InputError(clashes[0].cause, clashes[0].remedy, clashes[0].file)
     return sorted(cases, key=lambda case: case.name), problems
 

@@ -4,18 +4,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import multimode
+from typing import NamedTuple
 
 from segattn.data.case_names import folded, name_of
-from segattn.data.cases import SPLIT_NAMES, Case, Dataset, FoundCases, Split
+from segattn.data.cases import SPLIT_NAMES, Case, Dataset, FoundCases, Split, Use
 from segattn.data.layouts._channels import cases_of_channels, common_channel_count, numbered_channels
 from segattn.data.layouts._pairing import ambiguous_masks, match_masks
 from segattn.errors import InputError, Problem, listing
 from segattn.io import list_scans
 from segattn.io.paths import visible_entries
+from segattn.runtime.limits import within_case_limit
 
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "scans", "volumes")
 _MASK_FOLDERS = ("labels", "label", "masks", "mask", "segmentations", "annotations")
 _DECATHLON_SUFFIXES: dict[str, Split] = {"tr": "train", "va": "validation", "ts": "test"}
+
+
+class SplitFolders(NamedTuple):
+    """One split's folders. Only references to score against may lack that of the images."""
+
+    split: Split
+    images: Path | None
+    masks: Path
 
 
 def entries_named(folder: Path, names: Sequence[str]) -> list[Path]:
@@ -23,20 +33,21 @@ def entries_named(folder: Path, names: Sequence[str]) -> list[Path]:
     return [entry for entry in visible_entries(folder) if entry.name.lower() in names]
 
 
-def from_folders(root: Path) -> Dataset:
+def from_folders(root: Path, use: Use) -> Dataset:
     cases, problems = [], []
-    has_training_files = False
-    for split, images, masks in split_folders(root):
-        paired, unpaired = pair_folders(images, masks, split)
+    has_files = False
+    for folders in split_folders(root, use):
+        paired, unpaired = pair_folders(folders, use)
         cases += paired
         problems += unpaired
-        if split != "test" and (paired or unpaired):
-            has_training_files = True
-    if not has_training_files:
+        if (folders.split != "test" or use == "evaluation") and (paired or unpaired):
+            has_files = True
+    if not has_files:
         entries = listing(entry.name for entry in visible_entries(root))
+        wanted = "masks to score against" if use == "evaluation" else "scans with masks to train on"
         raise InputError(
-            f"Found no scans with masks to train on. The folder holds {entries or 'nothing'}.",
-            "Give a Decathlon or nnU-Net folder, a folder with images/ and labels/, or a CSV manifest; or "
+            f"Found no {wanted}. The folder holds {entries or 'nothing'}.",
+            "Give a Decathlon, nnU-Net or BIDS folder, a folder with images/ and labels/, or a CSV manifest; or "
             "describe the tree, as in --image '{case}/ct.nii.gz' --label '{case}/mask.nii.gz'.",
             root,
         )
@@ -53,27 +64,43 @@ def join_splits(cases: list[Case]) -> list[Case]:
     return [replace(case, split=None) if case.split == "train" else case for case in cases]
 
 
-def split_folders(root: Path) -> Iterator[tuple[Split, Path, Path]]:
+def split_folders(root: Path, use: Use) -> Iterator[SplitFolders]:
     """Each split's folder of images and folder of masks."""
+
+    def pair(
+        split: Split, images: tuple[Path | None, Sequence[str]], masks: tuple[Path | None, Sequence[str]]
+    ) -> list[SplitFolders]:
+        """The two folders, each given as its parent and the names that it may have; empty if they are not there."""
+        image_folder = _subfolder(*images)
+        mask_folder = _subfolder(*masks) if image_folder or use == "evaluation" else None
+        return [SplitFolders(split, image_folder, mask_folder)] if mask_folder else []
+
     for suffix, split in _DECATHLON_SUFFIXES.items():
-        if pair := _folder_pair(root, [f"images{suffix}"], [f"labels{suffix}"]):
-            yield split, *pair
-    if pair := _folder_pair(root, _IMAGE_FOLDERS, _MASK_FOLDERS):
-        yield "train", *pair
+        yield from pair(split, (root, [f"images{suffix}"]), (root, [f"labels{suffix}"]))
+    outer = pair("train", (root, _IMAGE_FOLDERS), (root, _MASK_FOLDERS))
+    yield from outer
     for name, split in SPLIT_NAMES.items():
         # As in images/train and labels/train.
-        if pair and (images := _subfolder(pair[0], [name])) and (masks := _subfolder(pair[1], [name])):
-            yield split, images, masks
+        for _, images, masks in outer:
+            yield from pair(split, (images, [name]), (masks, [name]))
         # As in train/images and train/labels.
-        if (folder := _subfolder(root, [name])) and (inner := _folder_pair(folder, _IMAGE_FOLDERS, _MASK_FOLDERS)):
-            yield split, *inner
+        folder = _subfolder(root, [name])
+        yield from pair(split, (folder, _IMAGE_FOLDERS), (folder, _MASK_FOLDERS))
 
 
-def pair_folders(image_folder: Path, mask_folder: Path, split: Split) -> FoundCases:
-    """The cases that have their images and one mask, and a problem for every file that is left over."""
-    masks = list_scans(mask_folder)
-    scans, problems, incomplete = _group_images(list_scans(image_folder), masks)
+def pair_folders(folders: SplitFolders, use: Use) -> FoundCases:
+    """The cases that have their images and one mask, and a problem for every file that is left over.
+
+    To evaluation, a mask without an image is a case too, and an image without a mask is nothing.
+    """
+    split, image_folder, mask_folder = folders
+    masks = within_case_limit(list_scans(mask_folder), mask_folder)
+    scans, problems, incomplete = _group_images(list_scans(image_folder) if image_folder else [], masks)
+    within_case_limit(scans, image_folder)
     candidates, orphans = match_masks([*(scan.name for scan in scans), *incomplete], masks)
+    if use == "evaluation":
+        problems = []
+        orphans += [mask for name in sorted(incomplete) for mask in candidates[name]]
     cases = []
     for scan in scans:
         found = candidates[scan.name]
@@ -81,10 +108,12 @@ def pair_folders(image_folder: Path, mask_folder: Path, split: Split) -> FoundCa
             cases.append(replace(scan, mask=found[0], split=split))
         elif found:
             problems.append(ambiguous_masks(scan.name, found, scan.file))
-        else:
+        elif use != "evaluation":
             cause = f"This image has no label in {mask_folder}."
             remedy = "Add a mask of the same name, all background for a negative case, or move the image away."
             problems.append(Problem("error", cause, remedy, scan.file))
+    if use == "evaluation":
+        return cases + [Case(name_of(mask), (), mask, split=split) for mask in orphans], problems
     for mask in orphans:
         cause = f"This label has no image of its own in {image_folder}."
         problems.append(Problem("error", cause, "Add an image of the same name, or move it away.", str(mask)))
@@ -108,14 +137,8 @@ def _group_images(files: list[Path], masks: list[Path]) -> tuple[list[Case], lis
     return cases, problems, set(numbered) - {case.name for case in cases}
 
 
-def _folder_pair(folder: Path, image_names: Sequence[str], mask_names: Sequence[str]) -> tuple[Path, Path] | None:
-    images = _subfolder(folder, image_names)
-    masks = images and _subfolder(folder, mask_names)
-    return (images, masks) if images and masks else None
-
-
-def _subfolder(folder: Path, names: Sequence[str]) -> Path | None:
-    found = [entry for entry in entries_named(folder, names) if entry.is_dir()]
+def _subfolder(folder: Path | None, names: Sequence[str]) -> Path | None:
+    found = [entry for entry in entries_named(folder, names) if entry.is_dir()] if folder else []
     if len(found) > 1:
         raise InputError(
             f"Either of the folders {' and '.join(entry.name for entry in found)} could be meant.",

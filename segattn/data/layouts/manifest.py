@@ -1,72 +1,121 @@
 """CSV manifests: one row a case, one column a channel."""
 
 import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from segattn.data.case_names import distinct_names, folded, safe_name
-from segattn.data.cases import SPLIT_NAMES, Case, Dataset, organ_labels
+from segattn.data.cases import SPLIT_NAMES, Case, Dataset, Use, organ_labels
 from segattn.data.layouts._channels import channel_names
 from segattn.data.layouts._csv_columns import NO_VALUE, Columns, find_columns
 from segattn.data.layouts._csv_rows import read_table
+from segattn.data.layouts._csv_sizes import resembles_size, size_column, size_in_cell
 from segattn.data.layouts._paths import existing_cases, listed_path
 from segattn.errors import InputError, Problem, listing
+from segattn.volumes.sizes import VoxelSize
 
 
 def is_manifest(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
 
 
-def from_manifest(file: Path, *, labelled: bool) -> Dataset:
-    """The cases of a manifest. Unless `labelled`, its masks and splits are ignored."""
+def from_manifest(file: Path, use: Use, *, sizes: bool = True) -> Dataset:
+    """The cases of a manifest. Prediction ignores its masks and splits, and without `sizes` so are its sizes."""
     header, rows = read_table(file)
     if not rows:
         raise InputError("The manifest has no rows below its header.", "Add one row for each case.", file)
     columns = find_columns(header, list(rows.values()), file)
-    if not columns.channels:
+    if not columns.channels and use != "evaluation":
         raise _no_column("scans", "`image`, or the channel's name", header, file)
     channels = channel_names(list(columns.channels.values()), file)
-    masks = _mask_columns(columns, header, file) if labelled else {}
+    details = dict(columns.details)
+    if sizes and (index := size_column(header, file)) is not None:
+        details["size"] = index
+    if use == "prediction":
+        details.pop("split", None)
+    masks = {} if use == "prediction" else _mask_columns(columns, header, file)
+    table = _Table(file, use, header, details, list(columns.channels), masks)
 
-    problems = []
-    used = {*columns.details.values(), *columns.channels, *masks}
-    if labelled and (unused := [heading for i, heading in enumerate(header) if heading and i not in used]):
-        problems.append(Problem("note", f"These columns are not used: {listing(unused)}.", file=str(file)))
-
-    def cell(row: list[str], index: int | None) -> str:
-        """The text in a column; empty if there is no such column, or if the text stands for no value."""
-        return "" if index is None or row[index].lower() in NO_VALUE else row[index]
-
-    usable_rows = []
+    cases = []
+    problems = [] if use == "prediction" else table.unused_columns()
     for line, row in rows.items():
-        word = cell(row, columns.details.get("split")) if labelled else ""
+        try:
+            if case := table.case(line, row):
+                cases.append(case)
+        except InputError as error:
+            problems.append(error.problem)
+    cases, missing = existing_cases(_one_spelling_a_group(_named(cases, channels)), file, use)
+    return Dataset(file, cases, channels, organ_labels(filter(None, masks.values()), file), problems + missing)
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A manifest's columns by their indices, for reading its rows."""
+
+    file: Path
+    use: Use
+    header: list[str]
+    details: dict[str, int]
+    channels: list[int]
+    masks: dict[int, str]
+
+    def unused_columns(self) -> list[Problem]:
+        used = {*self.details.values(), *self.channels, *self.masks}
+        unused = [heading for index, heading in enumerate(self.header) if heading and index not in used]
+        remedy = ""
+        if "size" not in self.details and any(map(resembles_size, unused)):
+            remedy = "To give the voxels' size, write it in one column headed `spacing_mm`."
+        note = Problem("note", f"These columns are not used: {listing(unused)}.", remedy, str(self.file))
+        return [note] if unused else []
+
+    def case(self, line: int, row: list[str]) -> Case | None:
+        """The case in a row, with an empty name if the row gives none. None for a test case that lacks a file."""
+        word = self._detail(row, "split")
         split = SPLIT_NAMES.get(word.lower())
-        empty = [header[index] for index in (*columns.channels, *masks) if not cell(row, index)]
         if word and not split:
             cause = f"Line {line} has the split {word!r}."
-            problems.append(Problem("error", cause, "Write train, validation, test or nothing.", str(file)))
-        elif not empty:
-            usable_rows.append((row, split))
-        elif split != "test":
+            raise InputError(cause, "Write train, validation, test or nothing.", self.file)
+        needed = [*self.masks] if self.use == "evaluation" else [*self.channels, *self.masks]
+        if empty := [self.header[index] for index in needed if not _value(row[index])]:
+            if split == "test":
+                return None
+            remedy = "Fill it in, or delete the row." + (" A missing file is not an empty mask." if self.masks else "")
             cause = f"Line {line} ({next(filter(None, row))}) has no file under {listing(empty)}."
-            remedy = "Fill it in, or delete the row."
-            if labelled:
-                remedy += " A missing file is not an empty mask."
-            problems.append(Problem("error", cause, remedy, str(file)))
+            raise InputError(cause, remedy, self.file)
 
-    images = [tuple(listed_path(row[index], file) for index in columns.channels) for row, _ in usable_rows]
-    cases = []
-    # `P01` and `p01` are one patient, who must not end up on both sides of a split.
-    spellings: dict[str, str] = {}
-    for (row, split), paths, default_name in zip(usable_rows, images, _default_names(images, channels), strict=True):
-        name = row[columns.details["case"]] if "case" in columns.details else ""
-        references = {organ: listed_path(row[index], file) for index, organ in masks.items()}
+        name = row[self.details["case"]] if "case" in self.details else ""
+        cells = [_value(row[index]) for index in self.channels]
+        images = tuple(listed_path(cell, self.file) for cell in cells) if all(cells) else ()
+        references = {organ: listed_path(row[index], self.file) for index, organ in self.masks.items()}
         mask = references.pop("", None)
-        group = cell(row, columns.details.get("group"))
-        group = spellings.setdefault(folded(group), group)
-        cases.append(Case(safe_name(name or default_name), paths, mask, references, group or None, split))
-    cases, missing = existing_cases(cases, file)
-    labels = organ_labels(filter(None, masks.values()), file)
-    return Dataset(file, cases, channels, labels, problems + missing)
+        return Case(name, images, mask, references, self._detail(row, "group") or None, split, self._size(line, row))
+
+    def _size(self, line: int, row: list[str]) -> VoxelSize | None:
+        if not (cell := self._detail(row, "size")):
+            return None
+        heading = self.header[self.details["size"]]
+        try:
+            return size_in_cell(cell, heading)
+        except ValueError as error:
+            cause = f"Line {line} has {cell[:80]!r} under {heading!r}, which is no size."
+            raise InputError(cause, f"Please {error}, or leave the cell empty.", self.file) from None
+
+    def _detail(self, row: list[str], role: str) -> str:
+        return _value(row[self.details[role]]) if role in self.details else ""
+
+
+def _value(cell: str) -> str:
+    """The text of a cell; empty if it stands for no value."""
+    return "" if cell.lower() in NO_VALUE else cell
+
+
+def _one_spelling_a_group(cases: list[Case]) -> list[Case]:
+    """`P01` and `p01` are one patient, who must not end up on both sides of a split."""
+    spellings: dict[str, str] = {}
+    return [
+        replace(case, group=spellings.setdefault(folded(case.group), case.group)) if case.group else case
+        for case in cases
+    ]
 
 
 def _mask_columns(columns: Columns, header: list[str], file: Path) -> dict[int, str]:
@@ -85,14 +134,14 @@ def _mask_columns(columns: Columns, header: list[str], file: Path) -> dict[int, 
     return columns.masks
 
 
-def _default_names(images: list[tuple[Path, ...]], channels: tuple[str, ...]) -> list[str]:
-    """The names of cases that the manifest does not name: `p1_t1` and `p1_flair` make up `p1`."""
-    names = distinct_names([paths[0] for paths in images])
+def _named(cases: list[Case], channels: tuple[str, ...]) -> list[Case]:
+    """A case that the manifest does not name is named by its files: `p1_t1` and `p1_flair` make up `p1`."""
+    names = distinct_names([(*case.images, *case.masks)[0] for case in cases])
     if len(channels) > 1:
         matches = [re.fullmatch(rf"(.+)[-_. ]{re.escape(channels[0])}", name, re.IGNORECASE) for name in names]
         if all(matches):
-            return [match[1] for match in matches if match]
-    return names
+            names = [match[1] for match in matches if match]
+    return [replace(case, name=safe_name(case.name or name)) for case, name in zip(cases, names, strict=True)]
 
 
 def _no_column(what: str, heading: str, header: list[str], file: Path) -> InputError:

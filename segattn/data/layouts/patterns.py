@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from segattn.data.case_names import safe_name
-from segattn.data.cases import Case, Dataset, organ_labels
+from segattn.data.cases import Case, Dataset, Use, organ_labels
 from segattn.data.layouts._channels import channel_names
 from segattn.errors import InputError, Problem, listing, unknown_name
 from segattn.io import case_name, is_scan
 from segattn.io.paths import is_segmentation
+from segattn.runtime.limits import within_case_limit
 
 _WILDCARD = re.compile(r"(\{[^{}/]*\}|\*\*/|\*|\?|\[!?\w[\w-]*\])")
 _GLOB_REGEX = {"**/": "(?:[^/]+/)*", "*": "[^/]*", "?": "[^/]"}
@@ -91,7 +92,7 @@ class _Pattern:
         return re.compile(regex, re.IGNORECASE)
 
 
-def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Dataset:
+def from_patterns(root: Path, image: Sequence[str], label: str | None, use: Use) -> Dataset:
     """The cases under `root`, which have no masks if `label` is None."""
     if not root.is_dir():
         raise InputError("Patterns describe a folder, and this is a file.", "Give the folder instead.", root)
@@ -100,7 +101,7 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Datase
     matches = [pattern.find(root, masks=False) for pattern in patterns]
     if label:
         patterns.append(_Pattern.parse(label, ["{case}", "{group}", "{label}"]))
-        known = {values["case"] for values in matches[0].values()} if "{label}" in label else set()
+        known = {values["case"] for values in matches[0].values()} if image and "{label}" in label else set()
         matches.append(patterns[-1].find(root, known, masks=True))
     matches = _by_closest_pattern(patterns, matches)
     organs = sorted({values["label"] for values in matches[-1].values() if "label" in values})
@@ -109,11 +110,18 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None) -> Datase
         slots += [(len(image), organ) for organ in organs or [""]]
 
     cases, problems = [], []
-    for (name, group), files in _by_case(patterns, matches).items():
-        if faults := [_fault(name, patterns, slot, files) for slot in slots if len(files.get(slot, [])) != 1]:
-            problems += faults
+    for (name, group), files in within_case_limit(_by_case(patterns, matches).items(), root):
+        faulty = [slot for slot in slots if len(files.get(slot, [])) != 1]
+        images = tuple(files[slot][0] for slot in slots[: len(image)] if slot not in faulty)
+        if use == "evaluation":
+            # A scan without any mask is no reference, and a mask needs no scan.
+            if all(index < len(image) for index, _ in files):
+                continue
+            faulty = [slot for slot in faulty if slot[0] == len(image)]
+            images = images if len(images) == len(image) else ()
+        if faulty:
+            problems += [_fault(name, patterns, slot, files) for slot in faulty]
             continue
-        images = tuple(files[index, ""][0] for index in range(len(image)))
         mask = files[len(image), ""][0] if label and not organs else None
         cases.append(Case(name, images, mask, {organ: files[len(image), organ][0] for organ in organs}, group))
     return Dataset(root, cases, channels, organ_labels(organs, root), problems)

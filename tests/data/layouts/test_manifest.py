@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from segattn.data.layouts import find_dataset
+from segattn.config import Settings
+from segattn.data.layouts import find_dataset, find_scans, requested_dataset
 from segattn.errors import InputError
 from tests.data.builders import errors, files_of, touch
 
@@ -155,3 +156,57 @@ def test_the_example_manifests(tmp_path, name, channels, masks):
     dataset = find_dataset(manifest)
     assert (dataset.problems, dataset.channels) == ((), channels)
     assert [len(case.masks) for case in dataset.cases] == [masks] * len(rows)
+
+
+def sized(heading, first, second):
+    return f"image;label;{heading}\na/t1.nii;a/seg.nii;{first}\nb/t1.nii;b/seg.nii;{second}\n"
+
+
+@pytest.mark.parametrize("heading", ["spacing_mm", "Spacing (mm)", "pixel size(mm)", "VoxelSize [mm]", "SPACING IN MM"])
+@pytest.mark.parametrize(
+    ("cell", "lengths"),
+    [
+        ("0.069", (0.069,)),
+        ("0,069", (0.069,)),
+        ("6.9E-02", (0.069,)),
+        ("0.5 0.25", (0.5, 0.25)),
+        ("1,5 x 1,5 x 10 mm", (1.5, 1.5, 10)),
+    ],
+)
+def test_a_column_of_sizes(tmp_path, find, heading, cell, lengths):
+    # Even a series folder that is named like the number does not make it a path.
+    touch(tmp_path, f"{cell}/1.dcm")
+    dataset = find(sized(heading, cell, ""))
+    assert ([case.spacing_mm for case in dataset.cases], dataset.problems) == ([lengths, None], ())
+    scans, _ = find_scans([tmp_path / "cases.csv"], channels=[])
+    assert [(len(case.images), case.spacing_mm) for case in scans] == [(1, lengths), (1, None)]
+
+
+@pytest.mark.parametrize("heading", ["Pixel size (\u00b5m)", "Pixel size (\u03bcm)", "spacing_um"])
+def test_the_heading_gives_the_unit(find, heading):
+    assert [case.spacing_mm for case in find(sized(heading, "250", "2 mm")).cases] == [(0.25,), (2,)]
+
+
+@pytest.mark.parametrize("cell", ["0", "-1", "inf", "fine", "1x2x3x4", "1.5,1.5,10", "5 um"])
+def test_a_bad_size_is_refused_with_its_line(tmp_path, find, cell):
+    (error,) = errors(find(sized("spacing_mm", "1", cell)))
+    assert f"Line 3 has {cell!r}" in error
+    older = requested_dataset(tmp_path / "cases.csv", Settings(spacing_from="affine"))
+    assert ([case.spacing_mm for case in older.cases], errors(older)) == ([None, None], [])
+
+
+@pytest.mark.parametrize(("heading", "hint"), [("spacing", True), ("spacing_z_mm", True), ("size_mm", False)])
+def test_a_doubtful_column_gives_no_size(find, heading, hint):
+    dataset = find(sized(heading, "2", "3"))
+    assert [case.spacing_mm for case in dataset.cases] == [None, None]
+    assert ("`spacing_mm`" in dataset.problems[0].remedy) == hint
+
+
+def test_two_columns_of_sizes_are_refused(find):
+    with pytest.raises(InputError, match="both give"):
+        find(sized("spacing_mm;pixel size (mm)", "1;2", "1;2"))
+
+
+def test_files_that_are_all_missing_make_one_message(find):
+    (error,) = errors(find("image,label\n" + "".join(f"x/{i}.nii,y/{i}.nii\n" for i in range(50))))
+    assert "None of the 100 files" in error and "x/0.nii" in error
