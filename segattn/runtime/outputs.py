@@ -55,12 +55,20 @@ class OutputFolder:
         self.root = writable_folder(root, "--out")
         self._ledger = self.root / _LEDGER
         self.notes: dict[str, Any] = {}
+        self._bytes_read = 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in what has been added to the ledger since it was last read, as by another command."""
         if self._ledger.exists():
-            for line in self._ledger.read_text(encoding="utf-8", errors="replace").splitlines():
-                try:
-                    self.notes.update(json.loads(line))
-                except ValueError:
-                    continue  # A line that was cut short by a kill or a full disk.
+            with self._ledger.open("rb") as ledger:
+                ledger.seek(self._bytes_read)
+                for line in ledger:
+                    try:
+                        self.notes.update(json.loads(line))
+                    except ValueError:
+                        continue  # A line that was cut short by a kill or a full disk, or is still being written.
+                    self._bytes_read = ledger.tell()
 
     def existing(self, *names: str) -> list[str]:
         """The files that have these names, or that lie in the folders that have them."""
