@@ -9,6 +9,19 @@ from segattn.volumes.geometry import Volume, is_oriented
 FLIP_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 FLIP_LPS.flags.writeable = False
 
+GIVE_SIZE = "Give it with --spacing-mm, or in the `spacing_mm` column of a manifest."
+
+
+def is_unit(lengths: np.ndarray) -> np.ndarray:
+    """Which of these lengths are 1, but for rounding."""
+    return np.abs(lengths - 1) < 1e-4
+
+
+def unit_normal(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The direction across a slice with these two axes, or zeros if they span no plane."""
+    normal = np.cross(first, second)
+    return normal / (np.linalg.norm(normal) or 1)
+
 
 def is_sheared(affine: np.ndarray) -> bool:
     directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)

@@ -7,38 +7,59 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 
 from segattn.errors import InputError, warn
-from segattn.io.coordinates import is_sheared
+from segattn.io.coordinates import GIVE_SIZE, is_sheared, is_unit, unit_normal
+from segattn.io.voxels import COPY_AGAIN
 from segattn.volumes.geometry import Grid, Volume
 
 _FIELDS = (
-    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z", "toffset"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+_TIME_UNIT_BITS = 0b111000
 _NIFTI1_MAX_SIZE = 32767
+_QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
+# Rounding to two digits leaves a quaternion's squared length below this.
+_LONGEST_QUATERNION = 1.02
 
 
 @dataclass(frozen=True, eq=False)
 class NiftiGeometry:
-    """The geometry fields of a header as they were stored, and the grid that they describe."""
+    """The geometry fields of a header as they were stored, and what they describe.
+
+    Attributes:
+        grid: Where the affine alone places the voxels.
+        calibrated: Whether that affine is in millimetres. If it is not, it counts pixels.
+        pixdim_mm: The spacing, if only pixdim gives it.
+        frames: The length of the fourth axis, to which the time step in pixdim belongs.
+    """
 
     grid: Grid
+    calibrated: bool
+    pixdim_mm: list[float] | None
     fields: dict[str, np.ndarray]
     header_class: type[Nifti1Header]
     spatial_dims: int
+    frames: int
 
     @classmethod
     def of(cls, header: Nifti1Header) -> "NiftiGeometry":
         """Read a header's geometry, and report where it contradicts itself."""
+        header = _with_unit_quaternion(header)
         stored = header.get_data_shape()
-        shape = (*stored, 1, 1)[:3]
+        *shape, frames = (*stored, 1, 1, 1)[:4]
         fields = {name: np.array(header[name]) for name in _FIELDS}
         header_class = Nifti2Header if isinstance(header, Nifti2Header) else Nifti1Header
-        return cls(Grid(shape, _affine_mm(header, shape)), fields, header_class, min(len(stored), 3))
+        return cls(*_placement(header, tuple(shape)), fields, header_class, min(len(stored), 3), frames)
 
     @property
     def oriented(self) -> bool:
         return bool(self.fields["qform_code"] > 0 or self.fields["sform_code"] > 0)
+
+    def describes(self, grid: Grid) -> bool:
+        """Whether this is the header's grid, by its affine alone or with pixdim's spacing."""
+        own = (self.grid, _resized(self.grid, self.pixdim_mm))
+        return grid.shape == self.grid.shape and any(np.allclose(grid.affine, one.affine, 1e-12, 0) for one in own)
 
 
 def mm_per_unit(header: Nifti1Header) -> np.ndarray:
@@ -46,62 +67,98 @@ def mm_per_unit(header: Nifti1Header) -> np.ndarray:
     return np.diag([_MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3 + [1.0])
 
 
-def new_header(like: Volume, channels: int, dtype: np.dtype) -> Nifti1Header:
-    """A header for new voxels on a volume's grid. Starting from a blank one keeps patient text out."""
+def new_header(like: Volume, channels: int, dtype: np.dtype, *, as_frames: bool) -> Nifti1Header:
+    """A header for new voxels on a volume's grid. Starting from a blank one keeps patient text out.
+
+    With `as_frames`, a fourth axis as long as the scan's own is the same axis, and keeps its time step.
+    """
     grid = like.grid
     shape = (*grid.shape, channels) if channels > 1 else grid.shape
     kept = like.source.header if like.source else None
-    if (
-        isinstance(kept, NiftiGeometry)
-        and kept.grid.shape == grid.shape
-        and np.array_equal(kept.grid.affine, grid.affine)
-    ):
+    if isinstance(kept, NiftiGeometry) and kept.describes(grid):
         header = kept.header_class()
         header.set_data_shape(shape if channels > 1 else grid.shape[: kept.spatial_dims])
         for name, value in kept.fields.items():
             header[name] = value
-        if channels > 1:
-            header["pixdim"][4] = 1
     else:
-        header = Nifti1Header() if max(grid.shape) <= _NIFTI1_MAX_SIZE else Nifti2Header()
+        header = Nifti1Header() if max(shape) <= _NIFTI1_MAX_SIZE else Nifti2Header()
         header.set_data_shape(shape)
         header.set_xyzt_units("mm")
         header.set_sform(grid.affine, "scanner")
         # A qform cannot hold shear, and a viewer that preferred it would misplace the voxels.
         header.set_qform(grid.affine, "unknown" if is_sheared(grid.affine) else "scanner")
+        if not like.calibrated:
+            # A pixdim of zero is NIfTI's only way to state no size. Viewers read it as 1.
+            header["pixdim"][1:4][is_unit(grid.spacing_mm)] = 0
+    if as_frames and isinstance(kept, NiftiGeometry) and channels == kept.frames > 1:
+        header["pixdim"][4], header["toffset"] = kept.fields["pixdim"][4], kept.fields["toffset"]
+        header["xyzt_units"] |= kept.fields["xyzt_units"] & _TIME_UNIT_BITS
+    elif channels > 1:
+        header["pixdim"][4] = 1
     header.set_data_dtype(dtype)
     header.set_slope_inter(1, 0)
     header.set_data_offset(header.single_vox_offset)
     return header
 
 
-def _affine_mm(header: Nifti1Header, shape: tuple[int, ...]) -> np.ndarray:
-    spacing = np.abs(header["pixdim"][1:4])
-    has_qform, has_sform = header["qform_code"] > 0, header["sform_code"] > 0
+def _placement(header: Nifti1Header, shape: tuple[int, ...]) -> tuple[Grid, bool, list[float] | None]:
+    """The grid of the affine, whether it is in millimetres, and the spacing if only pixdim gives it."""
+    pixdim = np.nan_to_num(np.abs(header["pixdim"][1:4]), posinf=0).astype(float)
+    stated = pixdim > 0
     extended = np.array(shape) > 1
-    if not has_sform and not spacing[extended].all():
-        warn("The header gives a spacing of zero, which is read as 1.", "Correct its pixdim.")
-    if header["pixdim"][0] not in (-1, 1) or not (header["pixdim"][1:4] > 0).all():
-        header = type(header)(header.binaryblock, header.endianness, check=False)
-        header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(spacing > 0, spacing, 1)]
+    header = _copy(header)
+    header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(stated, pixdim, 1)]
     to_mm = mm_per_unit(header)
-    if not has_sform:
-        return to_mm @ (header.get_qform() if has_qform else header.get_base_affine())
-    affine = to_mm @ header.get_sform()
-    if shape[2] == 1 and not affine[:3, 2].any():
-        normal = np.cross(affine[:3, 0], affine[:3, 1])
-        affine[:3, 2] = normal / (np.linalg.norm(normal) or 1)
-    grid = Grid(shape, affine)
-    stated_mm = spacing * to_mm[0, 0]
-    if (np.abs(stated_mm - grid.spacing_mm) > 0.01 * grid.spacing_mm)[extended].any():
+    qform = Grid(shape, to_mm @ header.get_qform()) if header["qform_code"] > 0 else None
+    if header["sform_code"] <= 0:
+        calibrated = bool(stated[extended].all())
+        if not calibrated:
+            warn("The header gives a spacing of zero, so the scan's size is unknown.", GIVE_SIZE)
+        return qform or Grid(shape, to_mm @ header.get_base_affine()), calibrated, None
+
+    grid = Grid(shape, to_mm @ header.get_sform())
+    if shape[2] == 1 and not grid.affine[:3, 2].any():
+        grid.affine[:3, 2] = unit_normal(grid.affine[:3, 0], grid.affine[:3, 1])
+    lengths = grid.spacing_mm / to_mm[0, 0]
+    unit = is_unit(lengths)
+    calibrated, pixdim_mm = True, None
+    if (unit & ~stated)[extended].any():
+        calibrated = False
+    elif unit[extended].all() and not np.allclose(pixdim[extended], 1, atol=1e-3):
+        calibrated, pixdim_mm = False, (np.where(stated, pixdim, lengths) * to_mm[0, 0]).tolist()
+        warn("The sform gives directions and no spacing, so the spacing is that of pixdim.", severity="note")
+    elif (np.abs(pixdim - lengths) > 0.01 * lengths)[extended].any():
         warn(
-            f"pixdim gives a spacing of {_times(stated_mm)} mm and the sform {_times(grid.spacing_mm)} mm. "
+            f"pixdim gives a spacing of {_times(pixdim * to_mm[0, 0])} mm and the sform {_times(grid.spacing_mm)} mm. "
             "The sform is used.",
             "Some viewers use pixdim: correct the one that is wrong.",
         )
-    if has_qform:
-        _compare_forms(grid, Grid(shape, to_mm @ header.get_qform()))
-    return affine
+    if qform:
+        _compare_forms(_resized(grid, pixdim_mm), qform)
+    return grid, calibrated, pixdim_mm
+
+
+def _with_unit_quaternion(header: Nifti1Header) -> Nifti1Header:
+    """The header, with a quaternion that rounding has put over unit length brought back to it."""
+    quaternion = np.array([header[name] for name in _QUATERNION], float)
+    squared = quaternion @ quaternion
+    if header["qform_code"] <= 0 or squared < 1 + abs(float(header.quaternion_threshold)):
+        return header
+    if not squared < _LONGEST_QUATERNION:
+        raise InputError("The header is damaged: its qform is no rotation.", COPY_AGAIN)
+    header = _copy(header)
+    for name, value in zip(_QUATERNION, quaternion / np.sqrt(squared), strict=True):
+        header[name] = value
+    return header
+
+
+def _copy(header: Nifti1Header) -> Nifti1Header:
+    """`header.copy` would run nibabel's checks, which log to stderr and alter fields."""
+    return type(header)(header.binaryblock, header.endianness, check=False)
+
+
+def _resized(grid: Grid, spacing_mm: list[float] | None) -> Grid:
+    return Grid(grid.shape, grid.affine @ np.diag([*(spacing_mm / grid.spacing_mm), 1])) if spacing_mm else grid
 
 
 def _compare_forms(sform: Grid, qform: Grid) -> None:

@@ -18,8 +18,8 @@ from segattn.io.formats import Format
 from segattn.io.formats._nifti_geometry import NiftiGeometry, new_header
 from segattn.io.paths import case_name, companion, suffix_of
 from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
-from segattn.volumes.geometry import Source, Volume
-from segattn.volumes.sizes import as_written
+from segattn.volumes.geometry import Shape, Source, Volume
+from segattn.volumes.sizes import as_written, with_spacing
 
 _HEADER_HALF = (".hdr", ".hdr.gz")
 _DATA_HALF = (".img", ".img.gz")
@@ -51,7 +51,8 @@ class Nifti(Format):
         return volume_of(array, header, path)
 
     def write(self, path: Path, volume: Volume) -> None:
-        _write(path, volume.array, volume, volume.array.dtype)
+        header = new_header(volume, len(volume.array), volume.array.dtype, as_frames=True)
+        _write(path, header, volume.array, volume.grid.shape)
 
     def files(self, path: Path) -> list[Path]:
         if suffix_of(path) not in _HEADER_HALF + _DATA_HALF:
@@ -76,7 +77,9 @@ def volume_of(array: np.ndarray, header: Nifti1Header, path: Path | None) -> Vol
     geometry = NiftiGeometry.of(header)
     if not geometry.oriented:
         warn_unoriented()
-    return Volume(array, geometry.grid.affine.copy(), Source("nifti", path, geometry.oriented, geometry))
+    source = Source("nifti", path, geometry.oriented, geometry, geometry.calibrated)
+    volume = Volume(array, geometry.grid.affine.copy(), source)
+    return with_spacing(volume, geometry.pixdim_mm) if geometry.pixdim_mm else volume
 
 
 def write_channels(path: AnyPath, channels: Sequence[np.ndarray], like: Volume) -> None:
@@ -87,7 +90,8 @@ def write_channels(path: AnyPath, channels: Sequence[np.ndarray], like: Volume) 
         channels: Arrays (i, j, k) with any strides. Each is fetched once, and copied a few slices at a time.
         like: The volume whose geometry the file gets.
     """
-    _write(Path(path), channels, as_written(like), np.dtype(np.float32))
+    header = new_header(as_written(like), len(channels), np.dtype(np.float32), as_frames=False)
+    _write(Path(path), header, channels, like.grid.shape)
 
 
 def _header_and_data(path: Path) -> tuple[Path, Path]:
@@ -111,8 +115,8 @@ def _read_header(stream: io.BufferedIOBase) -> Nifti1Header | None:
     return None
 
 
-def _write(path: Path, channels: Sequence[np.ndarray] | np.ndarray, like: Volume, dtype: np.dtype) -> None:
-    header = new_header(like, len(channels), dtype)
+def _write(path: Path, header: Nifti1Header, channels: Sequence[np.ndarray] | np.ndarray, shape: Shape) -> None:
+    dtype = header.get_data_dtype()
     with ExitStack() as stack:
         file: io.BufferedIOBase = stack.enter_context(path.open("wb"))
         if path.suffix.lower() == ".gz":
@@ -120,8 +124,8 @@ def _write(path: Path, channels: Sequence[np.ndarray] | np.ndarray, like: Volume
         file.write(header.binaryblock.ljust(header.single_vox_offset, b"\0"))
         for index in range(len(channels)):
             channel = channels[index]
-            if channel.shape != like.grid.shape:
-                raise ValueError(f"a channel of shape {channel.shape} does not fit {like.grid.shape}")
+            if channel.shape != shape:
+                raise ValueError(f"a channel of shape {channel.shape} does not fit {shape}")
             # In a transposed view one slice touches every page, so several are gathered in each pass.
             for k in range(0, channel.shape[2], _SLAB_SLICES):
                 file.write(np.array(channel[:, :, k : k + _SLAB_SLICES], dtype).tobytes("F"))
