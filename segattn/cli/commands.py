@@ -3,6 +3,7 @@
 import atexit
 import gc
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +12,8 @@ from cyclopts import App, Parameter
 import segattn
 from segattn.cli import studies
 from segattn.cli.options import PAUSED, Configuration, Inputs, Predicting, Training
-from segattn.cli.tables import print_explanation, print_json, print_scores, print_table
+from segattn.cli.tables import print_explanation, print_json, print_line, print_scores, print_table
+from segattn.errors import gathered_warnings
 from segattn.runtime.choices import DeviceName
 
 _IGNORED = Parameter(show=False)
@@ -40,7 +42,7 @@ def demo(*, out: Path = Path("runs/demo"), overwrite: bool = False) -> None:
     from segattn.workflows.demo import demo
 
     print_scores(demo(out, overwrite=overwrite))
-    print(f"These are the scores on unseen phantoms. Open {out / 'report.html'} to see them.")
+    print_line(f"These are the scores on unseen phantoms. Open {out / 'report.html'} to see them.")
 
 
 @app.command(sort_key=1)
@@ -92,7 +94,9 @@ def plan(
     from segattn.planning.table import plan_rows
     from segattn.runs.description import prepare
 
-    run = prepare(dataset, load_settings(**options.keywords(inputs)))
+    # The JSON is a run's `plan.json` and no more, so with it every warning is given by itself.
+    with gathered_warnings(merge=not json):
+        run = prepare(dataset, load_settings(**options.keywords(inputs)))
     if json:
         print_json(run.plan.model_dump(mode="json"))
     else:
@@ -138,7 +142,7 @@ def train(
         return PAUSED
     if run.validation:
         print_scores(run.validation)
-    print(f"{run.steps} steps, {run.seconds:.0f} s in all. Model: {out / 'model'}. Report: {out / 'report.html'}")
+    print_line(f"{run.steps} steps, {run.seconds:.0f} s in all. Model: {out / 'model'}. Report: {out / 'report.html'}")
     return 0
 
 
@@ -155,7 +159,7 @@ def predict(model: Path, scans: list[Path], /, *, out: Path, options: Predicting
     atexit.register(gc.freeze)
     result = segattn.predict(model, scans, out, **vars(options))
     counts = {"written": len(result.written), "complete already": len(result.skipped), "refused": len(result.refused)}
-    print(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items() if count))
+    print_line(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items() if count))
     return 2 if result.refused else 0
 
 
@@ -185,18 +189,20 @@ def evaluate(
         overwrite: Replace earlier scores there.
         json: Print JSON.
     """
-    evaluation = segattn.evaluate(
-        predictions,
-        references,
-        out=out,
-        tolerance_mm=tolerance_mm,
-        spacing_mm=spacing_mm,
-        allow_missing=allow_missing,
-        overwrite=overwrite,
-        **options.keywords(),
-    )
+    with gathered_warnings() as problems:
+        evaluation = segattn.evaluate(
+            predictions,
+            references,
+            out=out,
+            tolerance_mm=tolerance_mm,
+            spacing_mm=spacing_mm,
+            allow_missing=allow_missing,
+            overwrite=overwrite,
+            **options.keywords(),
+        )
     if json:
-        print_json(evaluation.to_json())
+        found = {"problems": [asdict(problem) for problem in dict.fromkeys(problems)]} if problems else {}
+        print_json(evaluation.to_json() | found)
     else:
         print_scores(evaluation)
 
@@ -224,7 +230,7 @@ def explain(
     """
     keywords = options.keywords(inputs)
     print_explanation(segattn.explain(model, dataset, out, device=device, overwrite=overwrite, **keywords))
-    print(f"Report: {out / 'report.html'}")
+    print_line(f"Report: {out / 'report.html'}")
 
 
 @app.command(sort_key=9)
@@ -237,7 +243,7 @@ def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
         overwrite: Replace an earlier export there.
     """
     difference = segattn.load_model(model, device="cpu").export(out, overwrite=overwrite)
-    print(f"Wrote {out} and {out}.json. Its logits match torch's to a relative {difference:.1g}.")
+    print_line(f"Wrote {out} and {out}.json. Its logits match torch's to a relative {difference:.1g}.")
 
 
 @app.command(sort_key=10)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import segattn
 from segattn.cli.options import PAUSED, Inputs, Repeatable, Training
-from segattn.cli.tables import print_table
+from segattn.cli.tables import print_line, print_table
 from segattn.errors import InputError
 
 
@@ -72,7 +72,7 @@ def compare(
     print_table(HEADER, map(table_row, comparison.arms.values()))
     print(comparison.design, _noise(comparison.seed_noise))
     print(*(arm.verdict for arm in comparison.arms.values() if arm.difference), sep="\n")
-    print(f"Report: {out / 'report.html'}")
+    print_line(f"Report: {out / 'report.html'}")
     return 0
 
 
@@ -106,9 +106,9 @@ def select_frequencies(
     print_table(["Frequencies", "Dice"], ([f"The best {size}", f"{dice:.4f}"] for size, dice in selection.sets.items()))
     print("Chosen:", *selection.frequencies)
     print(selection.verdict, _noise(selection.seed_noise))
-    print(f"Train with --config {out / CONFIG}. Report: {out / 'report.html'}")
+    print_line(f"Train with --config {out / CONFIG}. Report: {out / 'report.html'}")
     if design.test:
-        print(f"On the test cases: {out / COMPARISON / 'report.html'}")
+        print_line(f"On the test cases: {out / COMPARISON / 'report.html'}")
     return 0
 
 

@@ -1,9 +1,11 @@
 """Results on stdout."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from segattn.errors import printable
 from segattn.runtime.outputs import json_text
 
 if TYPE_CHECKING:
@@ -13,7 +15,13 @@ if TYPE_CHECKING:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.write(json_text(value))
+    # JSON escapes the first 32 control characters, but a terminal acts on these too.
+    sys.stdout.write(re.sub(r"[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", json_text(value)))
+
+
+def print_line(text: str) -> None:
+    """Print a line that holds a user's names or paths."""
+    print(printable(text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -23,7 +31,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     table = Table(*(Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(printable(cell, line_break="\n") for cell in row))
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160).print(table)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from segattn.config.files import ConfigSource, Overrides, load_settings
-from segattn.errors import AnyPath, without_warnings
+from segattn.errors import AnyPath, gathered_warnings, without_warnings
 from segattn.evaluation.folders import find_pairs, read_pair, score_pairs
 from segattn.evaluation.summary import SCORE_FILES, Evaluation, write_scores
 from segattn.runs.folder import REPORT, claim_for_report
@@ -15,6 +15,7 @@ from segattn.volumes.sizes import SizeOption
 _DRAWN = 3
 
 
+@gathered_warnings()
 def evaluate(
     predictions: AnyPath,
     references: AnyPath,

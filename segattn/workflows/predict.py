@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from segattn.errors import AnyPath, InputError, warn
+from segattn.errors import AnyPath, InputError, gathered_warnings, warn
 from segattn.inference.batch import Batch, BatchResult
 from segattn.inference.model import Model, load_model
 from segattn.inference.predictor import PredictOptions
@@ -12,6 +12,7 @@ from segattn.runtime.progress import Progress
 from segattn.volumes.sizes import SizeOption, size_option
 
 
+@gathered_warnings()
 def predict(
     model: AnyPath | Model,
     scans: AnyPath | Sequence[AnyPath],
@@ -52,7 +53,7 @@ def predict(
 
     Returns:
         The masks that were written or skipped, and the scans that were refused. A refused scan does not stop the
-        others, and each gives an `InputWarning` too.
+        others, and each gives an `InputWarning` too, or one for all if more than ten have one cause.
 
     Raises:
         InputError: The model cannot be opened, there is no scan, or `out` holds outputs already.
