@@ -25,6 +25,7 @@ nav:
   - How to:
       - data.md
       - check.md
+      - sizes.md
       - training.md
       - long-runs.md
       - prediction.md

@@ -52,9 +52,10 @@ def load_settings(
         **flags: Top-level keys, which win over the rest. None or an empty list leaves a key alone.
     """
     if config is None or isinstance(config, Mapping):
-        values, file = dict(config or {}), None
+        base, file = config or {}, None
     else:
-        values, file = _read(config)
+        base, file = _read(config)
+    values = dict(base)
     flags = {"image_patterns": image, "label_pattern": label} | flags
     flags = {key: value for key, value in flags.items() if _is_given(value)}
     for layer in (overrides or {}, flags):
@@ -68,7 +69,7 @@ def load_settings(
     except InputError:
         # Name the file only if it is at fault by itself.
         if file:
-            validated(Settings, _read(file)[0], file)
+            validated(Settings, base, file)
         raise
 
 
