@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from segattn.data.cases import Case
-from segattn.errors import Problem, listing
+from segattn.errors import Location, Problem, listing
 from segattn.io import case_name
 
 _UNSAFE = re.compile(r"^\.+|[/\\\x00-\x1f]" + (r'|[<>:"|?*]' if os.name == "nt" else ""))
@@ -44,6 +44,23 @@ def distinct_names(paths: Sequence[Path]) -> list[str]:
     parts = [(*path.parent.parts, name) for path, name in zip(paths, names, strict=True)]
     shared = set(parts[0]).intersection(*parts)
     return [safe_name("_".join(part for part in row if part not in shared) or row[-1]) for row in parts]
+
+
+def renamed(cases: Iterable[Case], own_names: Iterable[str], file: Location = None) -> list[Problem]:
+    """A note if any case has another name among these cases than it would have alone."""
+    changed = [(case, own) for case, own in zip(cases, own_names, strict=True) if case.name != own]
+    if not changed:
+        return []
+    case, own = changed[0]
+    return [
+        Problem(
+            "note",
+            f"The names of {len(changed)} case(s) depend on the other scans in this batch: {case.file} is "
+            f"{case.name!r} here, and alone it would be {own!r}.",
+            "For names that are the same in every batch, give them in the `case` column of a manifest.",
+            str(file or ""),
+        )
+    ]
 
 
 def name_clashes(cases: Iterable[Case]) -> list[Problem]:

@@ -38,6 +38,7 @@ class Case:
         split: Where the user put the case; None leaves it to the seeded split. Test cases are never read.
         spacing_mm: The voxels' size as the user gave it, which outranks the files.
         spacing_from: With "affine", a size that the files state anywhere else is not used.
+        group_guessed: Whether the group was only read from the name, and so is no ground for a refusal.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Case:
     split: Split | None = None
     spacing_mm: VoxelSize | None = None
     spacing_from: SpacingFrom = "auto"
+    group_guessed: bool = False
 
     @property
     def file(self) -> str:

@@ -18,7 +18,8 @@ def read_description(file: Path) -> dict[str, Any]:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         entries: dict[str, Any] = {}
         for key, value in pairs:
-            if entries.setdefault(key, value) != value:
+            # NaN is unequal to itself, so a value is not compared with itself.
+            if entries.setdefault(key, value) is not value and entries[key] != value:
                 raise InputError(f"The key {key!r} is given two values.", "Keep one of them.", file)
         return entries
 
@@ -45,6 +46,7 @@ def declared_channels(description: dict[str, Any], file: Path) -> tuple[str, ...
     key = next((key for key in ("channel_names", "modality", "modalities") if description.get(key)), None)
     if key is None:
         return ()
+    _require_finite(description, key, file)
     declared = [description[key]] if isinstance(description[key], str) else description[key]
     names = _by_number(declared)
     if names is None or sorted(names) != list(range(len(names))):
@@ -58,6 +60,8 @@ def declared_labels(description: dict[str, Any], file: Path) -> LabelMap | None:
     declared = description.get("labels")
     if not declared:
         return None
+    for key in ("labels", "regions_class_order"):
+        _require_finite(description, key, file)
     named: dict[str, list[int]] = {}
     if (names := _by_number(declared)) is not None:
         for value, name in sorted(names.items()):
@@ -73,6 +77,15 @@ def declared_labels(description: dict[str, Any], file: Path) -> LabelMap | None:
     if order := description.get("regions_class_order"):
         _put_written_values_first(named, _values(order, "`regions_class_order`", file), file)
     return LabelMap.parse(named, file)
+
+
+def _require_finite(description: dict[str, Any], key: str, file: Path) -> None:
+    """Python writes NaN and Infinity, as for the empty cells of a table. They do no harm under keys that go unread."""
+    try:
+        json.dumps(description.get(key), allow_nan=False)
+    except ValueError:
+        cause = f"`{key}` holds NaN or Infinity, which is neither a name nor a whole number."
+        raise InputError(cause, "Write the name or the number that is meant.", file) from None
 
 
 def _put_written_values_first(named: dict[str, list[int]], order: list[int], file: Path) -> None:

@@ -10,12 +10,11 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from segattn.config import Settings
 from segattn.data.cases import Case
+from segattn.data.split_file import DEFAULT_FOLDS, Fold, read_folds
 from segattn.errors import InputError, warn
-from segattn.runtime.limits import reading_json
 
 # Fewer validation cases than this give a warning.
 _WEAK_VALIDATION = 3
-_DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -29,14 +28,6 @@ class Candidate:
 
 # The cases that must stay on one side of a split.
 Group = list[Candidate]
-
-
-@dataclass(frozen=True)
-class Fold:
-    """The names of the cases on each side."""
-
-    training: list[str]
-    validation: list[str]
 
 
 def split_cases(candidates: Sequence[Candidate], settings: Settings, seen: Collection[str] = ()) -> list[Fold]:
@@ -56,10 +47,10 @@ def split_cases(candidates: Sequence[Candidate], settings: Settings, seen: Colle
 
     names = [candidate.case.name for candidate in candidates]
     if settings.splits:
-        given = _read_folds(Path(settings.splits), patient_numbers(candidates), settings.folds)
+        given = _given_folds(Path(settings.splits), patient_numbers(candidates), settings.folds)
         folds = [_divide(fold.training + fold.validation, eligible.intersection(fold.validation)) for fold in given]
     elif settings.has_folds:
-        shares = _stratify(unseen, settings.folds or _DEFAULT_FOLDS, settings.split_seed)
+        shares = _stratify(unseen, settings.folds or DEFAULT_FOLDS, settings.split_seed)
         folds = [_divide(names, _names(share)) for share in shares]
     elif settings.fold == "all":
         return [Fold(names, [])]
@@ -172,17 +163,9 @@ def _stratify(groups: list[Group], count: int, seed: int) -> list[list[Group]]:
     return shares
 
 
-def _read_folds(file: Path, patients: dict[str, int], count: int | None) -> list[Fold]:
+def _given_folds(file: Path, patients: dict[str, int], count: int | None) -> list[Fold]:
     """The folds in a file such as nnU-Net's `splits_final.json`, once they are known to fit the dataset."""
-
-    def names(listed: list) -> list[str]:
-        return list(dict.fromkeys(map(str, listed)))
-
-    remedy = 'Give JSON with an entry for each fold, as in [{"train": ["a", "b"], "val": ["c"]}].'
-    with reading_json(file, "This is not a list of up to 100 splits with cases to train on.", remedy) as entries:
-        folds = [Fold(names(entry["train"]), names(entry["val"])) for entry in entries]
-        if not 0 < len(folds) <= 100 or not all(fold.training for fold in folds):
-            raise ValueError("no folds, too many, or an empty one")
+    folds = read_folds(file)
     if count not in (None, len(folds)):
         raise InputError(f"The file has {len(folds)} folds, and --folds is {count}.", "Leave out --folds.", file)
     listed = fold_cases(folds)

@@ -1,7 +1,7 @@
 """Finding the cases in a user's files. No voxel is read here.
 
-Each file whose name has no leading underscore is one layout: `decathlon`, `folders`, `manifest` and `patterns`.
-The files with an underscore hold what the layouts share, and what other commands build on them.
+Each file whose name has no leading underscore is one layout: `bids`, `decathlon`, `folders`, `manifest` and
+`patterns`. The files with an underscore hold what the layouts share, and what other commands build on them.
 
 To add a layout, write a file with a function `from_NAME(path, use)` that returns a `Dataset`, and call it from
 `_read_layout` below. It raises `InputError` if it cannot make sense of the whole, and puts the faults of single
@@ -20,17 +20,19 @@ from segattn.data.layouts._channels import order_channels
 from segattn.data.layouts._pairing import pair_masks
 from segattn.data.layouts._paths import require_path
 from segattn.data.layouts._prediction_inputs import find_scans
+from segattn.data.layouts.bids import from_bids, is_bids
 from segattn.data.layouts.decathlon import from_decathlon
 from segattn.data.layouts.folders import entries_named, from_folders, split_folders
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
+from segattn.data.patients import grouped_by_name
 from segattn.errors import AnyPath, InputError, refusing_os_errors
 from segattn.io import list_scans
 from segattn.runtime.limits import within_case_limit
 
 
 def requested_dataset(path: AnyPath, settings: Settings) -> Dataset:
-    """The dataset at a path, with the patterns and sizes that the settings give."""
+    """The dataset at a path, with the patterns, sizes and groups that the settings give."""
     return _as_requested(path, settings, "training")
 
 
@@ -52,11 +54,12 @@ def find_references(path: AnyPath, settings: Settings) -> Dataset | None:
 def _is_dataset(path: Path) -> bool:
     if not path.is_dir():
         return is_manifest(path) or path.suffix.lower() == ".json"
-    described = bool(entries_named(path, ["dataset.json"]))
-    # A folder of masks stays one whatever else it holds, but a picture beside a dataset.json does not make one.
+    described = bool(entries_named(path, ["dataset.json", "dataset_description.json"]))
+    laid_out = any(split_folders(path, "evaluation")) or is_bids(path)
+    # A folder of masks stays one whatever else it holds, but a picture beside a description does not make one.
     if any(not scan.is_dir() for scan in list_scans(path)):
-        return described and any(split_folders(path, "evaluation"))
-    return described or any(split_folders(path, "evaluation"))
+        return described and laid_out
+    return described or laid_out
 
 
 def _as_requested(path: AnyPath, settings: Settings, use: Use) -> Dataset:
@@ -66,7 +69,8 @@ def _as_requested(path: AnyPath, settings: Settings, use: Use) -> Dataset:
         replace(case, spacing_mm=settings.spacing_mm or case.spacing_mm, spacing_from=settings.spacing_from)
         for case in dataset.cases
     ]
-    return replace(dataset, cases=cases)
+    dataset = replace(dataset, cases=cases)
+    return grouped_by_name(dataset, settings, use) if settings.group_by_name else dataset
 
 
 @refusing_os_errors()
@@ -110,8 +114,11 @@ def _read_layout(path: Path, image: Sequence[str], label: str | None, use: Use, 
             )
         return from_patterns(path, image, label, use)
     if path.is_dir():
-        descriptions = entries_named(path, ["dataset.json"])
-        return from_decathlon(descriptions[0], use) if descriptions else from_folders(path, use)
+        if descriptions := entries_named(path, ["dataset.json"]):
+            return from_decathlon(descriptions[0], use)
+        if not any(split_folders(path, use)) and is_bids(path):
+            return from_bids(path, use)
+        return from_folders(path, use)
     if path.suffix.lower() == ".json":
         return from_decathlon(path, use)
     if is_manifest(path):

@@ -1,16 +1,21 @@
 """The scans to predict, from whatever mix of files, folders and manifests the user names."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from segattn.data.case_names import name_clashes, name_of
+from segattn.data.case_names import name_clashes, name_of, renamed
 from segattn.data.cases import Case, FoundCases
+from segattn.data.layouts._bids_files import raw_scans
+from segattn.data.layouts._bids_scans import bids_scans
 from segattn.data.layouts._channels import cases_of_channels, common_channel_count, numbered_channels, order_channels
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
-from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn
+from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn, warn_of
 from segattn.io import list_scans
-from segattn.io.paths import is_segmentation, visible_entries
+from segattn.io.formats import all_formats
+from segattn.io.paths import format_of, is_segmentation, visible_entries
 from segattn.runtime.limits import within_case_limit
 
 
@@ -19,7 +24,7 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
     """The cases to predict, sorted by name, and an error for each that cannot be predicted while others can.
 
     Args:
-        sources: Files, DICOM series folders, folders of those, and manifests.
+        sources: Files, DICOM series folders, folders of those, BIDS folders, and manifests.
         channels: The names of the model's channels; empty if it has none.
         image: Patterns, one a channel, which make every source a folder to search.
 
@@ -41,25 +46,43 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
                 )
             cases += order_channels(found, channels).cases
             problems += found.problems
+        elif source.is_dir() and not list_scans(source) and any(raw_scans(source)):
+            in_bids, faults = bids_scans(source, channels)
+            cases += in_bids
+            problems += faults
         else:
             files += _scans_in(source) if source.is_dir() else [source]
 
-    files = list(dict.fromkeys(files))
-    numbered = numbered_channels(files)
-    count = common_channel_count(numbered)
-    if numbered and not count and len(channels) > 1:
-        # The model takes several channels, so these are channel files, and some cases lack one.
-        count = len(channels)
-    if count:
-        complete, incomplete = cases_of_channels(numbered, count)
-        cases += complete
-        problems += incomplete
-    else:
-        cases += [Case(name_of(file), (file,)) for file in files]
-
+    in_files, faults = _cases_of_files(list(dict.fromkeys(files)), len(channels))
+    cases += in_files
+    problems += faults
     if clashes := name_clashes(within_case_limit(cases, None)):
         raise InputError(clashes[0].cause, clashes[0].remedy, clashes[0].file)
-    return sorted(cases, key=lambda case: case.name), problems
+    warn_of(problem for problem in problems if problem.severity != "error")
+    return sorted(cases, key=lambda case: case.name), [problem for problem in problems if problem.severity == "error"]
+
+
+def _cases_of_files(files: list[Path], channel_count: int) -> FoundCases:
+    """The cases among loose files, where numbers such as `_0000` may stand for channels."""
+    numbered = numbered_channels(files)
+    # If the model takes several channels, these are channel files even though some cases lack one.
+    if numbered and (count := common_channel_count(numbered) or (channel_count > 1 and channel_count)):
+        return cases_of_channels(numbered, count)
+
+    by_stem = defaultdict(list)
+    for file in files:
+        by_stem[re.sub(r"_[0-9]{4}$", "", name_of(file))].append(file)
+    cases, alone = [], []
+    for stem, own in by_stem.items():
+        count = common_channel_count(numbered_channels(own))
+        # Numbered pictures may each hold all the channels, as colours.
+        if count == channel_count > 1 and format_of(own[0]) is not all_formats()["picture"]:
+            cases.append(Case(stem, tuple(sorted(own, key=name_of))))
+            alone.append(stem)
+        else:
+            cases += [Case(name_of(file), (file,)) for file in own]
+            alone += [name_of(file).removesuffix("_0000") or name_of(file) for file in own]
+    return cases, renamed(cases, alone)
 
 
 def _scans_in(folder: Path) -> list[Path]:

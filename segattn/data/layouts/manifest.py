@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from segattn.data.case_names import distinct_names, folded, safe_name
+from segattn.data.case_names import distinct_names, folded, renamed, safe_name
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, Use, organ_labels
 from segattn.data.layouts._channels import channel_names
 from segattn.data.layouts._csv_columns import NO_VALUE, Columns, find_columns
@@ -44,7 +44,11 @@ def from_manifest(file: Path, use: Use, *, sizes: bool = True) -> Dataset:
                 cases.append(case)
         except InputError as error:
             problems.append(error.problem)
+    unnamed = {case.images for case in cases if not case.name}
     cases, missing = existing_cases(_one_spelling_a_group(_named(cases, channels)), file, use)
+    if use == "prediction":
+        by_files = [case for case in cases if case.images in unnamed]
+        problems += renamed(by_files, (_named([replace(case, name="")], channels)[0].name for case in by_files), file)
     return Dataset(file, cases, channels, organ_labels(filter(None, masks.values()), file), problems + missing)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from segattn.data.case_names import safe_name
+from segattn.data.case_names import renamed, safe_name
 from segattn.data.cases import Case, Dataset, Use, organ_labels
 from segattn.data.layouts._channels import channel_names
 from segattn.errors import InputError, Problem, listing, unknown_name
@@ -124,6 +124,8 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None, use: Use)
             continue
         mask = files[len(image), ""][0] if label and not organs else None
         cases.append(Case(name, images, mask, {organ: files[len(image), organ][0] for organ in organs}, group))
+    if use == "prediction":
+        problems += renamed(cases, (safe_name(matches[0][case.images[0]]["case"]) for case in cases), root)
     return Dataset(root, cases, channels, organ_labels(organs, root), problems)
 
 

@@ -137,3 +137,17 @@ def test_the_size_limit(tmp_path, name):
         file.truncate(MAX_MANIFEST_BYTES + 1)
     with pytest.raises(InputError, match="limit of 64 MiB"):
         find_dataset(tmp_path / name)
+
+
+@pytest.mark.parametrize("word", ["NaN", "Infinity", "-Infinity"])
+def test_numbers_that_are_not_finite(tmp_path, word):
+    touch(tmp_path, "imagesTr/a.nii", "labelsTr/a.nii")
+    file = tmp_path / "dataset.json"
+    entry = '{"image": "imagesTr/a.nii", "label": "labelsTr/a.nii", "age": X}'
+    file.write_text(f'{{"release": X, "labels": {{"liver": 1}}, "training": [{entry}]}}'.replace("X", word))
+    dataset = find_dataset(tmp_path)
+    assert (len(dataset.cases), dataset.labels.names, dataset.problems) == (1, ["liver"], ())
+    for key, value in [("labels", '{"liver": X}'), ("labels", '{"1": X}'), ("modality", '{"0": X}')]:
+        file.write_text(f'{{"{key}": {value}}}'.replace("X", word))
+        with pytest.raises(InputError, match=f"`{key}` holds NaN or Infinity"):
+            find_dataset(tmp_path)

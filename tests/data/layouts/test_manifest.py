@@ -159,7 +159,7 @@ def test_the_example_manifests(tmp_path, name, channels, masks):
 
 
 def sized(heading, first, second):
-    return f"image;label;{heading}\na/t1.nii;a/seg.nii;{first}\nb/t1.nii;b/seg.nii;{second}\n"
+    return f"case;image;label;{heading}\na;a/t1.nii;a/seg.nii;{first}\nb;b/t1.nii;b/seg.nii;{second}\n"
 
 
 @pytest.mark.parametrize("heading", ["spacing_mm", "Spacing (mm)", "pixel size(mm)", "VoxelSize [mm]", "SPACING IN MM"])

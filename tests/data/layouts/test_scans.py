@@ -6,7 +6,7 @@ import pytest
 
 from segattn.data.cases import Case, Dataset
 from segattn.data.layouts import find_scans, order_channels, pair_masks
-from segattn.errors import InputError, InputWarning
+from segattn.errors import InputError, InputWarning, without_warnings
 from tests.data.builders import files_of, touch
 
 
@@ -25,9 +25,28 @@ from tests.data.builders import files_of, touch
 def test_the_channel_suffix(tmp_path, files, counts, one_by_one):
     paths = [tmp_path / f"{name}.nii.gz" for name in files]
     touch(tmp_path, *paths, "._x.nii.gz")
-    cases, problems = find_scans(paths if one_by_one else [tmp_path], channels=[])
+    with without_warnings() as notes:
+        cases, problems = find_scans(paths if one_by_one else [tmp_path], channels=[])
+    assert ["alone it would be 'a'" in note.cause for note in notes] == [True] * ("a_0000" in counts)
     assert ({case.name: len(case.images) for case in cases}, problems) == (counts, [])
     assert all(list(case.images) == sorted(case.images) for case in cases)
+
+
+def test_channel_files_make_a_case_whatever_lies_beside_them(tmp_path):
+    touch(tmp_path, "a_0000.nii", "a_0001.nii", "b.nii")
+    cases, _ = find_scans([tmp_path], channels=["t1", "t2"])
+    assert files_of(cases, tmp_path) == {"a": ["a_0000.nii", "a_0001.nii"], "b": ["b.nii"]}
+
+
+@pytest.mark.parametrize(
+    ("source", "image", "names"), [("m.csv", [], ["p1", "p2"]), (".", ["{group}/{case}.nii"], ["p1_ct", "p2_ct"])]
+)
+def test_a_name_that_depends_on_the_batch_is_noted(tmp_path, source, image, names):
+    touch(tmp_path, "p1/ct.nii", "p2/ct.nii")
+    (tmp_path / "m.csv").write_text("image\np1/ct.nii\np2/ct.nii")
+    with pytest.warns(InputWarning, match="2 case.*alone it would be 'ct'.*`case` column"):
+        cases, problems = find_scans([tmp_path / source], channels=[], image=image)
+    assert ([case.name for case in cases], problems) == (names, [])
 
 
 def test_bad_cases_do_not_stop_the_others(tmp_path):
