@@ -169,10 +169,10 @@ def evaluate(
     references: Path,
     /,
     *,
+    inputs: Inputs = Inputs(),
     options: Configuration = Configuration(),
     out: Path | None = None,
     tolerance_mm: float | None = None,
-    spacing_mm: str | None = None,
     allow_missing: bool = False,
     overwrite: bool = False,
     json: bool = False,
@@ -181,10 +181,9 @@ def evaluate(
 
     Args:
         predictions: A folder of masks, or one mask.
-        references: Likewise. Masks are paired by case name.
+        references: Likewise, or any dataset, such as a manifest. Masks are paired by case name.
         out: A folder for the scores of each case, as CSV and JSON, and a report.
         tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
-        spacing_mm: The size of the voxels in mm, such as 0.2 or 1.5x1.5x10, in the files' own order of axes.
         allow_missing: Score a reference without a prediction as a miss.
         overwrite: Replace earlier scores there.
         json: Print JSON.
@@ -195,10 +194,9 @@ def evaluate(
             references,
             out=out,
             tolerance_mm=tolerance_mm,
-            spacing_mm=spacing_mm,
             allow_missing=allow_missing,
             overwrite=overwrite,
-            **options.keywords(),
+            **options.keywords(inputs),
         )
     if json:
         found = {"problems": [asdict(problem) for problem in dict.fromkeys(problems)]} if problems else {}

@@ -64,12 +64,12 @@ def compare(
         dataset: A dataset folder or CSV manifest.
         out: The study's folder.
     """
-    from segattn.reports.tables import HEADER, table_row
+    from segattn.reports.tables import study_table
 
     comparison = segattn.compare(dataset, out, cache=options.cache, **design.keywords(), **options.keywords(inputs))
     if not comparison.finished:
         return _paused()
-    print_table(HEADER, map(table_row, comparison.arms.values()))
+    print_table(*study_table(comparison))
     print(comparison.design, _noise(comparison.seed_noise))
     print(*(arm.verdict for arm in comparison.arms.values() if arm.difference), sep="\n")
     print_line(f"Report: {out / 'report.html'}")

@@ -36,25 +36,31 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_scores(evaluation: "Evaluation") -> None:
+    from segattn.evaluation.wording import in_units, size_notes, units_of
+
+    units = units_of(evaluation.mean)
     columns = {
         "Dice": "dice",
         "IoU": "iou",
         "Precision": "precision",
         "Recall": "recall",
-        "HD95 mm": "hd95_mm",
+        f"HD95 {units['hd95_mm'].name}": "hd95_mm",
         "Surface Dice": "surface_dice",
         "Lesion F1": "lesion_f1",
     }
     counts = {"Misses": "misses", "False alarms": "false_alarms", "Both empty": "both_empty"}
+    named = [(name, in_units(row, units)) for name, row in (*evaluation.labels.items(), ("mean", evaluation.mean))]
     rows = [
         [
-            name,
+            printable(name),
             *("-" if scores[metric] is None else f"{scores[metric]:.4f}" for metric in columns.values()),
             *(str(scores.get(count, "")) for count in counts.values()),
         ]
-        for name, scores in (*evaluation.labels.items(), ("mean", evaluation.mean))
+        for name, scores in named
     ]
     print_table(["Label", *columns, *counts], rows)
+    for note in size_notes(evaluation):
+        print(note)
 
 
 def print_explanation(explanation: "Explanation") -> None:

@@ -7,71 +7,116 @@ from pathlib import Path
 import numpy as np
 
 from segattn.config import Settings
-from segattn.config.settings import GridMismatch
-from segattn.data.dataset_json import declared_labels, read_description
-from segattn.data.layouts import pair_masks
-from segattn.data.reading import aligned_mask
-from segattn.errors import InputError, warn
-from segattn.evaluation.scores import score_case
+from segattn.data.cases import Case
+from segattn.data.reading import aligned_mask, read_reference, read_scan
+from segattn.errors import InputError, warn, without_warnings
+from segattn.evaluation.other_values import ValuesSeen, warn_of_other_values
+from segattn.evaluation.references import Pair, References
+from segattn.evaluation.scores import absent_scores, score_case
 from segattn.evaluation.summary import Evaluation, summarize
+from segattn.evaluation.wording import mixed_sizes
 from segattn.io import read_mask
+from segattn.io.reading import read_source
+from segattn.runtime.limits import MAX_CLASSES
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
-
-# A case's name, the file of its prediction if there is one, and the file of its reference.
-Pair = tuple[str, Path | None, Path]
+from segattn.volumes.sizes import by_affine, with_spacing
 
 
-def find_pairs(predictions: Path, references: Path, *, allow_missing: bool) -> list[Pair]:
-    pairs = pair_masks(predictions, references)
-    missing = [name for name, prediction, _ in pairs if prediction is None]
-    if missing and not allow_missing:
-        raise InputError(
-            f"There is no prediction for {len(missing)} of the {len(pairs)} references: {', '.join(missing[:10])}.",
-            "Predict them, or pass --allow-missing to score them as misses.",
-            predictions,
-        )
-    if missing:
-        warn(f"These references have no prediction, and are scored against an empty one: {', '.join(missing)}.")
-    return pairs
-
-
-def score_pairs(pairs: Iterable[Pair], references: Path, settings: Settings) -> tuple[Evaluation, LabelMap]:
+def score_pairs(pairs: Iterable[Pair], references: References, settings: Settings) -> tuple[Evaluation, LabelMap]:
     """The scores, and the labels that were scored."""
-    declared = settings.label_map
-    ignore: tuple[int, ...] = ()
-    if not declared and (beside := _labels_beside(references)):
-        declared = beside if beside.targets.regions else None
-        ignore = beside.ignore
+    declared = settings.label_map or references.labels
+    ignore = declared.ignore if declared else references.ignore
 
     def labels_for(values: set[int]) -> LabelMap:
         return declared or replace(LabelMap.of_values(values - set(ignore)), ignore=ignore)
 
-    cases, values = {}, set()
-    for name, prediction_file, reference_file in pairs:
-        predicted, reference = read_pair(prediction_file, reference_file, settings.grid_mismatch)
-        present = {int(value) for mask in (predicted.array[0].T, reference.T) for value in np.unique(mask[mask != 0])}
-        labels = labels_for(present)
-        cases[name] = score_case(predicted.array[0], reference, predicted.grid, labels, settings.tolerance_mm)
-        values |= present
-    if declared and (others := sorted(values - declared.known_values)):
-        warn(f"The `labels` setting does not name the values {others}, so they were scored as background.")
-    labels = labels_for(values)
-    return summarize(cases, labels.names), labels
+    cases, absent, seen = {}, {}, ValuesSeen()
+    for case, file in pairs:
+        predicted, reference = read_pair(case, file, references, settings)
+        present = seen.add(predicted.array[0], reference)
+        if not declared:
+            _require_few_labels(seen.values - set(ignore), len(cases) + 1, case)
+        grid, calibrated = predicted.grid, predicted.calibrated
+        cases[case.name] = score_case(
+            predicted.array[0], reference, grid, labels_for(present), settings.tolerance_mm, calibrated=calibrated
+        )
+        absent[case.name] = absent_scores(grid, calibrated)
+    warn_of_other_values(seen, declared, ignore)
+    labels = labels_for(seen.values)
+    complete = {name: dict.fromkeys(labels.names, absent[name]) | scores for name, scores in cases.items()}
+    evaluation = summarize(complete, labels.names)
+    if mixed := mixed_sizes(evaluation):
+        warn(mixed, "Give their size in the `spacing_mm` column of a manifest.")
+    return evaluation, labels
 
 
-def _labels_beside(references: Path) -> LabelMap | None:
-    """What the dataset that the references belong to declares, since regions and ignored voxels change scores."""
-    file = (references if references.is_dir() else references.parent).resolve().parent / "dataset.json"
-    return declared_labels(read_description(file), file) if file.is_file() else None
+def _require_few_labels(values: set[int], case_count: int, last: Case) -> None:
+    if len(values) > MAX_CLASSES:
+        raise InputError(
+            f"The masks of the first {case_count} case(s) hold {len(values):,} distinct values, past the limit of "
+            f"{MAX_CLASSES:,} labels.",
+            "If the values number single objects, give all objects of one kind the same value.",
+            last.masks[0],
+        )
 
 
-def read_pair(
-    prediction_file: Path | None, reference_file: Path, grid_mismatch: GridMismatch
-) -> tuple[Volume, np.ndarray]:
-    """The prediction, whose grid is its scan's, and the reference on that grid."""
-    reference = read_mask(reference_file)
-    if prediction_file is None:
-        return reference.with_array(np.zeros_like(reference.array[0])), reference.array[0]
-    prediction = read_mask(prediction_file)
-    return prediction, aligned_mask(reference, prediction, grid_mismatch)
+def read_pair(case: Case, file: Path | None, references: References, settings: Settings) -> tuple[Volume, np.ndarray]:
+    """The prediction in this file, at its true size where that is known, and the case's reference on the same grid."""
+    reference = _read_mask(case.masks[0], case)
+    prediction = None if file is None else _read_mask(file, case)
+    frame = _frame(case, reference, prediction)
+    if case.mask:
+        expected = aligned_mask(reference, frame, settings.grid_mismatch)
+    else:
+        expected = read_reference(case, frame, _organ_values(case, references, settings), settings.grid_mismatch)
+    if prediction is None:
+        return frame.with_array(np.zeros_like(expected)), expected
+    if frame is prediction:
+        return prediction, expected
+    return frame.with_array(aligned_mask(prediction, frame, settings.grid_mismatch)), expected
+
+
+def _frame(case: Case, reference: Volume, prediction: Volume | None) -> Volume:
+    """The volume on whose grid a case is scored: the prediction, unless another knows the size better."""
+    # Several lengths from the user are in the order of the scan's axes, which a mask need not share.
+    if case.images and (len(case.spacing_mm) > 1 if case.spacing_mm else not reference.calibrated):
+        with without_warnings():
+            scan = read_scan(replace(case, images=case.images[:1]))
+        if scan.calibrated:
+            return scan
+    if case.spacing_mm:
+        return with_spacing(reference, case.spacing_mm, given=True)
+    if prediction is None:
+        return reference
+    # A size that lies outside the reference's affine is easily lost on the way to a prediction.
+    knows_more = reference.calibrated and (not prediction.calibrated or by_affine(reference) is not reference)
+    return reference if knows_more else prediction
+
+
+def _organ_values(case: Case, references: References, settings: Settings) -> LabelMap | None:
+    """The dataset numbers its organs by their names, unless the `labels` setting gives each of them one value."""
+    given = settings.label_map
+    complete = given and all(len(given.classes.get(organ, ())) == 1 for organ in case.organ_masks)
+    return given if complete else references.labels
+
+
+def _read_mask(file: Path, case: Case) -> Volume:
+    try:
+        mask = read_mask(file)
+    except InputError:
+        _refuse_frames(file)
+        raise
+    return by_affine(mask) if case.spacing_from == "affine" else mask
+
+
+def _refuse_frames(file: Path) -> None:
+    with without_warnings():
+        volume = read_source(file, labels=True)
+    if len(volume.array) > 1 and volume.source and volume.source.format != "picture":
+        raise InputError(
+            f"The mask has {len(volume.array)} frames or channels that differ, like a series in time from "
+            "`predict --frames` or a one-hot mask, and only single masks are scored.",
+            "Save each frame that has a reference as a mask of its own, with one whole number for each label.",
+            file,
+        ) from None

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segattn.evaluation.cropping import CroppedMasks
 from segattn.evaluation.lesions import lesion_scores
 from segattn.evaluation.surface import surface_scores
 from segattn.volumes.geometry import Grid
@@ -24,40 +25,46 @@ class Metric(NamedTuple):
     Attributes:
         table: The heading of its table. A new heading makes a new table.
         column: Its place in that table, from the left.
-        title: The heading of its column.
+        title: The heading of its column. A key that ends in _mm, _mm2 or _ml adds its unit.
         maximum: The largest value that it can take, at which its intervals are cut. The smallest is 0.
+        sized: Whether it depends on the size of the voxels.
     """
 
     table: str
     column: int
     title: str
     maximum: float = 1
+    sized: bool = False
 
 
-# In the order of the columns of scores.csv.
 METRICS = {
     "dice": Metric("Overlap", 1, "Dice"),
     "iou": Metric("Overlap", 2, "IoU"),
     "precision": Metric("Overlap", 3, "Precision"),
     "recall": Metric("Overlap", 4, "Recall"),
-    "hd95_mm": Metric("Surface", 2, "HD95 (mm)", math.inf),
-    "assd_mm": Metric("Surface", 3, "ASSD (mm)", math.inf),
-    "surface_dice": Metric("Surface", 1, "Surface Dice"),
-    "volume_error_ml": Metric("Volume", 1, "Error (ml)", math.inf),
-    "relative_volume_error": Metric("Volume", 2, "Error (share of the reference)", math.inf),
+    "hd95_mm": Metric("Surface", 2, "HD95", math.inf, sized=True),
+    "assd_mm": Metric("Surface", 3, "ASSD", math.inf, sized=True),
+    "surface_dice": Metric("Surface", 1, "Surface Dice", sized=True),
+    "volume_error_ml": Metric("Size", 1, "Volume error", math.inf, sized=True),
+    "relative_volume_error": Metric("Size", 3, "Error (share of the reference)", math.inf),
     "lesion_recall": Metric("Lesions", 4, "Recall"),
     "lesion_precision": Metric("Lesions", 3, "Precision"),
     "lesion_f1": Metric("Lesions", 2, "F1"),
     "lesion_dice": Metric("Lesions", 1, "Dice"),
+    "area_error_mm2": Metric("Size", 2, "Area error", math.inf, sized=True),
 }
 
 
-def score_masks(predicted: np.ndarray, reference: np.ndarray, grid: Grid, tolerance_mm: float) -> Scores:
+def score_masks(masks: CroppedMasks, grid: Grid, pixel_mm2: float | None, tolerance_mm: float) -> Scores:
     """Score one label of one case.
 
-    The masks are boolean, and at least one is not empty. They are cropped to the box around both, while `grid` is that
-    of the whole scan.
+    At least one mask is not empty. `grid` is that of the whole scan, and `pixel_mm2` is None but for a single slice.
     """
+
+    def area(pixels: int) -> float | None:
+        return None if pixel_mm2 is None else pixels * pixel_mm2
+
+    predicted, reference, _ = masks
     predicted_voxels = int(np.count_nonzero(predicted))
     reference_voxels = int(np.count_nonzero(reference))
     shared_voxels = int(np.count_nonzero(predicted & reference))
@@ -68,13 +75,16 @@ def score_masks(predicted: np.ndarray, reference: np.ndarray, grid: Grid, tolera
         # A miss scores 0 and is not left out, or missing a hard case would raise the mean.
         "precision": shared_voxels / predicted_voxels if predicted_voxels else 0.0,
         "recall": shared_voxels / reference_voxels if reference_voxels else None,
-        **surface_scores(predicted, reference, grid, tolerance_mm),
+        **surface_scores(masks, grid, tolerance_mm),
         "volume_error_ml": error_voxels * grid.voxel_ml,
         "relative_volume_error": error_voxels / reference_voxels if reference_voxels else None,
         **lesion_scores(predicted, reference),
+        "area_error_mm2": area(error_voxels),
         # These are written beside the metrics, and are not averaged.
         "reference_ml": reference_voxels * grid.voxel_ml,
         "predicted_ml": predicted_voxels * grid.voxel_ml,
+        "reference_mm2": area(reference_voxels),
+        "predicted_mm2": area(predicted_voxels),
         "tolerance_mm": tolerance_mm,
     }
 

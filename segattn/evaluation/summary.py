@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 from segattn.evaluation.metrics import METRICS, Scores
 from segattn.evaluation.scores import ABSENT
 from segattn.runtime.outputs import OutputFolder, csv_text, json_text
+
+Key = TypeVar("Key")
 
 SCORE_FILES = ("scores.csv", "scores.json")
 # Whether the reference and the prediction hold the label.
@@ -19,13 +21,14 @@ class Evaluation:
     """The scores of predictions against their references, as `evaluate` returns them.
 
     Scores are keyed by the metric's name, such as "dice" or "hd95_mm". An undefined score is None, and is left out of
-    every mean.
+    every mean. Beside each set of scores, `calibrated` tells whether the size of the voxels is known. If it is false,
+    the scores in mm, mm² and ml take each pixel as 1 mm. A mean never mixes the two kinds.
 
     Attributes:
         mean: Each metric's mean over the labels.
         labels: By label, each metric's mean over the cases, and how many cases were `misses`, `false_alarms` or
             `both_empty`.
-        cases: By case and then by label, the scores, the two volumes and the counts of lesions.
+        cases: By case and then by label, the scores, the volumes and areas, and the counts of lesions.
 
     Example:
         The references, scored against themselves:
@@ -59,14 +62,32 @@ def summarize(cases: Mapping[str, Mapping[str, Scores]], names: Collection[str])
     return Evaluation(mean_scores(labels.values()), labels, cases)
 
 
-def defined_scores(rows: Iterable[Scores]) -> dict[str, list[float]]:
-    """By metric, its values in the rows in which it is defined."""
-    rows = list(rows)
-    return {metric: [value for row in rows if (value := row[metric]) is not None] for metric in METRICS}
+def counted_scores(rows: Mapping[Key, Scores]) -> dict[str, dict[Key, float]]:
+    """By metric and then by row, the values that make up its mean. Beside millimetres, pixels are left out."""
+    sized = _comparable(rows)
+    return {
+        key: {name: value for name, row in (sized if metric.sized else rows).items() if (value := row[key]) is not None}
+        for key, metric in METRICS.items()
+    }
 
 
 def mean_scores(rows: Iterable[Scores]) -> Scores:
-    return {metric: fmean(values) if values else None for metric, values in defined_scores(rows).items()}
+    """Each metric's mean, and beside them the smallest pixel and whether the means are calibrated."""
+    numbered = dict(enumerate(rows))
+    means = {key: fmean(values.values()) if values else None for key, values in counted_scores(numbered).items()}
+    sized = _comparable(numbered).values()
+    # Scores that release 0.1.0 stored tell neither.
+    return means | {
+        key: min((value for row in sized if (value := row[key]) is not None), default=None)
+        for key in ("pixel_mm", "calibrated")
+    }
+
+
+def _comparable(rows: Mapping[Key, Scores]) -> Mapping[Key, Scores]:
+    """The rows whose sizes may share a mean."""
+    if any(row["calibrated"] for row in rows.values()):
+        return {name: row for name, row in rows.items() if row["calibrated"] is not False}
+    return rows
 
 
 def case_dice(evaluation: Evaluation) -> dict[str, float]:

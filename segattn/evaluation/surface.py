@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from segattn.evaluation.cropping import CroppedMasks, Planes
 from segattn.runtime.cores import allowed_cores
 from segattn.volumes.geometry import Grid
 
@@ -10,8 +11,9 @@ from segattn.volumes.geometry import Grid
 _ROUNDING = 1 + 1e-5
 
 
-def surface_scores(a: np.ndarray, b: np.ndarray, grid: Grid, tolerance_mm: float) -> dict[str, float]:
+def surface_scores(masks: CroppedMasks, grid: Grid, tolerance_mm: float) -> dict[str, float]:
     """Score two masks. If one is empty, the distances are the diagonal of the whole scan."""
+    a, b, planes = masks
     if not (a.any() and b.any()):
         corners = grid.corners_mm()
         diagonal = float(np.linalg.norm(corners - corners[::-1], axis=1).max())
@@ -19,7 +21,7 @@ def surface_scores(a: np.ndarray, b: np.ndarray, grid: Grid, tolerance_mm: float
     flat = np.array(grid.shape) == 1
     a, b = _surface(a, flat), _surface(b, flat)
     # A voxel on both surfaces has the distance 0, and needs no search.
-    on_both, only_a, only_b = (np.argwhere(mask) @ grid.affine[:3, :3].T for mask in (a & b, a & ~b, b & ~a))
+    on_both, only_a, only_b = (_indices(mask, planes) @ grid.affine[:3, :3].T for mask in (a & b, a & ~b, b & ~a))
     directed = []
     for source, target in ((only_a, only_b), (only_b, only_a)):
         tree = KDTree(np.concatenate([on_both, target]), balanced_tree=False, compact_nodes=False)
@@ -31,6 +33,12 @@ def surface_scores(a: np.ndarray, b: np.ndarray, grid: Grid, tolerance_mm: float
         "assd_mm": float(pooled.mean()),
         "surface_dice": float(np.mean(pooled <= tolerance_mm * _ROUNDING)),
     }
+
+
+def _indices(mask: np.ndarray, planes: Planes) -> np.ndarray:
+    """Where a cropped mask's voxels (n, 3) lie in the scan."""
+    cropped = np.unravel_index(np.flatnonzero(mask), mask.shape)
+    return np.column_stack([places[indices] for places, indices in zip(planes, cropped, strict=True)])
 
 
 def _surface(mask: np.ndarray, flat: np.ndarray) -> np.ndarray:

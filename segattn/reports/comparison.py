@@ -10,7 +10,7 @@ from segattn.evaluation.comparison import ArmResult, Comparison
 from segattn.reports.charts import BASELINE_STYLE, LEGEND_STYLE, WIDTH_INCHES, draw_interval, name_rows
 from segattn.reports.pages import render
 from segattn.reports.snapshot import Snapshot, side_by_side_figure
-from segattn.reports.tables import HEADER, table_row
+from segattn.reports.tables import study_table
 from segattn.viz.charts import BLUE, GREY, ORANGE, add_chart
 from segattn.viz.inch_figure import GRID_COLOUR, TEXT_COLOUR, InchFigure, shortened
 
@@ -23,12 +23,13 @@ _COSTS: dict[str, Callable[[ArmResult], float]] = {
 
 
 def comparison_report(comparison: Comparison, snapshots: Mapping[str, Snapshot]) -> str:
+    header, rows = study_table(comparison)
     return render(
         "comparison.html",
         comparison=comparison,
         forest=_forest_figure(comparison),
-        header=HEADER,
-        rows=[table_row(arm) for arm in comparison.arms.values()],
+        header=header,
+        rows=rows,
         costs=_costs_figure(comparison),
         side_by_side=side_by_side_figure(snapshots) if snapshots else None,
         snapshots=snapshots,

@@ -1,11 +1,13 @@
 """Filling the HTML templates. A page is one file: its style and pictures are inside it."""
 
 from base64 import b64encode
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from segattn import __version__
+from segattn.evaluation.wording import in_units, size_notes, title_of, units_of
 from segattn.reports.snapshot import Snapshot, snapshot_figure
 from segattn.viz.inch_figure import InchFigure
 from segattn.viz.legend import MAX_LEGEND_ENTRIES
@@ -13,6 +15,12 @@ from segattn.viz.outlines import classes_in, label_colour
 
 
 def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    """One for all pages, so that each template is compiled once."""
     environment = Environment(
         loader=PackageLoader("segattn.reports"),
         autoescape=True,
@@ -22,7 +30,8 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters |= {"number": _number, "embedded": _embedded, "legend": _legend, "figure": snapshot_figure}
     environment.globals |= {"version": __version__, "max_legend_entries": MAX_LEGEND_ENTRIES}
-    return environment.get_template(template).render(values)
+    environment.globals |= {"units_of": units_of, "in_units": in_units, "title_of": title_of, "size_notes": size_notes}
+    return environment
 
 
 def _legend(shot: Snapshot) -> list[tuple[str, str]]:

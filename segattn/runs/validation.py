@@ -10,6 +10,7 @@ from segattn.data.cases import Case
 from segattn.errors import warn, without_warnings
 from segattn.evaluation.scores import Scores, score_case
 from segattn.evaluation.summary import Evaluation, summarize
+from segattn.evaluation.wording import mixed_sizes
 from segattn.inference.model import Model
 from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
@@ -49,7 +50,7 @@ def validate(
     pruned: _Results = {}
 
     def score(prediction: Prediction, mask: np.ndarray, drawn: bool) -> tuple[dict[str, Scores], Snapshot | None]:
-        scores = score_case(prediction.labels.array[0], mask, prediction.scan.grid, labels, tolerance_mm)
+        scores = _score(prediction, mask, tolerance_mm)
         return scores, snapshot_against(prediction, mask) if drawn else None
 
     started = time.monotonic()
@@ -67,6 +68,8 @@ def validate(
 
     section = _section(plain, labels.names)
     _warn_of_labels_never_predicted(section.evaluation)
+    if mixed := mixed_sizes(section.evaluation):
+        warn(mixed)
     if len(plain) < len(cases):
         return replace(section, heading=f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out"), []
     return _adopt_gains(plain, pruned, labels.names, one_piece)
@@ -74,11 +77,16 @@ def validate(
 
 def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: float) -> Evaluation:
     """The scores of the model as it is, however long they take."""
-    labels, scores = model.plan.label_map, {}
+    scores = {}
     for case in cases:
         scan, mask = read(case)
-        scores[case.name] = score_case(model.predict(scan).labels.array[0], mask, scan.grid, labels, tolerance_mm)
-    return summarize(scores, labels.names)
+        scores[case.name] = _score(model.predict(scan), mask, tolerance_mm)
+    return summarize(scores, model.plan.label_map.names)
+
+
+def _score(prediction: Prediction, mask: np.ndarray, tolerance_mm: float) -> dict[str, Scores]:
+    scan, labels = prediction.scan, prediction._label_map
+    return score_case(prediction.labels.array[0], mask, scan.grid, labels, tolerance_mm, calibrated=scan.calibrated)
 
 
 def snapshot_against(prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False) -> Snapshot:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -9,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
+from segattn.data.reading import aligned_mask
 from segattn.errors import InputError, warn
 from segattn.io import read_mask, read_volume
 from segattn.viz.planes import Plane, planes_of
 from segattn.viz.ranges import Range, intensity_ranges, to_bytes
 from segattn.volumes.geometry import Orientation, Shape, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.sizes import as_stored, by_affine, is_single_slice
 
 if TYPE_CHECKING:
     from segattn.inference.averaging import ChannelWeights
@@ -33,6 +36,8 @@ class Slice:
         title: The plane's name. It is empty if the file does not say how the scan lies.
         letters: The directions at the left, right, top and bottom edge. They are empty in the same case.
         size_mm: The width and the height.
+        ruler: Whether a ruler is drawn.
+        calibrated: Whether the size is known. If it is not, `size_mm` counts pixels.
         pixels: Bytes of shape (rows, columns, 3), or (rows, columns) for grey.
         masks: The masks of `CaseLayers`, as the codes of its `LabelMap`.
     """
@@ -40,6 +45,8 @@ class Slice:
     title: str
     letters: str
     size_mm: tuple[float, float]
+    ruler: bool
+    calibrated: bool
     pixels: np.ndarray
     masks: Mapping[str, np.ndarray]
 
@@ -77,6 +84,9 @@ class CaseLayers:
         self.shape = self.scan.grid.shape
         self.planes = planes_of(self.shape)
         self.oriented = is_oriented(self.scan)
+        # A volume whose header does not say how it lies may hold a mere default for its spacing too.
+        measured = scan.calibrated and (is_single_slice(scan) or by_affine(scan) is not scan)
+        self._ruler = self.oriented or measured
         self.in_colour = len(scan.array) == 3 and scan.source is not None and scan.source.format == "picture"
 
     @classmethod
@@ -157,6 +167,8 @@ class CaseLayers:
             title=self._title(plane) if self.oriented else "",
             letters=plane.letters if self.oriented else "",
             size_mm=(float(extent_mm[plane.across]), float(extent_mm[plane.down])),
+            ruler=self._ruler,
+            calibrated=self.scan.calibrated,
             pixels=to_bytes(np.moveaxis(voxels, 0, -1) if channel is None else voxels[channel], window),
             masks={name: self._codes(mask, plane, position) for name, mask in self.masks.items()},
         )
@@ -178,9 +190,12 @@ def _site_order(site: str) -> tuple[bool, str]:
 def _on_grid(mask: Volume, scan: Volume) -> np.ndarray:
     if (array := mask.reordered_like(scan)) is not None:
         return array[0]
+    # Often only the scan has a size, from a sidecar or from the user.
+    with suppress(InputError):
+        return aligned_mask(mask, scan, "refuse")
     cause = "The reference does not lie on the scan's grid"
     if not (is_oriented(mask) and is_oriented(scan)):
         remedy = "Save the mask on its scan's grid."
         raise InputError(f"{cause}, and the files do not say where they lie in the world.", remedy, mask.path)
     warn(f"{cause}, and is drawn where its header puts it.", "Check that they belong together.", mask.path)
-    return mask.resampled_like(scan, nearest=True)[0]
+    return mask.resampled_like(as_stored(scan), nearest=True)[0]

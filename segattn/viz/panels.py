@@ -13,6 +13,7 @@ from PIL import Image
 from segattn.viz.case import Slice
 from segattn.viz.inch_figure import FAINT_COLOUR, PLAIN_TEXT, InchFigure
 from segattn.viz.ranges import Range, to_bytes
+from segattn.volumes.units import length_text
 
 OPACITY = 0.6
 _MAP_COLOURS = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
@@ -63,8 +64,8 @@ def draw_letters(axes: Axes, slice_: Slice) -> None:
 
 
 def draw_ruler(axes: Axes, slice_: Slice) -> None:
-    """Draw a bar of a round length in mm, unless the file does not say how the scan lies."""
-    if not slice_.letters:
+    """Draw a bar of a round length, in a unit that suits it, or in pixels where the size is unknown."""
+    if not slice_.ruler:
         return
     inset_x, inset_y = _INSET_INCHES / _inches(axes)
     span_mm = np.ptp(axes.get_xlim())
@@ -72,7 +73,8 @@ def draw_ruler(axes: Axes, slice_: Slice) -> None:
     length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= span_mm / 4 * 1.001)
     ends = [inset_x, inset_x + length_mm / span_mm]
     axes.plot(ends, [0.7 * inset_y] * 2, transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO)
-    axes.text(inset_x, 1.2 * inset_y, f"{length_mm:g} mm", transform=axes.transAxes, size=6.5, **_TEXT_STYLE)
+    text = length_text(length_mm, slice_.calibrated)
+    axes.text(inset_x, 1.2 * inset_y, text, transform=axes.transAxes, size=6.5, **_TEXT_STYLE)
 
 
 def draw_crosshair(axes: Axes, slice_: Slice, centre: tuple[float, float], mm_per_inch: float) -> LineCollection:

@@ -1,10 +1,12 @@
-"""`segattn evaluate`: score a folder of predictions against references."""
+"""`segattn evaluate`: score a folder of predictions against masks or a dataset."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from segattn.config.files import ConfigSource, Overrides, load_settings
 from segattn.errors import AnyPath, gathered_warnings, without_warnings
-from segattn.evaluation.folders import find_pairs, read_pair, score_pairs
+from segattn.evaluation.folders import read_pair, score_pairs
+from segattn.evaluation.references import find_pairs
 from segattn.evaluation.summary import SCORE_FILES, Evaluation, write_scores
 from segattn.runs.folder import REPORT, claim_for_report
 from segattn.runtime.outputs import OutputFolder
@@ -20,6 +22,8 @@ def evaluate(
     predictions: AnyPath,
     references: AnyPath,
     *,
+    image: Sequence[str] = (),
+    label: str | None = None,
     tolerance_mm: float | None = None,
     spacing_mm: SizeOption = None,
     config: ConfigSource = None,
@@ -33,13 +37,17 @@ def evaluate(
 
     Args:
         predictions: A folder of masks, or one mask.
-        references: Likewise. Masks are paired by case name.
+        references: A folder of masks, one mask, or any dataset, with the labels, patients and sizes that it declares.
+            Masks are paired by case name. Of a dataset's test, validation and training cases, the first part that has
+            any prediction is scored.
+        image: Patterns for the scans under `references`, as for `--image`. Scans only give their names and sizes.
+        label: A pattern for the masks under `references`, as for `--label`. It needs no `image`.
         tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
         spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
             what the files say.
-        config: Settings, of which `labels`, `grid_mismatch` and `tolerance_mm` are used. Without `labels` every
-            non-zero value is a label, unless a `dataset.json` beside the references' folder declares regions or an
-            ignore label.
+        config: Settings, of which `labels`, `grid_mismatch` and `tolerance_mm` are used. Without `labels`, those
+            of the dataset count. In a folder of masks every non-zero value is a label, unless a `dataset.json` beside
+            it declares regions or an ignore label.
         overrides: Settings by dotted key.
         out: A folder for `scores.csv`, `scores.json` and `report.html`.
         allow_missing: Score a reference without a prediction as a miss, instead of refusing it.
@@ -56,22 +64,24 @@ def evaluate(
         >>> segattn.evaluate("new_labels", "new_labels").mean["dice"]
         1.0
     """
-    settings = load_settings(config, overrides, tolerance_mm=tolerance_mm, spacing_mm=spacing_mm)
+    settings = load_settings(config, overrides, image, label, tolerance_mm=tolerance_mm, spacing_mm=spacing_mm)
     folder = None if out is None else OutputFolder(out)
     if folder:
         claim_for_report(folder, *SCORE_FILES, overwrite=overwrite)
-    pairs = find_pairs(Path(predictions), Path(references), allow_missing=allow_missing)
-    evaluation, labels = score_pairs(Progress(progress).track(pairs, "Scoring"), Path(references), settings)
+    found = find_pairs(
+        Path(predictions), Path(references), settings, patterns_given=bool(image or label), allow_missing=allow_missing
+    )
+    evaluation, labels = score_pairs(Progress(progress).track(found.pairs, "Scoring"), found, settings)
     if folder:
         # matplotlib takes longer to load than many a folder takes to score.
         from segattn.reports.evaluation import evaluation_report, masks_snapshot, worst_cases
 
         write_scores(evaluation, folder)
-        files = {name: (prediction_file, reference_file) for name, prediction_file, reference_file in pairs}
+        pairs = {case.name: (case, file) for case, file in found.pairs}
         with without_warnings():
             snapshots = [
-                masks_snapshot(name, *read_pair(*files[name], settings.grid_mismatch), labels)
+                masks_snapshot(name, *read_pair(*pairs[name], found, settings), labels)
                 for name in worst_cases(evaluation)[:_DRAWN]
             ]
-        folder.write_text(REPORT, evaluation_report(evaluation, settings.tolerance_mm, snapshots))
+        folder.write_text(REPORT, evaluation_report(evaluation, settings.tolerance_mm, snapshots, found.patients))
     return evaluation

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 
 import nibabel as nib
 import numpy as np
@@ -11,12 +12,14 @@ from scipy.spatial.distance import cdist
 
 import segattn
 from segattn import InputError, InputWarning
+from segattn.evaluation.cropping import CroppedMasks, cropped_masks
 from segattn.evaluation.metrics import METRICS, Metric, score_masks
 from segattn.evaluation.scores import ABSENT, score_case
-from segattn.evaluation.statistics import auroc, mean_interval
+from segattn.evaluation.statistics import Interval, auroc, grouped_interval, mean_interval
 from segattn.evaluation.summary import summarize
 from segattn.volumes.geometry import Grid
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.units import pixel_mm2
 from tests.builders import dice, oblique_affine, save, stored_as
 
 SHAPE, SPACING = (20, 16, 12), (0.5, 1.0, 3.0)
@@ -31,6 +34,10 @@ def box(x=slice(2, 8), y=slice(2, 8), z=slice(2, 6), value=1):
 
 def score(predicted, reference, labels=ONE, tolerance_mm=2):
     return score_case(predicted, reference, Grid(reference.shape, oblique_affine(SPACING)), labels, tolerance_mm)
+
+
+def uncropped(predicted, reference):
+    return CroppedMasks(predicted, reference, tuple(map(np.arange, reference.shape)))
 
 
 @pytest.fixture
@@ -197,7 +204,72 @@ def test_the_report_gives_intervals_and_the_worst_cases_as_text(evaluate, tmp_pa
 
 
 def test_every_metric_is_both_listed_and_computed():
-    assert set(score_masks(box() > 0, box() > 0, Grid(SHAPE, np.eye(4)), 2)) == set(ABSENT)
+    computed = score_masks(uncropped(box() > 0, box() > 0), Grid(SHAPE, np.eye(4)), None, 2)
+    assert {*computed, "pixel_mm", "calibrated"} == set(ABSENT) > set(METRICS)
+
+
+@pytest.mark.parametrize("shape", [(40, 30, 20), (60, 50, 1), (1, 40, 30)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("seed", range(3))
+def test_leaving_out_empty_planes_changes_no_score(shape, order, seed):
+    rng, labels = np.random.default_rng(seed), LabelMap.parse({"whole": [1, 2], "core": 2, "other": 3, "rare": 4})
+    masks = [np.zeros(shape, np.uint8, order) for _ in range(2)]
+    for mask in masks:
+        for value in (1, 1, 2, 3, 3):
+            mask[tuple(slice(start, start + rng.integers(1, 7)) for start in rng.integers(0, shape))] = value
+        mask[tuple(rng.integers(0, shape, (12, 3)).T)] = rng.integers(1, 5, 12)
+    grid = Grid(shape, oblique_affine(SPACING))
+    for name, scores in score_case(*masks, grid, labels, 2).items():
+        whole = uncropped(*(np.isin(mask, labels.classes[name]) for mask in masks))
+        expected = score_masks(whole, grid, pixel_mm2(grid), 2)
+        assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_stray_voxel_adds_two_planes_to_a_crop():
+    ((_, masks),) = cropped_masks(box() + box(19, 15, 11), box(), ONE)
+    assert masks.predicted.shape == (8, 8, 6) and masks.planes[2].tolist() == [0, 1, 2, 3, 4, 9]
+
+
+def test_more_labels_than_the_limit_are_refused_at_the_mask_that_passes_it(evaluate, monkeypatch):
+    monkeypatch.setattr("segattn.evaluation.folders.MAX_CLASSES", 5)
+    pairs = {name: [box(value=2 * n + 1) + box(x=12, value=2 * n + 2)] * 2 for n, name in enumerate("abcde")}
+    with pytest.raises(InputError, match=r"c\.nii\.gz: .*first 3 case.* 6 distinct values, past the limit of 5"):
+        evaluate(pairs)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "declared"),
+    [((1,), (255,), None), ((1, 2), (255, 128), None), ((1, 3), (1, 4), None), ((1,), (255,), {"it's": 255})],
+)
+def test_other_values_for_one_structure_get_the_setting_that_joins_them(
+    evaluate, cli, tmp_path, ours, theirs, declared
+):
+    masks = [sum(box(x=4 * n, value=value) for n, value in enumerate(values)) for values in (ours, theirs)]
+    with pytest.warns(InputWarning, match=rf"predictions hold .*{ours[-1]} where .* hold .*{theirs[-1]},") as caught:
+        evaluate({"a": masks}, config={"labels": declared})
+    (warning,) = caught
+    advice = shlex.split(str(warning.message).partition("setting: ")[2])
+    outcome = cli("evaluate", tmp_path / "predicted", tmp_path / "references", "--json", *advice)
+    labels = json.loads(outcome.out)["labels"]
+    assert [scores["dice"] for scores in labels.values()] == [1] * len(ours) and "hold" not in outcome.err
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_label_missed_and_another_invented_elsewhere_is_no_mix_up(evaluate):
+    result = evaluate({"a": (box() + box(x=12, value=2), box() + box(x=16, value=3))})
+    assert [scores["dice"] for scores in result.labels.values()] == [1, 0, 0]
+
+
+def test_a_series_in_time_is_refused_as_one(evaluate):
+    with pytest.raises(InputError, match=r"a\.nii\.gz: .*2 frames.*--frames"):
+        evaluate({"a": (np.stack([box(), box(z=3)], axis=-1), box())})
+
+
+def test_groups_of_one_size_give_the_interval_of_their_means():
+    values = np.random.default_rng(0).normal(size=(5, 3))
+    interval = grouped_interval(values.ravel(), np.repeat(range(5), 3), bounds=(-9, 9))
+    assert interval.ends == pytest.approx(tuple(stats.ttest_1samp(values.mean(axis=1), 0).confidence_interval()))
+    assert grouped_interval([1, 2, 6], "aaa", bounds=(0, 9)) == Interval(3, None, None)
 
 
 def test_a_new_metric_reaches_the_files_and_the_report_and_stored_scores_still_open(evaluate, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from segattn import InputError, InputWarning, Volume
 from segattn.io import write_volume
 from segattn.volumes.geometry import Source
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.sizes import with_spacing
 from tests.viz.cases import ORIENTATIONS, channel_weights, one_sided, prediction_of, stored_as
 
 
@@ -100,6 +101,19 @@ def test_a_colour_picture_is_upright_in_colour_and_without_letters(tmp_path):
     assert texts(figure) == ["reference", "255"]
     (green,) = planes(segattn.figure(tmp_path / "eye.png", channel=1, window=(0, 255)))
     assert np.array_equal(pixels(green)[..., 0], colours[..., 1])
+
+
+@pytest.mark.parametrize(("pixel_mm", "ruler"), [(0.2, "1 mm"), (7e-5, "0.5 µm")])
+def test_a_picture_of_known_size_has_a_ruler_and_takes_a_mask_without_one(pixel_mm, ruler):
+    mask = np.zeros((30, 20, 1), np.uint8)
+    mask[5:9, 3:6] = 1
+    picture = Volume(mask, np.eye(4), Source("picture", oriented=False, calibrated=False))
+    assert ruler in texts(segattn.figure(with_spacing(picture, [pixel_mm]), reference=picture))
+
+
+def test_a_ruler_counts_pixels_where_the_size_is_unknown():
+    scan = Volume(np.zeros((40, 40, 1)), np.eye(4), Source("dicom", calibrated=False))
+    assert "10 pixels" in texts(segattn.figure(scan))
 
 
 def test_a_single_slice_shows_its_own_plane():

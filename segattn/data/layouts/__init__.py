@@ -17,7 +17,7 @@ from segattn.config import Settings
 from segattn.data.case_names import name_clashes
 from segattn.data.cases import Dataset, Use
 from segattn.data.layouts._channels import order_channels
-from segattn.data.layouts._pairing import pair_masks
+from segattn.data.layouts._pairing import match_masks, named_masks, pair_masks
 from segattn.data.layouts._paths import require_path
 from segattn.data.layouts._prediction_inputs import find_scans
 from segattn.data.layouts.bids import from_bids, is_bids

@@ -65,12 +65,8 @@ def pair_masks(predictions: Path, references: Path) -> list[tuple[str, Path | No
         return [(name_of(predicted[0]), predicted[0], expected[0])]
     if not expected:
         raise InputError("The folder holds no masks.", "Give the folder of the reference masks.", references)
-    for files in (predicted, expected):
-        if clashes := name_clashes(Case(name_of(file), (file,)) for file in files):
-            raise InputError(clashes[0].cause, "Keep one of them in the folder.", clashes[0].file)
-
-    by_name = {name_of(file): file for file in predicted}
-    candidates, orphans = match_masks(by_name, expected)
+    by_name = _by_name(predicted)
+    candidates, orphans = match_masks(by_name, list(_by_name(expected).values()))
     pairs: list[tuple[str, Path | None, Path]] = []
     for name, masks in candidates.items():
         # Beside `p1` itself, `p1_followup` is a case whose prediction is missing.
@@ -83,6 +79,18 @@ def pair_masks(predictions: Path, references: Path) -> list[tuple[str, Path | No
     if unscored := [name for name, masks in candidates.items() if not masks]:
         warn(f"Predictions without a reference are not scored: {listing(unscored)}.", file=predictions)
     return sorted([*pairs, *((name_of(mask), None, mask) for mask in orphans)], key=lambda pair: pair[0])
+
+
+@refusing_os_errors()
+def named_masks(path: Path) -> dict[str, Path]:
+    """The masks in a folder, or the one mask that a path is, by their names."""
+    return _by_name(_mask_files(path))
+
+
+def _by_name(masks: Sequence[Path]) -> dict[str, Path]:
+    if clashes := name_clashes(Case(name_of(file), (file,)) for file in masks):
+        raise InputError(clashes[0].cause, "Keep one of them in the folder.", clashes[0].file)
+    return {name_of(file): file for file in masks}
 
 
 def _mask_files(path: Path) -> list[Path]:
