@@ -8,6 +8,7 @@ from rich.text import Text
 
 from segattn.data.check import CheckReport, problem_lines
 from segattn.errors import printable
+from segattn.volumes.units import Unit, area_unit, length_unit, volume_unit
 
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
 
@@ -41,22 +42,38 @@ def _summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [("Cases", cases)]
     if not summary["cases"]:
         return rows
-    rows += [("Shape", _spread(*summary["shape"])), ("Spacing", _spread(*summary["spacing_mm"], unit=" mm"))]
+    rows += [("Shape", _spread(*summary["shape"])), ("Spacing", _spacing(summary))]
     for channel in summary["channels"]:
         extremes = f"lowest {_spread(channel['lowest'])}, highest {_spread(channel['highest'])}"
         rows.append((f"Channel {channel['name']}", extremes))
     for label in summary["labels"]:
         text = f"{label['values']} in {_counted(label['cases'], 'case')}"
         if label["cases"]:
-            text += f", {_spread(label['volume_ml'], unit=' ml')}"
+            text += f", {_size(label, summary['calibrated'])}"
         rows.append((f"Label {label['name']}", text))
     return rows
 
 
-def _spread(*axes: dict[str, float], unit: str = "") -> str:
+def _spacing(summary: dict[str, Any]) -> str:
+    """Without the depth of single slices, which is often nominal."""
+    if not summary["calibrated"]:
+        return "unknown, so sizes are in pixels"
+    steps = summary["spacing_mm"]
+    measured = [step for step, size in zip(steps, summary["shape"], strict=True) if size["max"] > 1] or steps
+    return _spread(*measured, unit=length_unit(min(step["median"] for step in measured)))
+
+
+def _size(label: dict[str, Any], calibrated: bool) -> str:
+    if area := label["area_mm2"]:
+        return _spread(area, unit=area_unit(area["median"], calibrated))
+    return _spread(label["volume_ml"], unit=volume_unit(label["volume_ml"]["median"], calibrated))
+
+
+def _spread(*axes: dict[str, float], unit: Unit | None = None) -> str:
     """The median over the cases, with the extremes in brackets where they differ."""
-    low, middle, high = (" × ".join(_number(axis[key]) for axis in axes) for key in ("min", "median", "max"))
-    return middle + unit + (f" ({low} to {high})" if low != high else "")
+    factor, name = (unit.factor, f" {unit.name}") if unit else (1, "")
+    low, middle, high = (" × ".join(_number(axis[key] * factor) for axis in axes) for key in ("min", "median", "max"))
+    return middle + name + (f" ({low} to {high})" if low != high else "")
 
 
 def _number(value: float) -> str:

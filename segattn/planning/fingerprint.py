@@ -8,8 +8,10 @@ import numpy as np
 from scipy import ndimage
 
 from segattn.config.plan import Extremes, TrainingRanges
+from segattn.data.check.case_checks import finite_range
 from segattn.data.preprocess import intensity_range
 from segattn.volumes.geometry import Orientation, Volume
+from segattn.volumes.hounsfield import Scale, intensity_scale
 from segattn.volumes.labels import LabelMap
 
 # The intensities that are sampled from a case are shared among its labels, but each gets a minimum.
@@ -45,6 +47,7 @@ class Measurement:
     """What is measured of one case.
 
     `intensity_range` is (channels, 2), the 1st and 99th percentiles. The keys of `structures` are mask values.
+    `scales` says what each channel would be as a CT, and `extremes` holds its lowest and highest finite value.
     """
 
     shape: tuple[int, ...]
@@ -52,6 +55,8 @@ class Measurement:
     intensity_range: np.ndarray
     structures: Mapping[int, Structure]
     calibrated: bool = True
+    scales: tuple[Scale, ...] = ()
+    extremes: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,8 @@ def measure(image: Volume, mask: np.ndarray) -> Measurement:
         value = int(present.written_values[code])
         chords, parts = _chords(inside)
         structures[value] = Structure(voxels, centre * spacing, spread * spacing, chords * spacing, intensities, parts)
-    return Measurement(shape, spacing, intensity_range(canonical), structures, image.calibrated)
+    scales, extremes = tuple(map(intensity_scale, image.array)), tuple(map(finite_range, image.array))
+    return Measurement(shape, spacing, intensity_range(canonical), structures, image.calibrated, scales, extremes)
 
 
 def _centre_and_spread(inside: np.ndarray, axis: int) -> tuple[float, float]:

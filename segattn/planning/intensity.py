@@ -1,6 +1,7 @@
 """How each channel's intensities are normalised: found from its name or, where that is silent, from its values."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,16 @@ from segattn.config.plan import Normalization, Window, ZScore
 from segattn.data.preprocess import AIR_HU
 from segattn.errors import InputError
 from segattn.planning.fingerprint import Fingerprint
+from segattn.volumes.hounsfield import names_ct, odd_scales
 
 # Uptake is clipped here or higher, so that a hot bladder does not drown the rest.
 _SUV_CEILING = 15.0
 # The uptake of muscle.
 _SUV_BACKGROUND = 0.7
+# One window serves the CTs best, and is given up only if this share of the scans is on another scale.
+_MIXED_SHARE = 0.1
+# The channel names by which nnU-Net chooses another normalisation than CT's.
+NNUNET_NAMES = ("nonorm", "rgb_to_0_1", "rescale_to_0_1", "zscore")
 
 
 def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[list[Normalization], str]:
@@ -22,23 +28,54 @@ def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> t
     if given and len(given) not in (1, count):
         cause = f"plan.normalization has {len(given)} entries for {count} channels."
         raise InputError(cause, "Give one, or one for each channel.")
-    # One name may stand for a file of several channels, such as a colour picture.
-    names = fingerprint.channels if len(fingerprint.channels) == count else ("",) * count
-    colour = count == 3 and fingerprint.single_slices
-    schemes: list[Any] = []
-    reasons = []
-    for channel, name in enumerate(names):
-        ranges = fingerprint.intensity_ranges[:, channel]
-        values = _labelled_values(fingerprint, channel)
-        kind, reason = (given[channel % len(given)], "as set") if given else _detect_kind(name, ranges, values, colour)
-        if kind == "ct":
-            schemes.append(_ct_window(ranges, values))
-        elif kind == "suv":
-            schemes.append(_suv_window(values))
-        else:
-            schemes.append(ZScore() if kind == "zscore" else kind)
-        reasons.append(reason)
-    return schemes, "; ".join(dict.fromkeys(reasons))
+    choices = [
+        _choose(fingerprint, channel, name, given[channel % len(given)] if given else None)
+        for channel, name in enumerate(channel_names(fingerprint.channels, count))
+    ]
+    return [scheme for scheme, _ in choices], "; ".join(dict.fromkeys(reason for _, reason in choices))
+
+
+def channel_names(names: Sequence[str], count: int) -> Sequence[str]:
+    """A name for each channel. One name may stand for a file of several, such as a colour picture."""
+    if len(names) == count:
+        return names
+    return [names[0] if len(names) == 1 and names[0].lower() in NNUNET_NAMES else ""] * count
+
+
+def _choose(fingerprint: Fingerprint, channel: int, name: str, given: Any) -> tuple[Normalization, str]:
+    """One channel's scheme, and the reason."""
+    if not given and name.lower() in NNUNET_NAMES:
+        return _as_in_nnunet(name, np.array([case.extremes[channel] for case in fingerprint.cases]))
+    ranges = fingerprint.intensity_ranges[:, channel]
+    values = _labelled_values(fingerprint, channel)
+    colour = fingerprint.intensity_ranges.shape[1] == 3 and fingerprint.single_slices
+    kind, reason = (given, "as set") if given else _detect_kind(name, ranges, values, colour)
+    if kind == "ct" and not given:
+        _, odd = odd_scales([case.scales[channel] for case in fingerprint.cases if case.scales], name)
+        if len(odd) >= _MIXED_SHARE * len(ranges):
+            mixed = f"{len(odd)} of the {len(ranges)} scans are on another scale than the other CTs"
+            return ZScore(), f"{mixed}, so no window suits all, and each is scaled by its own mean and deviation"
+    if kind == "ct":
+        return _ct_window(ranges, values), reason
+    if kind == "suv":
+        return _suv_window(values), reason
+    return (ZScore() if kind == "zscore" else kind), reason
+
+
+def _as_in_nnunet(name: str, extremes: np.ndarray) -> tuple[Normalization, str]:
+    """The scheme that one of nnU-Net's names asks for. `extremes` is each scan's lowest and highest value."""
+    named, own_scale = f"the channel is named {name}", "each scan is scaled by its own mean and deviation"
+    low, high = float(extremes.min()), float(extremes.max())
+    if name.lower() == "nonorm":
+        # The window leaves room for other scans. Its floor fills in for NaN, and so stays at 0 where it can.
+        room = high - low
+        window = Window(kind="ct", low=0 if low >= 0 else low - room, high=high + room, mean=0, std=1)
+        return window, f"{named}, so its values stay as they are, as in nnU-Net"
+    if name.lower() == "rgb_to_0_1" and low >= 0 and high <= 255:
+        return Window(kind="ct", low=0, high=255, mean=0, std=255), f"{named}, so it is divided by 255, as in nnU-Net"
+    if name.lower() == "zscore":
+        return ZScore(), f"{named}, so {own_scale}"
+    return ZScore(), f"{named}, but nnU-Net's rule of that name is not followed: {own_scale}"
 
 
 def _detect_kind(name: str, ranges: np.ndarray, values: np.ndarray, colour: bool) -> tuple[str, str]:
@@ -53,7 +90,7 @@ def _detect_kind(name: str, ranges: np.ndarray, values: np.ndarray, colour: bool
     words = set(re.findall("[a-z]+", name.lower()))
     pet = words & {"pet", "pt", "suv"}
     mr = words & {"mr", "mri"}
-    if words & {"ct", "cta", "cect", "ncct"} and not pet:
+    if names_ct(name):
         return (
             "ct",
             f"the channel is named {name}, so it is clipped to the labels' range and scaled alike in every scan",

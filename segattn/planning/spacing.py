@@ -63,7 +63,7 @@ def warn_of_other_planes(fingerprint: Fingerprint, slice_axis: int | None) -> No
         slice_axis = int(np.argmax(spacing))
     shapes, spacings = fingerprint.shapes, fingerprint.spacings_mm
     flat_elsewhere = (shapes == 1).any(axis=1) & (shapes[:, slice_axis] > 1)
-    thick_elsewhere = spacings.max(axis=1) > _THICK_RATIO * spacings[:, slice_axis]
+    thick_elsewhere = (shapes > 1).all(axis=1) & (spacings.max(axis=1) > _THICK_RATIO * spacings[:, slice_axis])
     if count := np.count_nonzero(flat_elsewhere | thick_elsewhere):
         warn(
             f"{count} of the {len(spacings)} scans are sliced along another axis than {AXIS_NAMES[slice_axis]}, as the "
@@ -77,7 +77,8 @@ def _typical_spacing(fingerprint: Fingerprint) -> tuple[np.ndarray, str]:
     spacing = np.median(fingerprint.spacings_mm, axis=0)
     thickest, in_plane = np.argmax(spacing), np.sort(spacing)[1]
     thinner = max(np.percentile(fingerprint.spacings_mm[:, thickest], 10), in_plane)
-    if spacing[thickest] > _THICK_RATIO * in_plane and thinner < 0.99 * spacing[thickest]:
+    has_slices = np.median(fingerprint.shapes, axis=0).min() > 1
+    if has_slices and spacing[thickest] > _THICK_RATIO * in_plane and thinner < 0.99 * spacing[thickest]:
         spacing[thickest] = thinner
         return spacing, "the median, with the 10th percentile across thick slices"
     return spacing, "the median"
@@ -90,12 +91,14 @@ def _coarsened(
     extent_mm = fingerprint.extent_mm
     chords_by_label = ([found.chord_mm for found in fingerprint.present(name)] for name in fingerprint.labels.names)
     thinnest_mm = np.min([np.percentile(chords, 25, axis=0) for chords in chords_by_label if chords], axis=0)
+    # The depth of a single slice is often nominal, and must not decide anything.
+    measured = np.isin(range(3), axes) | (np.median(fingerprint.shapes, axis=0) > 1)
     result = spacing
     for patches, voxels_across in _COARSENING[len(axes)]:
         coarsest = np.where(np.isin(range(3), axes), np.maximum(thinnest_mm / voxels_across, spacing), spacing)
-        finest = spacing.min()
+        finest = spacing[measured].min()
         scan_voxels = max(patches * patch_voxels, work / _AMPLE_SCANS)
-        while finest < coarsest.max() and (extent_mm / result)[axes].prod() > scan_voxels:
+        while finest < coarsest[measured].max() and (extent_mm / result)[axes].prod() > scan_voxels:
             finest *= 1.05
             result = np.maximum(result, np.minimum(finest, coarsest))
     return result

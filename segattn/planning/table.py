@@ -3,12 +3,15 @@
 from typing import Any
 
 from segattn.config import Plan, Settings
-from segattn.config.plan import Window
+from segattn.config.plan import Normalization, Window
+from segattn.planning.intensity import NNUNET_NAMES, channel_names
 
 
 def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
     """Each choice's field, value and reason."""
     recipe, network = settings.training, settings.network
+    in_pixels = plan.calibrated is False
+    names = channel_names(plan.channels, len(plan.normalization))
 
     def box(sizes: list[Any]) -> str:
         return "×".join(f"{size:.4g}" for size in sizes)
@@ -17,11 +20,9 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
         "budget": settings.time or f"{settings.steps} steps",
         "dim": f"{plan.dim}D",
         "slice_axis": str(plan.slice_axis),
-        "spacing_mm": box(plan.spacing_mm) + (" pixels" if plan.calibrated is False else ""),
-        "normalization": ", ".join(
-            f"{scheme.kind.upper()} {scheme.low:.4g} to {scheme.high:.4g}" if isinstance(scheme, Window) else "z-score"
-            for scheme in plan.normalization
-        ),
+        # The slice axis is never resampled, and the depth of a picture is nominal.
+        "spacing_mm": box([plan.spacing_mm[axis] for axis in plan.axes]) + (" pixels" if in_pixels else ""),
+        "normalization": ", ".join(map(_scheme, plan.normalization, names)),
         "patch_voxels": box(plan.patch_voxels),
         "batch_size": str(plan.batch_size),
         "widths": ", ".join(map(str, plan.widths)),
@@ -32,4 +33,16 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
         f"{network.head} head",
         "augmentation": f"{recipe.augmentation:g}",
     }
-    return [(field, value, plan.reasons[field]) for field, value in values.items() if field in plan.reasons]
+    titles = {"spacing_mm": "spacing"} if in_pixels else {}
+    return [
+        (titles.get(field, field), value, plan.reasons[field])
+        for field, value in values.items()
+        if field in plan.reasons
+    ]
+
+
+def _scheme(scheme: Normalization, channel: str) -> str:
+    if not isinstance(scheme, Window):
+        return "z-score"
+    kind = "window" if channel.lower() in NNUNET_NAMES else scheme.kind.upper()
+    return f"{kind} {scheme.low:.4g} to {scheme.high:.4g}"

@@ -1,6 +1,7 @@
 """The dataset check: every file is read once, and all that is wrong is listed together.
 
-A check that needs only one case goes in `case_checks`, and one that compares cases goes in `dataset_checks`.
+A check that needs only one case goes in `case_checks`, and one that compares cases goes in `dataset_checks`,
+or in `scale_checks` if it is about units.
 `run_checks` runs both kinds, and `report` holds the result.
 """
 

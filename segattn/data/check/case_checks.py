@@ -14,8 +14,10 @@ from segattn.errors import InputError, Problem, collect_problems, warn
 from segattn.io import read_mask, read_volume, segment_names
 from segattn.runtime.choices import GridMismatch
 from segattn.volumes.geometry import Orientation, Shape, Volume
+from segattn.volumes.hounsfield import Scale, intensity_scale
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import by_affine
+from segattn.volumes.units import pixel_mm2
 
 Measure = Callable[[Volume, np.ndarray], Any]
 
@@ -32,7 +34,9 @@ class CaseSummary:
         mask_digest: A hash of the mask's values on the image's grid.
         label_voxels: How many voxels hold each value that occurs in the mask, 0 included.
         segment_names: The names that the mask's own file gives to those values.
+        pixel_mm2: The area of a pixel, if the scan is a single slice.
         intensities: The lowest and the highest finite value of each channel.
+        scales: What each channel would be as a CT.
         calibrated: Whether the voxels' size is known. If it is not, `spacing_mm` and `voxel_ml` count pixels.
         resized: Whether that size comes from elsewhere than the header's affine, and so is no part of `digest`.
         measured: What the caller's `measure` returned.
@@ -46,7 +50,9 @@ class CaseSummary:
     shape: Shape
     spacing_mm: tuple[float, ...]
     voxel_ml: float
+    pixel_mm2: float | None
     intensities: tuple[tuple[float, float], ...]
+    scales: tuple[Scale, ...]
     calibrated: bool
     resized: bool
     measured: Any = None
@@ -54,6 +60,16 @@ class CaseSummary:
     @property
     def channels(self) -> int:
         return len(self.intensities)
+
+    @property
+    def finest_mm(self) -> float:
+        """The finest spacing, apart from the depth of a single slice, which is often nominal."""
+        return min((mm for mm, size in zip(self.spacing_mm, self.shape, strict=True) if size > 1), default=1.0)
+
+    @property
+    def width_mm(self) -> float:
+        """The longest side of the scan, likewise."""
+        return max((mm * size for mm, size in zip(self.spacing_mm, self.shape, strict=True) if size > 1), default=1.0)
 
 
 def check_case(
@@ -80,7 +96,7 @@ def check_case(
 
 
 def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | None) -> CaseSummary:
-    intensities = tuple(_finite_range(channel) for channel in image.array)
+    intensities = tuple(finite_range(channel) for channel in image.array)
     label_voxels = _count_values(mask)
     mask_range = min(label_voxels), max(label_voxels)
     # The file of each channel. A colour picture holds all of them.
@@ -112,14 +128,16 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
         grid.shape,
         tuple(grid.spacing_mm.tolist()),
         grid.voxel_ml,
+        pixel_mm2(grid),
         intensities,
+        tuple(map(intensity_scale, image.array)),
         image.calibrated,
         unsized is not image,
         measure(image, mask) if measure else None,
     )
 
 
-def _finite_range(channel: np.ndarray) -> tuple[float, float]:
+def finite_range(channel: np.ndarray) -> tuple[float, float]:
     low, high = float(channel.min()), float(channel.max())
     if np.isfinite(high - low):
         return low, high

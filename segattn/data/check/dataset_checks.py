@@ -4,15 +4,16 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import median, mode
+from statistics import mode
 
 from segattn.data.cases import Dataset
 from segattn.data.check.case_checks import CaseSummary
-from segattn.errors import Problem, Severity
+from segattn.data.check.scale_checks import compare_scales
+from segattn.errors import Problem, Severity, listing
 from segattn.volumes.labels import LabelMap
 
-# No protocol varies this much, but a header in the wrong unit does.
-_ODD_SPACING_FACTOR = 20
+# A remedy spells out the `labels` setting for up to this many undeclared values.
+_MOST_VALUES = 20
 
 
 def compare_cases(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
@@ -25,7 +26,7 @@ def compare_cases(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelM
         yield from _misnumbered_segments(cases, labels)
         yield from _absent_classes(dataset, cases, labels)
         yield from _duplicates(cases)
-        yield from _odd_spacings(cases)
+        yield from compare_scales(dataset, cases)
 
 
 def doubtful_classes(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[Problem]:
@@ -90,10 +91,12 @@ def _undeclared_values(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterat
     remedy = (
         f"Correct the mask, map the value with {_labels_option(mapped)}, or drop it with {_labels_option(dropped)}."
     )
+    if len(unknown) > _MOST_VALUES:
+        remedy = "Correct the mask, or declare its values in the `labels` setting."
     for summary in cases:
         found = [f"{v} in {count:,} voxels" for v, count in summary.label_voxels.items() if v not in known]
         if found:
-            cause = f"The mask holds a value that the labels do not declare: {', '.join(found)}."
+            cause = f"The mask holds a value that the labels do not declare: {listing(found)}."
             yield Problem("error", cause, remedy, _mask_file(summary))
 
 
@@ -180,16 +183,6 @@ def _duplicates(cases: Sequence[CaseSummary]) -> Iterator[Problem]:
                 "Remove one of them.",
                 summary.case.file,
             )
-
-
-def _odd_spacings(cases: Sequence[CaseSummary]) -> Iterator[Problem]:
-    usual = median(min(summary.spacing_mm) for summary in cases)
-    for summary in cases:
-        finest = min(summary.spacing_mm)
-        if not 1 / _ODD_SPACING_FACTOR < finest / usual < _ODD_SPACING_FACTOR:
-            cause = f"The finest spacing is {finest:.3g} mm, where {usual:.3g} mm is usual."
-            remedy = "Check the spacing and its unit in the header."
-            yield Problem("warning", cause, remedy, summary.case.file)
 
 
 def _mask_file(summary: CaseSummary) -> str:

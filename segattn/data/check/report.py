@@ -32,7 +32,8 @@ class CheckReport:
         problems: The errors, then the warnings, then the notes. Each has a `severity`, a `cause`, a `remedy` and
             the `file` at fault.
         channels: How many channels the scans have; 0 if no scan could be read.
-        summary: The counts, shapes, spacings, intensities and label volumes, as plain JSON types.
+        summary: The counts, shapes, spacings, intensities and label sizes, as plain JSON types. Where its
+            `calibrated` is false, the sizes count pixels.
 
     Example:
         >>> report = segattn.check("my_data")
@@ -102,21 +103,14 @@ def summarise(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap, 
     """Counts, and the spread of shapes, spacings, intensities and label volumes, as plain JSON types."""
     names = dataset.channels if len(dataset.channels) == channels else [str(index) for index in range(channels)]
     ranges = [summary.intensities for summary in cases if summary.channels == channels]
-    volumes_ml = {
-        name: [
-            voxels * summary.voxel_ml
-            for summary in cases
-            if (voxels := sum(summary.label_voxels.get(value, 0) for value in values))
-        ]
-        for name, values in labels.classes.items()
-    }
     return {
         "cases": len(cases),
         # A case without a group is a group of one.
         "groups": len({(summary.case.group, summary.case.group or summary.case.name) for summary in cases}),
         "test_cases": sum(case.split == "test" for case in dataset.cases),
         "shape": [_spread(sizes) for sizes in zip(*(summary.shape for summary in cases), strict=True)],
-        "spacing_mm": [_spread(steps) for steps in zip(*(summary.spacing_mm for summary in cases), strict=True)],
+        "spacing_mm": [_spacing(cases, axis) for axis in range(3 if cases else 0)],
+        "calibrated": all(summary.calibrated for summary in cases),
         "channels": [
             {
                 "name": name,
@@ -125,10 +119,27 @@ def summarise(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap, 
             }
             for index, name in enumerate(names)
         ],
-        "labels": [
-            {"name": name, "values": list(labels.classes[name]), "cases": len(ml), "volume_ml": _spread(ml)}
-            for name, ml in volumes_ml.items()
-        ],
+        "labels": [_label(cases, name, values) for name, values in labels.classes.items()],
+    }
+
+
+def _spacing(cases: Sequence[CaseSummary], axis: int) -> dict[str, float] | None:
+    """The depth of a single slice counts only where every scan is one."""
+    deep = [summary for summary in cases if summary.shape[axis] > 1]
+    return _spread(summary.spacing_mm[axis] for summary in deep or cases)
+
+
+def _label(cases: Sequence[CaseSummary], name: str, values: Sequence[int]) -> dict[str, Any]:
+    """In how many cases a label is, and its size there. It has an area if all those are single slices."""
+    counts = ((summary, sum(summary.label_voxels.get(value, 0) for value in values)) for summary in cases)
+    present = [(summary, voxels) for summary, voxels in counts if voxels]
+    areas = [voxels * summary.pixel_mm2 for summary, voxels in present if summary.pixel_mm2]
+    return {
+        "name": name,
+        "values": list(values),
+        "cases": len(present),
+        "volume_ml": _spread(voxels * summary.voxel_ml for summary, voxels in present),
+        "area_mm2": _spread(areas) if len(areas) == len(present) else None,
     }
 
 

@@ -7,7 +7,7 @@ from statistics import mode
 from typing import get_args
 
 from segattn.data.cases import Dataset
-from segattn.data.check.case_checks import Measure, check_case
+from segattn.data.check.case_checks import CaseSummary, Measure, check_case
 from segattn.data.check.dataset_checks import compare_cases, doubtful_classes
 from segattn.data.check.report import CheckReport, summarise
 from segattn.errors import InputError, Problem, Severity
@@ -47,19 +47,15 @@ def check_dataset(
             check(summary.case, channels=3) if summary and summary.channels == 1 else (summary, found)
             for summary, found in results
         ]
-    unknown = [summary.case for summary, _ in results if summary and not summary.calibrated]
-    mixed = []
-    if unknown and any(summary and summary.calibrated for summary, _ in results):
-        # One plan cannot serve both millimetres and pixels, so the scans that have a size are read again without it.
+    mixed = _unknown_among_known([summary for summary, _ in results if summary])
+    if mixed:
+        # One plan cannot serve both millimetres and pixels, so the pictures that have a size are read again without it.
         results = [
             check(replace(summary.case, spacing_mm=None, spacing_from="affine"), channels=summary.channels)
             if summary and summary.resized
             else (summary, found)
             for summary, found in results
         ]
-        cause = "This scan's size is unknown while others have one, so the whole dataset is measured in pixels."
-        remedy = "Give its size in the `spacing_mm` column of a manifest."
-        mixed = [Problem("warning", cause, remedy, case.file) for case in unknown]
     cases = tuple(summary for summary, _ in results if summary)
     problems = [*dataset.problems, *mixed, *(problem for _, found in results for problem in found)]
     if not wanted and all(problem.severity != "error" for problem in problems):
@@ -80,3 +76,16 @@ def check_dataset(
     channels = mode(summary.channels for summary in cases) if cases else 0
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: get_args(Severity).index(problem.severity))
     return CheckReport(tuple(ordered), labels, channels, cases, summarise(dataset, cases, labels, channels))
+
+
+def _unknown_among_known(cases: list[CaseSummary]) -> list[Problem]:
+    """Where only some scans have a size, a warning for each of the others."""
+    known = [summary for summary in cases if summary.calibrated]
+    if not known:
+        return []
+    # A size in the affine cannot be set aside.
+    all_in_pixels = all(summary.resized for summary in known)
+    outcome = "the whole dataset is measured in pixels" if all_in_pixels else "a pixel counts as a millimetre of theirs"
+    cause = f"This scan's size is unknown, while that of {len(known)} of the {len(cases)} is known, so {outcome}."
+    remedy = "Give its size in the `spacing_mm` column of a manifest."
+    return [Problem("warning", cause, remedy, summary.case.file) for summary in cases if not summary.calibrated]
