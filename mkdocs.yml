@@ -24,6 +24,7 @@ nav:
   - coming-from.md
   - How to:
       - data.md
+      - bids.md
       - check.md
       - sizes.md
       - training.md

@@ -39,6 +39,8 @@ def size_in_cell(cell: str, heading: str) -> VoxelSize:
     Raises:
         ValueError: The cell holds no size. The message says what to give.
     """
+    # Spreadsheets put these spaces between thousands, and a plain one would divide the number into two lengths.
+    cell = re.sub(r"(?<=\d)[\u00a0\u202f\u2009](?=\d{3}(?!\d))", "", cell)
     unit_mm = 1.0 if cell.lower().endswith("mm") else size_unit_mm(heading) or 1.0
     return tuple(length * unit_mm for length in parse_voxel_size(cell))
 

@@ -76,7 +76,7 @@ def _cases_of_files(files: list[Path], channel_count: int) -> FoundCases:
     for stem, own in by_stem.items():
         count = common_channel_count(numbered_channels(own))
         # Numbered pictures may each hold all the channels, as colours.
-        if count == channel_count > 1 and format_of(own[0]) is not all_formats()["picture"]:
+        if count == channel_count > 1 and format_of(own[0]) not in map(all_formats().get, ("picture", "tiff")):
             cases.append(Case(stem, tuple(sorted(own, key=name_of))))
             alone.append(stem)
         else:
