@@ -1,35 +1,115 @@
-"""Reading a block of raw voxels from a plain or gzipped file, as NIfTI, Analyze and MGH store them."""
+"""Reading the block of voxels that a header declares, and refusing a file that holds fewer or more."""
 
-import gzip
-import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from segattn.errors import InputError, warn
-from segattn.runtime.limits import require_voxels
+from segattn.io.streams import open_stream, skip
+from segattn.runtime.limits import MAX_HEADER_BYTES, require_voxels
 
 COPY_AGAIN = "Copy or export the scan again."
-_GZIPPED = (".gz", ".mgz")
+# An offset that puts the voxels last in their file, whatever comes before them.
+AT_END = -1
 _CHUNK_VOXELS = 1 << 18
 _BEST_DEFLATE_RATIO = 1032
+_LEAST_PADDING, _MOST_PADDING = 8, 4096
+_MOST_CHARACTERS_A_NUMBER = 64
 
 
-def open_stream(path: Path) -> io.BufferedIOBase:
-    return gzip.open(path) if path.suffix.lower() in _GZIPPED else path.open("rb")
+@dataclass(frozen=True)
+class Block:
+    """Voxels as a header declares them. The first axis runs fastest.
 
+    Attributes:
+        path: The file that holds them.
+        shape: The length of each axis.
+        dtype: Their type and byte order.
+        compressed: Whether the file is compressed, from `start` on.
+        start: The byte of the file at which the data begins.
+        offset: How many bytes of that data, once inflated, come before the voxels; or `AT_END`.
+    """
 
-def require_room(path: Path, declared_bytes: int, *, compressed: bool) -> None:
-    """Refuse a header that promises more than its file can hold, before memory is set aside for it."""
-    size = path.stat().st_size
-    if declared_bytes > size * (_BEST_DEFLATE_RATIO if compressed else 1):
-        raise InputError(
-            f"The file is truncated: its header declares {declared_bytes:,} bytes, and it has {size:,}.",
-            COPY_AGAIN,
-            path,
-        )
+    path: Path
+    shape: Sequence[int]
+    dtype: np.dtype
+    compressed: bool = False
+    start: int = 0
+    offset: int = 0
+
+    def __post_init__(self) -> None:
+        require_shape(self.shape)
+        if self.offset < AT_END or (self.compressed and self.offset > MAX_HEADER_BYTES):
+            raise InputError(f"The header is damaged: it puts the voxels at byte {self.offset:,}.", COPY_AGAIN)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.itemsize
+
+    def read(
+        self, slope: float | None = 1, intercept: float | None = 0, is_trailer: Callable[[bytes], bool] | None = None
+    ) -> np.ndarray:
+        """The voxels in native byte order, as float32 if a slope or an intercept changes them.
+
+        Only padding may follow them, or bytes that `is_trailer` accepts.
+        """
+        offset = self._offset_from_end() if self.offset == AT_END else self.offset
+        self._require_room(offset + self.nbytes)
+        slope, intercept = slope or 1, intercept or 0
+        scaled = (slope, intercept) != (1, 0) and self.dtype.kind in "iuf"
+        voxels = np.empty(self.count, np.float32 if scaled else self.dtype.newbyteorder("="))
+        with open_stream(self.path, self.start, compressed=self.compressed) as stream:
+            skip(stream, offset)
+            # Chunks keep decompression, byte swapping and scaling from each needing a copy of the whole scan.
+            for first in range(0, self.count, _CHUNK_VOXELS):
+                target = voxels[first : first + _CHUNK_VOXELS]
+                data = stream.read(len(target) * self.dtype.itemsize)
+                if len(data) < len(target) * self.dtype.itemsize:
+                    raise too_few_voxels(self.shape, self.path)
+                stored = np.frombuffer(data, self.dtype)
+                target[:] = stored * np.float64(slope) + intercept if scaled else stored
+            most = MAX_HEADER_BYTES if is_trailer else _MOST_PADDING
+            rest = stream.read(most + 1)
+        if len(rest) > most or not (
+            is_padding(len(rest), self.shape, self.nbytes) or (is_trailer and is_trailer(rest))
+        ):
+            raise too_many_voxels(self.shape, self.path)
+        return voxels.reshape(self.shape, order="F")
+
+    def read_text(self, *, hexadecimal: bool = False) -> np.ndarray:
+        """The voxels, where they are written out as numbers or as the hexadecimal digits of their bytes."""
+        offset = max(self.offset, 0)
+        self._require_room(offset + self.count)
+        if self.path.stat().st_size - self.start - offset > self.count * _MOST_CHARACTERS_A_NUMBER + _MOST_PADDING:
+            raise too_many_voxels(self.shape, self.path)
+        with open_stream(self.path, self.start + offset, compressed=False) as stream:
+            text = stream.read().decode("ascii").translate(str.maketrans("\r\n,\0", "    "))
+        native = self.dtype.newbyteorder("=")
+        if hexadecimal:
+            voxels = np.frombuffer(bytes.fromhex("".join(text.split())), self.dtype).astype(native)
+        else:
+            voxels = np.loadtxt([text], native, comments=None, ndmin=1) if text.strip() else np.empty(0)
+        if len(voxels) != self.count:
+            raise (too_few_voxels if len(voxels) < self.count else too_many_voxels)(self.shape, self.path)
+        return voxels.reshape(self.shape, order="F")
+
+    def _require_room(self, declared: int) -> None:
+        """Refuse a header that promises more than its file can hold, before memory is set aside for it."""
+        if declared > (self.path.stat().st_size - self.start) * (_BEST_DEFLATE_RATIO if self.compressed else 1):
+            raise too_few_voxels(self.shape, self.path)
+
+    def _offset_from_end(self) -> int:
+        if not self.compressed:
+            return max(self.path.stat().st_size - self.start - self.nbytes, 0)
+        with open_stream(self.path, self.start, compressed=True) as stream:
+            return max(skip(stream, self.nbytes + MAX_HEADER_BYTES) - self.nbytes, 0)
 
 
 def require_shape(shape: Sequence[int]) -> None:
@@ -38,30 +118,23 @@ def require_shape(shape: Sequence[int]) -> None:
     require_voxels(shape, None)
 
 
-def read_voxels(
-    path: Path, shape: Sequence[int], dtype: np.dtype, offset: int, slope: float | None = 1, intercept: float | None = 0
-) -> np.ndarray:
-    """Voxels (channels, i, j, k) in native byte order, as float32 if a slope or an intercept changes them."""
-    require_shape(shape)
-    count = math.prod(shape)
-    require_room(path, offset + count * dtype.itemsize, compressed=path.suffix.lower() in _GZIPPED)
-    slope, intercept = slope or 1, intercept or 0
-    scaled = (slope, intercept) != (1, 0) and dtype.kind in "iuf"
-    voxels = np.empty(count, np.float32 if scaled else dtype.newbyteorder("="))
-    with open_stream(path) as stream:
-        stream.seek(offset)
-        # Chunks keep decompression, byte swapping and scaling from each needing a copy of the whole scan.
-        for start in range(0, count, _CHUNK_VOXELS):
-            target = voxels[start : start + _CHUNK_VOXELS]
-            data = stream.read(len(target) * dtype.itemsize)
-            if len(data) < len(target) * dtype.itemsize:
-                raise InputError("The file is truncated: it ends before its last voxel.", COPY_AGAIN, path)
-            stored = np.frombuffer(data, dtype)
-            target[:] = stored * np.float64(slope) + intercept if scaled else stored
-        # gzip verifies its checksum only at the end of the stream.
-        while stream.read(_CHUNK_VOXELS):
-            pass
-    return channels_first(voxels.reshape(shape, order="F"))
+def is_padding(surplus: int, shape: Sequence[int], nbytes: int) -> bool:
+    """Whether the bytes past the last voxel are few, and too few to lengthen any axis by one."""
+    return surplus <= _LEAST_PADDING or (surplus <= _MOST_PADDING and surplus < nbytes // max(shape))
+
+
+def too_few_voxels(shape: Sequence[int], file: Path) -> InputError:
+    cause = f"The file is truncated, or its header is wrong: it holds fewer than the {_times(shape)} voxels declared."
+    return InputError(cause, COPY_AGAIN, file)
+
+
+def too_many_voxels(shape: Sequence[int], file: Path) -> InputError:
+    cause = f"The file is damaged: it holds more than the {_times(shape)} voxels that its header declares."
+    return InputError(cause, COPY_AGAIN, file)
+
+
+def _times(shape: Sequence[int]) -> str:
+    return " × ".join(map(str, shape))
 
 
 def channels_first(array: np.ndarray) -> np.ndarray:

@@ -1,37 +1,69 @@
-"""The text headers of NRRD and MetaImage, and the checks on their data that SimpleITK leaves out."""
+"""What the text headers of NRRD and MetaImage have in common."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from segattn.errors import InputError
-from segattn.io.voxels import COPY_AGAIN
+from segattn.io.coordinates import unit_normal
+from segattn.io.voxels import COPY_AGAIN, channels_first
 
 _MAX_HEADER_BYTES = 16 << 20
-_CHUNK_BYTES = 1 << 14
-_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 
 class TextHeader(NamedTuple):
-    """The fields of a header, and the file and the byte at which its voxels begin."""
+    """The fields of a header, and the file and the byte at which its data begins."""
 
     fields: dict[str, str]
     data_path: Path
     data_offset: int
 
-    def inflated_bytes(self) -> int:
-        """Decompress the data to its checksum, and return its length."""
-        inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
-        count = 0
-        with self.data_path.open("rb") as file:
-            file.seek(self.data_offset)
-            while not inflater.eof:
-                chunk = file.read(_CHUNK_BYTES)
-                if not chunk:
-                    raise InputError("The file is truncated.", COPY_AGAIN, self.data_path)
-                count += len(inflater.decompress(chunk))
-        return count
+    def numbers(self, name: str, count: int, default: object = None) -> np.ndarray:
+        """The first `count` numbers of a field, or of `default` if the field is absent."""
+        values = self.fields[name].split() if name in self.fields else default
+        try:
+            return np.array(values, float).ravel()[:count].reshape(count)
+        except ValueError:
+            raise self.bad_field(name) from None
+
+    def bad_field(self, name: str) -> InputError:
+        found = f"is {self.fields[name][:60]!r}" if name in self.fields else "is missing"
+        return InputError(f"The header is damaged: its field {name[:60]!r} {found}.", COPY_AGAIN)
+
+
+class TimeAxis(NamedTuple):
+    """A scan's fourth axis, which a mask with as many frames gets too."""
+
+    frames: int
+    step: float
+    start: float
+    unit: str = ""
+
+    def extend(self, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The steps (4, 4), one axis a column, and the origin (4,) in space and time."""
+        steps = np.diag([0, 0, 0, self.step])
+        steps[:3, :3] = affine[:3, :3]
+        return steps, np.append(affine[:3, 3], self.start)
+
+
+def spatial_affine(steps: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The 4×4 affine of steps (coordinates, axes). A 2D image lies in the plane z = 0, and time has no place."""
+    steps, origin = steps[:3, :3], origin[:3]
+    affine = np.eye(4)
+    affine[: steps.shape[0], : steps.shape[1]] = steps
+    affine[: len(origin), 3] = origin
+    if steps.shape == (3, 2):
+        affine[:3, 2] = unit_normal(*steps.T)
+    return affine
+
+
+def with_channels(voxels: np.ndarray, channel_axes: list[int]) -> np.ndarray:
+    """Stored voxels as (channels, i, j, k), where the given axes do not run through space."""
+    others = [axis for axis in range(voxels.ndim) if axis not in channel_axes]
+    ordered = voxels.transpose(*others, *channel_axes)
+    return channels_first(np.expand_dims(ordered, tuple(range(len(others), 3))))
 
 
 def header_lines(file: BinaryIO) -> Iterator[str]:

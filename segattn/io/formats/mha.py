@@ -1,22 +1,27 @@
 """MetaImage, as .mha or as .mhd with a data file.
 
-SimpleITK decodes the voxels. It shows neither the data file nor which fields are absent, so the header is also
-read here. Writing is done here too: on a full disk its writer leaves a small file truncated without an error, and
-it turns the name `a.MHA` into the pair `a.mhd` and `a.zraw`.
+SimpleITK is not used. Its reader returns leftover memory where `CompressedDataSize` is missing or wrong. On a full
+disk its writer leaves a small file truncated without an error.
 """
 
-import math
 import zlib
 from pathlib import Path
 
 import numpy as np
 
 from segattn.errors import InputError
-from segattn.io import itk
-from segattn.io.coordinates import FLIP_LPS, warn_unoriented, written_dims
+from segattn.io.coordinates import FLIP_LPS, is_unit, warn_unoriented, written_dims
 from segattn.io.formats import Format
-from segattn.io.formats._text_header import TextHeader, detached_file, header_and_data, header_lines
-from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
+from segattn.io.formats._text_header import (
+    TextHeader,
+    TimeAxis,
+    detached_file,
+    header_and_data,
+    header_lines,
+    spatial_affine,
+    with_channels,
+)
+from segattn.io.voxels import AT_END, COPY_AGAIN, Block
 from segattn.volumes.geometry import Source, Volume
 
 _TYPES = {
@@ -31,11 +36,20 @@ _TYPES = {
     "float32": "MET_FLOAT",
     "float64": "MET_DOUBLE",
 }
-_BYTES = {name: np.dtype(dtype).itemsize for dtype, name in _TYPES.items()} | {"MET_LONG": 4, "MET_ULONG": 4}
-_DIRECTION_FIELDS = {"TransformMatrix", "Rotation", "Orientation"}
+_DTYPES = {name: dtype for dtype, name in _TYPES.items()} | {"MET_LONG": "int32", "MET_ULONG": "uint32"}
+# Each field's other names. Where a header has several, the first counts.
+_SYNONYMS = {
+    "ElementSpacing": ("ElementSpacing", "ElementSize"),
+    "Offset": ("Origin", "Offset", "Position"),
+    "TransformMatrix": ("TransformMatrix", "Rotation", "Orientation"),
+    "BinaryDataByteOrderMSB": ("BinaryDataByteOrderMSB", "ElementByteOrderMSB"),
+}
+_MAX_DIMS = 10
 
 
 class MetaImage(Format):
+    """A volume's `source.header` is its `TimeAxis`, if the file has four axes."""
+
     suffixes = (".mha", ".mhd")
     written_suffixes = (".mha",)
     outputs = {"mha": ".mha"}
@@ -43,28 +57,31 @@ class MetaImage(Format):
 
     def read(self, path: Path) -> Volume:
         header = _read_header(path)
-        fields = header.fields
-        shape = [int(size) for size in fields.get("DimSize", "").split()]
-        shape += [int(count) for count in fields.get("ElementNumberOfChannels", "").split()]
-        require_shape(shape)
-        declared = math.prod(shape) * _BYTES.get(fields.get("ElementType", ""), 1)
-        if not fields.get("CompressedData", "").lower().startswith(("t", "1")):
-            require_room(header.data_path, header.data_offset + declared, compressed=False)
-        # When decompression fails or ends early, ITK returns whatever is in its buffer.
-        elif header.inflated_bytes() < declared:
-            raise InputError("The file is truncated: it ends before its last voxel.", COPY_AGAIN)
-        image = itk.load(path, "MetaImageIO")
-        is_volume = image.GetDimension() > 2
-        oriented = is_volume and not _DIRECTION_FIELDS.isdisjoint(fields)
-        if is_volume and not oriented:
+        if (dims := int(header.fields.get("NDims", 0))) not in range(1, _MAX_DIMS):
+            raise header.bad_field("NDims")
+        voxels = _read_voxels(header, dims)
+        spacing = header.numbers("ElementSpacing", dims, np.ones(dims))
+        origin = header.numbers("Offset", dims, np.zeros(dims))
+        directions = header.numbers("TransformMatrix", dims * dims, np.eye(dims)).reshape(dims, dims).T
+        affine = FLIP_LPS @ spatial_affine(directions * spacing, origin)
+        oriented = dims > 2 and "TransformMatrix" in header.fields
+        if dims > 2 and not oriented:
             warn_unoriented()
-        return Volume(itk.voxels_of(image), itk.affine_of(image), Source("mha", path, oriented))
+        time = TimeAxis(voxels.shape[4], spacing[3], origin[3]) if dims == 4 else None
+        source = Source("mha", path, oriented, time, calibrated="ElementSpacing" in header.fields)
+        return Volume(with_channels(voxels, [0]), affine, source)
 
     def write(self, path: Path, volume: Volume) -> None:
         array = volume.array
-        spacing = volume.grid.spacing_mm
-        dims = written_dims(volume)
+        time = volume.source.header if volume.source else None
         affine = FLIP_LPS @ volume.affine
+        if isinstance(time, TimeAxis) and len(array) == time.frames > 1:
+            dims, array = 4, np.moveaxis(array, 0, -1)[None]
+            steps, origin = time.extend(affine)
+        else:
+            dims = written_dims(volume)
+            steps, origin = affine[:dims, :dims], affine[:dims, 3]
+        spacing = np.linalg.norm(steps, axis=0)
         data = zlib.compress(array.tobytes("F"), level=1)
         fields = {
             "ObjectType": "Image",
@@ -73,14 +90,16 @@ class MetaImage(Format):
             "BinaryDataByteOrderMSB": not np.little_endian,
             "CompressedData": True,
             "CompressedDataSize": len(data),
-            "TransformMatrix": (affine[:dims, :dims] / spacing[:dims]).ravel("F"),
-            "Offset": affine[:dims, 3],
-            "ElementSpacing": spacing[:dims],
+            "TransformMatrix": (steps / spacing).ravel("F"),
+            "Offset": origin,
+            "ElementSpacing": spacing,
             "DimSize": array.shape[1 : 1 + dims],
             "ElementNumberOfChannels": len(array),
             "ElementType": _TYPES[array.dtype.name],
             "ElementDataFile": "LOCAL",
         }
+        if not volume.calibrated and is_unit(spacing).all():
+            del fields["ElementSpacing"]
         # `str` gives a number with every digit, so that the grid survives exactly.
         header = "".join(f"{name} = {' '.join(map(str, np.ravel(value)))}\n" for name, value in fields.items())
         path.write_bytes(header.encode() + data)
@@ -96,7 +115,34 @@ def _read_header(path: Path) -> TextHeader:
             name, _, value = (part.strip() for part in line.partition("="))
             fields[name] = value
             if name == "ElementDataFile":
-                if value.upper() == "LOCAL":
-                    return TextHeader(fields, path, file.tell())
-                return TextHeader(fields, detached_file(path, value), max(int(fields.get("HeaderSize", 0)), 0))
-    raise InputError("The file has no complete MetaImage header.", COPY_AGAIN)
+                break
+        else:
+            raise InputError("The file has no complete MetaImage header.", COPY_AGAIN)
+        data_path, start = (path, file.tell()) if value.upper() == "LOCAL" else (detached_file(path, value), 0)
+    for name, spellings in _SYNONYMS.items():
+        if values := [fields[spelling] for spelling in spellings if spelling in fields]:
+            fields[name] = values[0]
+    return TextHeader(fields, data_path, max(int(fields.get("HeaderSize", 0)), start))
+
+
+def _read_voxels(header: TextHeader, dims: int) -> np.ndarray:
+    """The voxels as they are stored: (channels, i, j, ...)."""
+    fields = header.fields
+    sizes = fields.get("DimSize", "").split()
+    if len(sizes) < dims:
+        raise header.bad_field("DimSize")
+    shape = [int(size) for size in (fields.get("ElementNumberOfChannels", "1"), *sizes[:dims])]
+    if not (name := _DTYPES.get(fields.get("ElementType", "").removesuffix("_ARRAY"))):
+        raise header.bad_field("ElementType")
+    dtype = np.dtype(name).newbyteorder(">" if _flag(header, "BinaryDataByteOrderMSB") else "<")
+    compressed = _flag(header, "CompressedData")
+    offset = AT_END if int(fields.get("HeaderSize", 0)) == -1 and not compressed else 0
+    block = Block(header.data_path, shape, dtype, compressed, header.data_offset, offset)
+    return block.read() if compressed or _flag(header, "BinaryData", "True") else block.read_text()
+
+
+def _flag(header: TextHeader, name: str, default: str = "False") -> bool:
+    letter = header.fields.get(name, default)[:1].lower()
+    if letter not in ("t", "1", "f", "0"):
+        raise header.bad_field(name)
+    return letter in ("t", "1")

@@ -3,11 +3,13 @@
 import gzip
 import io
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from nibabel.analyze import AnalyzeHeader
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spm2analyze import Spm2AnalyzeHeader, Spm2AnalyzeImage
@@ -17,7 +19,9 @@ from segattn.io.coordinates import warn_unoriented
 from segattn.io.formats import Format
 from segattn.io.formats._nifti_geometry import NiftiGeometry, new_header
 from segattn.io.paths import case_name, companion, suffix_of
-from segattn.io.voxels import COPY_AGAIN, open_stream, read_voxels
+from segattn.io.streams import is_gzipped, open_stream, skip
+from segattn.io.voxels import COPY_AGAIN, Block, channels_first
+from segattn.runtime.limits import MAX_HEADER_BYTES
 from segattn.volumes.geometry import Shape, Source, Volume
 from segattn.volumes.sizes import as_written, with_spacing
 
@@ -36,18 +40,20 @@ class Nifti(Format):
     def read(self, path: Path) -> Volume:
         header_path, data_path = _header_and_data(path)
         is_pair = header_path != data_path
-        with open_stream(header_path) as stream:
-            header = _read_header(stream)
-            if is_pair:
-                stream.read()  # gzip verifies its checksum only at the end of the stream.
+        with open_stream(header_path, compressed=is_gzipped(header_path)) as stream:
+            block = stream.read(Nifti2Header.sizeof_hdr)
+            # Only at its end is a header file's checksum verified.
+            if is_pair and skip(stream, MAX_HEADER_BYTES) == MAX_HEADER_BYTES:
+                cause = f"The header file is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB."
+                raise InputError(cause, COPY_AGAIN, header_path)
+        header = _parse_header(block)
         if header is None:
             if is_pair:
-                return _read_analyze(path, header_path, data_path)
+                return _read_analyze(path, block, data_path)
             raise InputError("The file does not begin with a NIfTI header.", COPY_AGAIN)
         require_volume(header)
         offset = max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset)
-        shape, dtype = header.get_data_shape(), header.get_data_dtype()
-        array = read_voxels(data_path, shape, dtype, offset, *header.get_slope_inter())
+        array = _read_voxels(data_path, header, offset, *header.get_slope_inter())
         return volume_of(array, header, path)
 
     def write(self, path: Path, volume: Volume) -> None:
@@ -105,14 +111,27 @@ def _header_and_data(path: Path) -> tuple[Path, Path]:
     return header, data
 
 
-def _read_header(stream: io.BufferedIOBase) -> Nifti1Header | None:
+def _parse_header(block: bytes) -> Nifti1Header | None:
     # nibabel's own checks would log to stderr and alter the fields that an output must reproduce.
-    block = stream.read(Nifti1Header.sizeof_hdr)
-    if block[344:] in (b"n+1\0", b"ni1\0"):
-        return Nifti1Header(block, check=False)
+    if block[344:348] in (b"n+1\0", b"ni1\0"):
+        return Nifti1Header(block[: Nifti1Header.sizeof_hdr], check=False)
     if block[4:8] in (b"n+2\0", b"ni2\0"):
-        return Nifti2Header(block + stream.read(Nifti2Header.sizeof_hdr - len(block)), check=False)
+        return Nifti2Header(block, check=False)
     return None
+
+
+def _read_voxels(
+    path: Path, header: AnalyzeHeader, offset: int, slope: float | None, intercept: float | None
+) -> np.ndarray:
+    if not 1 <= header["dim"][0] <= 7:
+        raise InputError(f"The header is damaged: it declares {header['dim'][0]} axes.", COPY_AGAIN)
+    shape, dtype = header.get_data_shape(), header.get_data_dtype()
+    if not dtype.itemsize:
+        raise InputError(f"The voxels are of an unknown type, with the code {header['datatype']}.", COPY_AGAIN)
+    # An .img file begins with voxels, which may happen to spell what gzip begins with.
+    is_plain = path.suffix.lower() == ".img" and path.stat().st_size == offset + math.prod(shape) * dtype.itemsize
+    block = Block(path, shape, dtype, compressed=is_gzipped(path) and not is_plain, offset=offset)
+    return channels_first(block.read(slope, intercept))
 
 
 def _write(path: Path, header: Nifti1Header, channels: Sequence[np.ndarray] | np.ndarray, shape: Shape) -> None:
@@ -141,16 +160,21 @@ class _AnalyzeImage(Spm2AnalyzeImage):
     header_class = _AnalyzeHeader
 
 
-def _read_analyze(path: Path, header_path: Path, data_path: Path) -> Volume:
+def _read_analyze(path: Path, block: bytes, data_path: Path) -> Volume:
     """Analyze 7.5 with SPM's additions: a scale factor, an origin, and a matrix in a .mat file."""
+    block = block[: AnalyzeHeader.sizeof_hdr]
     matrix_path = companion(path, (".mat",)) or path.with_name(f"{case_name(path)}.mat")
-    files = {"header": str(header_path), "image": str(data_path), "mat": str(matrix_path)}
+    files = {"header": io.BytesIO(block), "image": str(data_path), "mat": str(matrix_path)}
     image = _AnalyzeImage.from_file_map(_AnalyzeImage.make_file_map(files))
     stored = image.dataobj
-    array = read_voxels(data_path, stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter)
+    array = _read_voxels(data_path, image.header, stored.offset, stored.slope, stored.inter)
     warn_unoriented()
     # Where spacing alone gives the same grid, a NIfTI output can admit that it has no orientation either.
     plain = Nifti1Header()
-    plain.set_data_shape(image.shape[:3])
-    plain.set_zooms(image.header.get_zooms()[:3])
-    return Volume(array, image.affine, Source("analyze", path, False, NiftiGeometry.of(plain)))
+    plain.set_data_shape(image.shape[:4])
+    plain.set_zooms(image.header.get_zooms()[:4])
+    if not matrix_path.is_file():
+        # nibabel has mended a spacing of zero, which states no size.
+        plain["pixdim"][1:4][AnalyzeHeader(block, check=False)["pixdim"][1:4] == 0] = 0
+    geometry = NiftiGeometry.of(plain)
+    return Volume(array, image.affine, Source("analyze", path, False, geometry, geometry.calibrated))

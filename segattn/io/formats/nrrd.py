@@ -1,39 +1,33 @@
-"""NRRD, attached or detached.
-
-SimpleITK decodes the voxels. pynrrd writes, since SimpleITK can write neither units nor an unknown orientation.
-"""
+"""NRRD, attached or detached. pynrrd writes, since SimpleITK can write neither units nor an unknown orientation."""
 
 import io
-import math
 import re
-from itertools import islice, takewhile
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 
 import nrrd
 import numpy as np
 
 from segattn.errors import InputError
-from segattn.io import itk
 from segattn.io.coordinates import FLIP_LPS, warn_unoriented, written_dims
 from segattn.io.formats import Format, _slicer
-from segattn.io.formats._text_header import TextHeader, detached_file, header_and_data, header_lines
-from segattn.io.voxels import COPY_AGAIN, require_room, require_shape
+from segattn.io.formats._nrrd_header import channel_axes, placement, read_header, stored_type
+from segattn.io.formats._text_header import TextHeader, TimeAxis, header_and_data, spatial_affine, with_channels
+from segattn.io.voxels import Block
 from segattn.volumes.geometry import Source, Volume
 
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "nm": 1e-6} | dict.fromkeys(("um", "µm", "μm", "micron", "microns"), 1e-3)
-# The signs that turn each space into RAS. Any of these names may go on to add time.
-_PATIENT_SPACES = {
-    ("right-anterior", "ras"): (1, 1, 1),
-    ("left-anterior", "las"): (-1, 1, 1),
-    ("left-posterior", "lps"): (-1, -1, 1),
-}
+_TIME_UNITS = ("s", "sec", "ms", "msec", "us", "min", "h")
+
+
+class _Kept(NamedTuple):
+    """What a mask takes over from its scan's header. The unit of length is empty for millimetres."""
+
+    unit: str = ""
+    time: TimeAxis | None = None
 
 
 class Nrrd(Format):
-    """A volume's `source.header` is the file's unit of length, or empty for millimetres."""
-
     suffixes = (".seg.nrrd", ".nrrd", ".nhdr")
     mask_suffixes = (".seg.nrrd",)
     written_suffixes = (".nrrd",)
@@ -41,114 +35,86 @@ class Nrrd(Format):
     rank = 30
 
     def read(self, path: Path) -> Volume:
-        header = _read_header(path)
-        fields = header.fields
-        shape = [int(size) for size in fields.get("sizes", "").split()]
-        require_shape(shape)
-        encoding = fields.get("encoding", "").lower()
-        if encoding in ("bz2", "bzip2"):
-            cause = "The voxels are compressed with bzip2, which SimpleITK cannot read."
-            raise InputError(cause, "Save the scan again with gzip or raw encoding.")
-        compressed = encoding in ("gz", "gzip")
-        require_room(header.data_path, math.prod(shape), compressed=compressed)
-        if compressed:
-            header.inflated_bytes()  # This verifies the checksum, which ITK does not.
-        image = _load(path, header)
-        units = re.findall(r'"([^"]+)"', fields.get("spaceunits", fields.get("units", "")))
-        unit = units[0] if units and units[0] in _MM_PER_UNIT else ""
-        placed = _patient_affine(fields)
-        if placed is None and image.GetDimension() > 2:
+        header = read_header(path)
+        voxels = _read_voxels(header)
+        channels = channel_axes(header, voxels.ndim)
+        axes = [axis for axis in range(voxels.ndim) if axis not in channels]
+        steps, origin, oriented, calibrated = placement(header, voxels.shape, axes)
+        if len(axes) > 2 and not oriented:
             warn_unoriented()
-        affine = _to_mm(unit, min(image.GetDimension(), 3)) @ (itk.affine_of(image) if placed is None else placed)
-        return Volume(itk.voxels_of(image), affine, Source("nrrd", path, placed is not None, unit))
+        units = re.findall(r'"([^"]*)"', header.fields.get("spaceunits", header.fields.get("units", "")))
+        unit = next((unit for unit in units if unit), "")
+        unit = unit if unit in _MM_PER_UNIT else ""
+        time = None
+        if steps.shape == (4, 4) and steps[3, 3]:
+            time_unit = next((unit for unit in units[3:] if unit in _TIME_UNITS), "")
+            time = TimeAxis(voxels.shape[axes[3]], steps[3, 3], origin[3], time_unit)
+        affine = _to_mm(unit, min(len(steps), 3)) @ FLIP_LPS @ spatial_affine(steps, origin)
+        source = Source("nrrd", path, oriented, _Kept(unit, time), calibrated)
+        return Volume(with_channels(voxels, channels), affine, source)
 
     def read_labels(self, path: Path) -> Volume:
-        return _slicer.unpack(self.read(path), _read_header(path).fields)
+        return _slicer.unpack(self.read(path), read_header(path).fields)
 
     def label_names(self, path: Path) -> dict[int, str]:
-        return _slicer.names(_read_header(path).fields)
+        return _slicer.names(read_header(path).fields)
 
     def write(self, path: Path, volume: Volume) -> None:
-        source = volume.source or Source("nrrd")
-        unit = source.header if source.format == "nrrd" else ""
-        dims = written_dims(volume)
-        affine = np.linalg.solve(_to_mm(unit, dims), FLIP_LPS @ volume.affine)
-        array = volume.array if dims == 3 else volume.array[..., 0]
-        directions = list(affine[:dims, :dims].T)
-        kinds = ["domain"] * dims
-        if len(array) > 1:
-            directions.insert(0, np.full(dims, np.nan))
-            kinds.insert(0, "list")
-        else:
-            array = array[0]
-        header: dict = {"space directions": directions, "kinds": kinds, "space origin": affine[:dims, 3]}
-        header |= {"space": "left-posterior-superior"} if source.oriented else {"space dimension": dims}
-        if unit:
-            # pynrrd writes only ASCII, and the only other units are the two spellings of µm.
-            header["space units"] = [unit if unit.isascii() else "um"] * dims
+        array, header = _laid_out(volume)
         file = io.BytesIO()
         nrrd.write(file, array, header, compression_level=1)
         # pynrrd's opening comments hold the time, which would make equal masks differ.
         path.write_bytes(re.sub(rb"(#.*\n)+", b"", file.getvalue(), count=1))
 
     def files(self, path: Path) -> list[Path]:
-        return header_and_data(path, _read_header)
+        return header_and_data(path, read_header)
 
 
-def _read_header(path: Path) -> TextHeader:
-    """Field names are in lower case without spaces; the keys of `key:=value` pairs end with a colon."""
-    # pynrrd takes keys for fields, so it refuses a file with `type:=CT`. Even the geometry's lines alone are too
-    # much for it: it reads the unit µm as m, and refuses a vector with spaces, such as `(1, 0, 0)`.
-    fields = {}
-    with path.open("rb") as file:
-        lines = header_lines(file)
-        if not next(lines, "").startswith("NRRD"):
-            raise InputError("The file does not begin with a NRRD header.", COPY_AGAIN)
-        for line in takewhile(bool, lines):
-            name, _, value = line.partition(":")
-            if value.startswith("="):
-                fields[f"{name}:"] = value[1:]
-            elif not name.startswith("#"):
-                fields[name.lower().replace(" ", "")] = value.strip()
-        data_path, offset = path, file.tell()
-    if "datafile" in fields:
-        data_path, offset = detached_file(path, fields["datafile"]), 0
-    with data_path.open("rb") as file:
-        file.seek(offset)
-        skipped_lines = islice(file, max(int(fields.get("lineskip", 0)), 0))
-        return TextHeader(fields, data_path, offset + sum(map(len, skipped_lines)))
+def _read_voxels(header: TextHeader) -> np.ndarray:
+    fields = header.fields
+    shape = [int(size) for size in fields.get("sizes", "").split()]
+    if len(shape) != int(fields.get("dimension", -1)):
+        raise header.bad_field("sizes" if "dimension" in fields else "dimension")
+    encoding = fields.get("encoding", "").lower()
+    if encoding in ("bz2", "bzip2"):
+        cause = "The voxels are compressed with bzip2, which segattn does not read."
+        raise InputError(cause, "Save the scan again with gzip or raw encoding.")
+    compressed, is_text = encoding in ("gz", "gzip"), encoding in ("ascii", "text", "txt")
+    if not (compressed or is_text or encoding in ("raw", "hex")):
+        raise header.bad_field("encoding")
+    dtype = stored_type(header, is_text=is_text)
+    block = Block(header.data_path, shape, dtype, compressed, header.data_offset, int(fields.get("byteskip", 0)))
+    return block.read() if compressed or encoding == "raw" else block.read_text(hexadecimal=not is_text)
 
 
-def _patient_affine(fields: dict[str, str]) -> np.ndarray | None:
-    """The affine to RAS, if the header gives one. ITK takes any space that has a time axis for LPS."""
-    space = fields.get("space", "").lower()
-    signs = next((signs for names, signs in _PATIENT_SPACES.items() if space.startswith(names)), None)
-    if signs is None or "spacedirections" not in fields:
-        return None
-    steps = re.findall(r"\((.*?)\)", fields["spacedirections"])[:3]
-    origin = re.findall(r"\((.*?)\)", fields.get("spaceorigin", "")) or ["0,0,0"]
-    columns = np.array([vector.split(",")[:3] for vector in steps + origin], float)
-    # NRRD spells an unknown origin with NaN.
-    return np.vstack([(np.nan_to_num(columns) * signs).T, [0, 0, 0, 1]])
+def _laid_out(volume: Volume) -> tuple[np.ndarray, dict]:
+    """The voxels in the order in which they are stored, and the fields that place them."""
+    source = volume.source or Source("nrrd")
+    unit, time = source.header if isinstance(source.header, _Kept) else _Kept()
+    # pynrrd writes only ASCII, and the only other units are the two spellings of µm.
+    spelt = unit if unit.isascii() else "um"
+    if time and len(volume.array) == time.frames > 1:
+        array = np.moveaxis(volume.array, 0, -1)
+        steps, origin = time.extend(np.linalg.solve(_to_mm(unit, 3), FLIP_LPS @ volume.affine))
+        space, kinds = "left-posterior-superior-time", ["domain"] * 3 + ["time"]
+        units = [spelt or "mm"] * 3 + [time.unit] if unit or time.unit else []
+    else:
+        dims = written_dims(volume)
+        array = volume.array if dims == 3 else volume.array[..., 0]
+        array = array if len(array) > 1 else array[0]
+        affine = np.linalg.solve(_to_mm(unit, dims), FLIP_LPS @ volume.affine)
+        steps, origin = affine[:dims, :dims], affine[:dims, 3]
+        space, kinds = "left-posterior-superior", ["list"] * (array.ndim - dims) + ["domain"] * dims
+        units = [spelt] * dims if unit else []
+    header: dict = {"kinds": kinds}
+    # Directions always state a size, so they are left out where they would say nothing else.
+    if not (source.calibrated or source.oriented) and np.array_equal(volume.affine, FLIP_LPS):
+        return array, header
+    header["space directions"] = [np.full(len(steps), np.nan)] * kinds.count("list") + list(steps.T)
+    header["space origin"] = origin
+    header |= {"space": space} if source.oriented else {"space dimension": len(steps)}
+    return array, header | ({"space units": units} if units else {})
 
 
 def _to_mm(unit: str, dims: int) -> np.ndarray:
     return np.diag([_MM_PER_UNIT.get(unit, 1)] * dims + [1] * (4 - dims))
-
-
-def _load(path: Path, header: TextHeader) -> Any:
-    axes = re.findall(r"none|\(", header.fields.get("spacedirections", ""))
-    if "none" not in axes or "kinds" in header.fields:
-        return itk.load(path, "NrrdImageIO")
-    # ITK takes an axis with no direction for a spatial one unless `kinds` says otherwise, so it is given a
-    # detached header that does.
-    with path.open("rb") as file:
-        lines = list(takewhile(bool, header_lines(file)))
-    skipped = int(header.fields.get("lineskip", 0)) + (len(lines) + 1 if header.data_path == path else 0)
-    lines = [line for line in lines if not re.match(r"(data ?file|line ?skip):", line, re.IGNORECASE)]
-    kinds = " ".join("list" if axis == "none" else "domain" for axis in axes)
-    lines += [f"kinds: {kinds}", f"line skip: {skipped}", f"data file: {header.data_path.absolute()}", ""]
-    with TemporaryDirectory() as folder:
-        detached = Path(folder, "header.nhdr")
-        detached.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
-        return itk.load(detached, "NrrdImageIO")
