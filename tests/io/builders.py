@@ -1,5 +1,6 @@
 """Small inputs with known answers, built without segattn."""
 
+import locale
 import struct
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from itertools import permutations, product
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
@@ -93,6 +95,7 @@ def with_findings(function, *arguments):
 
 CT_CLASS, ENHANCED_CT_CLASS = "1.2.840.10008.5.1.4.1.1.2", "1.2.840.10008.5.1.4.1.1.2.1"
 EXPLICIT, IMPLICIT, BIG_ENDIAN = "1.2.840.10008.1.2.1", "1.2.840.10008.1.2", "1.2.840.10008.1.2.2"
+BINARY_VRS = {"US": "u2", "UL": "u4", "OW": "u2", "OB": "u1", "FD": "f8"}
 
 
 def dicom_elements(elements, syntax=EXPLICIT, *, delimited=False):
@@ -116,8 +119,8 @@ def dicom_elements(elements, syntax=EXPLICIT, *, delimited=False):
                 )
                 + head(0xFFFEE0DD, 0) * delimited
             )
-        elif vr in ("US", "UL", "OW"):
-            data = np.asarray(value).astype(order + ("u4" if vr == "UL" else "u2")).tobytes()
+        elif vr in BINARY_VRS:
+            data = np.asarray(value).astype(order + BINARY_VRS[vr]).tobytes()
         else:
             data = "\\".join(v if isinstance(v, str) else f"{v:.9g}" for v in np.ravel(value).tolist()).encode()
             data += (b"\0" if vr == "UI" else b" ") * (len(data) % 2)
@@ -125,7 +128,7 @@ def dicom_elements(elements, syntax=EXPLICIT, *, delimited=False):
         if syntax == IMPLICIT:
             encoded += head(tag, length) + data
         else:
-            size = struct.pack(order + ("2xI" if vr in ("SQ", "OW") else "H"), length)
+            size = struct.pack(order + ("2xI" if vr in ("SQ", "OW", "OB") else "H"), length)
             encoded += head(tag, 0)[:4] + vr.encode() + size + data
     return encoded
 
@@ -134,6 +137,24 @@ def save_dicom(path, elements, syntax=EXPLICIT, *, delimited=False):
     meta = dicom_elements({0x00020002: elements[0x00080016], 0x00020010: ("UI", syntax)})
     start = bytes(128) + b"DICM" + dicom_elements({0x00020000: ("UL", len(meta))}) + meta
     path.write_bytes(start + dicom_elements(elements, syntax, delimited=delimited))
+    return path
+
+
+def compress_dicom(path, compressor):
+    """Compress a file's pixels without loss, by "RLE", "JPEG" or "JPEG2000". Its other attributes stay."""
+    dataset = pydicom.dcmread(path)
+    if compressor == "RLE":
+        dataset.compress(pydicom.uid.RLELossless, encoding_plugin="pydicom", generate_instance_uid=False)
+    else:
+        # SimpleITK's DICOM writer can leave the process in the C locale, where text files open as ASCII.
+        before = locale.setlocale(locale.LC_ALL)
+        sitk.WriteImage(sitk.GetImageFromArray(dataset.pixel_array.view("u2")), path, True, compressor=compressor)
+        locale.setlocale(locale.LC_ALL, before)
+        compressed = pydicom.dcmread(path)
+        assert compressed.file_meta.TransferSyntaxUID.is_compressed
+        dataset.file_meta.TransferSyntaxUID = compressed.file_meta.TransferSyntaxUID
+        dataset["PixelData"] = compressed["PixelData"]
+    dataset.save_as(path)
     return path
 
 

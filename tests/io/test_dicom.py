@@ -1,8 +1,5 @@
-import locale
-
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from numpy.testing import assert_allclose, assert_array_equal
 
 from segattn.io import read_volume, write_volume
@@ -14,6 +11,7 @@ from tests.io.builders import (
     IMPLICIT,
     LPS,
     ORIENTATIONS,
+    compress_dicom,
     dicom_elements,
     oblique,
     phantom,
@@ -69,34 +67,18 @@ def test_each_slice_has_its_own_scale(tmp_path):
     assert_array_equal(read_volume(tmp_path).array[0], (ARRAY * slopes - 7).astype("f4"), strict=True)
 
 
-@pytest.fixture
-def locale_kept():
-    """SimpleITK's DICOM writer can leave the process in the C locale, where text files open as ASCII."""
-    before = locale.setlocale(locale.LC_ALL)
-    yield
-    locale.setlocale(locale.LC_ALL, before)
-
-
-@pytest.mark.usefixtures("locale_kept")
-@pytest.mark.parametrize("compressor", ["JPEG", "JPEG2000"])
+@pytest.mark.parametrize("compressor", ["JPEG", "JPEG2000", "RLE"])
 def test_compressed_slices(tmp_path, compressor):
     array = phantom((64, 48, 3))
     for path in save_series(tmp_path, array, AFFINE):
-        writer = sitk.ImageFileWriter()
-        writer.KeepOriginalImageUIDOn()
-        writer.SetImageIO("GDCMImageIO")
-        writer.SetFileName(str(path))
-        writer.UseCompressionOn()
-        writer.SetCompressor(compressor)
-        writer.Execute(sitk.ReadImage(path))
-        assert b"1.2.840.10008.1.2.4." in path.read_bytes()
+        compress_dicom(path, compressor)
     assert_same_in_world(read_volume(tmp_path), array)
     path.write_bytes(path.read_bytes()[:-40])
     assert path.name in refusal(read_volume, tmp_path)
 
 
-def save_enhanced(path, order, slopes=None, **options):
-    slices = [slice_elements(ARRAY, AFFINE, k) for k in order]
+def save_enhanced(path, order, slopes=None, array=ARRAY, **options):
+    slices = [slice_elements(array, AFFINE, k) for k in order]
     first = slices[0]
     shared = {
         0x00209116: ("SQ", [{ORIENTATION: first.pop(ORIENTATION)}]),
@@ -115,7 +97,7 @@ def save_enhanced(path, order, slopes=None, **options):
         0x00280008: ("IS", len(order)),
         0x52009229: ("SQ", [shared]),
         0x52009230: ("SQ", frames),
-        PIXELS: ("OW", ARRAY[:, :, order].T),
+        PIXELS: ("OW", array[:, :, order].T),
     }
     return save_dicom(path, first | enhanced, **options)
 
@@ -243,7 +225,9 @@ def test_an_empty_lock_file_is_no_slice(tmp_path):
 
 def test_a_missing_pixel_spacing_is_reported(tmp_path):
     save_series(tmp_path, ARRAY, AFFINE, {k: {SPACING: ("DS", None)} for k in range(7)})
-    assert "no pixel spacing" in with_findings(read_volume, tmp_path)[1]
+    volume, found = with_findings(read_volume, tmp_path)
+    assert "no pixel spacing" in found
+    assert not volume.calibrated
 
 
 def test_slices_named_img(tmp_path):

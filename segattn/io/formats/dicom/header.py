@@ -1,10 +1,11 @@
-"""The few DICOM attributes that place a slice, read with pydicom. SimpleITK decodes the pixels."""
+"""The few DICOM attributes that place a slice and describe its pixels, read with pydicom."""
 
 import io
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pydicom
 from pydicom.filereader import read_dataset
 from pydicom.tag import Tag
@@ -15,18 +16,44 @@ from segattn.io.voxels import COPY_AGAIN
 
 Attributes = dict[str, Any]
 CONVERT = "Convert the series to NIfTI with dcm2niix."
+PALETTE = "PALETTE COLOR"
+COLOURS = ("Red", "Green", "Blue")
 
 _SERIES = ("MediaStorageSOPClassUID", "ImageType", "Modality", "SeriesInstanceUID", "SeriesNumber", "NumberOfFrames")
-_GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "ImagerPixelSpacing", "SliceThickness")
-_SCALING = ("RescaleIntercept", "RescaleSlope")
-_SIZES = ("SamplesPerPixel", "Rows", "Columns")
-# An enhanced file nests its attributes in these sequences. All but the one for the frames have a single item.
+_GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "SliceThickness")
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "ImagePlanePixelSpacing")
+_VALUES = ("TransferSyntaxUID", "PhotometricInterpretation", "RescaleIntercept", "RescaleSlope")
+_INTEGERS = (
+    *("SamplesPerPixel", "Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
+    *("PlanarConfiguration", "RegionSpatialFormat", "PhysicalUnitsXDirection", "PhysicalUnitsYDirection"),
+)
+_FLOATS = ("PhysicalDeltaX", "PhysicalDeltaY")
+_TABLES = (
+    "RedPaletteColorLookupTableDescriptor",
+    *(f"{form}{colour}PaletteColorLookupTableData" for form in ("", "Segmented") for colour in COLOURS),
+)
+_LISTS = {"PerFrameFunctionalGroupsSequence": "Frames", "SequenceOfUltrasoundRegions": "Regions"}
+# An enhanced file nests its attributes in these sequences, which have a single item.
 _GROUPS = ("SharedFunctionalGroups", "PlanePosition", "PlaneOrientation", "PixelMeasures", "PixelValueTransformation")
-_SEQUENCES = [f"{name}Sequence" for name in (*_GROUPS, "PerFrameFunctionalGroups")]
-_KEYWORDS = {Tag(name): name for name in (*_SERIES, *_GEOMETRY, *_SCALING, *_SIZES, *_SEQUENCES)}
+_SEQUENCES = (*(f"{name}Sequence" for name in _GROUPS), *_LISTS)
+_KEYWORDS = {
+    Tag(name): name
+    for name in (*_SERIES, *_GEOMETRY, *_SPACINGS, *_VALUES, *_INTEGERS, *_FLOATS, *_TABLES, *_SEQUENCES)
+}
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 
 # pydicom mends a misspelt character set or a misstated transfer syntax, and neither changes a scan.
 warnings.filterwarnings("ignore", ".*(encoding|Character Set|VR for reading)", UserWarning, "pydicom")
+
+
+class StoredPixels(NamedTuple):
+    """Where in its file the pixel data lies, and how it is stored."""
+
+    start: int
+    length: int
+    encapsulated: bool
+    little_endian: bool
+    in_words: bool
 
 
 class _StrictFile(io.BufferedReader):
@@ -43,9 +70,10 @@ class _StrictFile(io.BufferedReader):
 
 
 def read_header(path: Path) -> Attributes:
-    """Attributes by keyword, as text or integers. Empty ones are left out.
+    """Attributes by keyword, as text or numbers. Empty ones are left out.
 
-    `PixelData` is true if the pixels are there, and `Frames` lists each frame's own attributes, if any.
+    `PixelData` is the `StoredPixels`, if there are any. `Frames` lists each frame's own attributes, and `Regions` those
+    of each ultrasound region.
     """
     with _StrictFile(io.FileIO(path)) as file:
         try:
@@ -62,11 +90,18 @@ def _parse(file: _StrictFile, size: int) -> Attributes:
     if file.tell() < size:
         # This steps over the pixels, and no further, since padding or junk may follow them.
         implicit_vr, little_endian = dataset.original_encoding
-        read_dataset(file, implicit_vr, little_endian, bytelength=1, defer_size=0)
-        header["PixelData"] = True
+        [element] = read_dataset(file, implicit_vr, little_endian, bytelength=1, defer_size=0).values()
+        header["PixelData"] = _stored_pixels(element, file.tell(), little_endian)
     if file.tell() > size:
         raise ValueError("the file ends inside an element")
     return header
+
+
+def _stored_pixels(element: Any, end: int, little_endian: bool) -> StoredPixels:
+    if element.tag != Tag("PixelData"):
+        raise InputError("The pixels are floating-point numbers, as in a parametric map.", CONVERT)
+    start = element.value_tell
+    return StoredPixels(start, end - start, element.length == _UNDEFINED_LENGTH, little_endian, element.VR == "OW")
 
 
 def _attributes(dataset: Any) -> Attributes:
@@ -80,9 +115,13 @@ def _attributes(dataset: Any) -> Attributes:
             # `dataset[tag]` would leave a long sequence as bytes where an archive has marked its type as unknown.
             items = convert_SQ(value, element.is_implicit_VR, element.is_little_endian) if element.is_raw else value
             groups = [_attributes(item) for item in items]
-            found |= {"Frames": groups} if keyword.startswith("PerFrame") else groups[0]
-        elif keyword in _SIZES:
-            found[keyword] = int.from_bytes(value[:2], "little" if element.is_little_endian else "big")
+            found |= {_LISTS[keyword]: groups} if keyword in _LISTS else groups[0]
+        elif keyword in (*_INTEGERS, *_FLOATS, *_TABLES):
+            dtype = np.dtype("f8" if keyword in _FLOATS else "u2").newbyteorder(
+                "<" if element.is_little_endian else ">"
+            )
+            numbers = np.frombuffer(value, dtype)
+            found[keyword] = numbers if keyword in _TABLES else numbers[0].item()
         elif text := (value.decode("latin-1") if element.is_raw else value).strip("\0 "):
             found[keyword] = text
     return found

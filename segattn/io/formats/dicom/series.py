@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, warn
-from segattn.io import itk
-from segattn.io.coordinates import warn_unoriented
+from segattn.io.coordinates import GIVE_SIZE, warn_unoriented
 from segattn.io.formats.dicom.header import CONVERT, Attributes, read_header
+from segattn.io.formats.dicom.pixels import read_pixels
+from segattn.io.formats.dicom.spacing import affine_spacing, other_spacing
 from segattn.io.formats.dicom.stack import Slice, stack
 from segattn.io.paths import visible_entries
 from segattn.io.voxels import COPY_AGAIN, require_shape
 from segattn.volumes.geometry import Source, Volume
+from segattn.volumes.sizes import with_spacing
 
 # These may have pixels, and even positions, but they are no part of a scan.
 _DERIVED_MODALITIES = ("SEG", "RTDOSE")
@@ -29,12 +31,19 @@ def read_series(path: Path, files: list[Path]) -> Volume:
     unplaced = next((one for one in slices if not one.has_position), None)
     if unplaced and len(slices) > 1:
         raise InputError(f"Slice {unplaced} does not say where it lies.", CONVERT)
+    slices, affine = stack(slices)
+    calibrated = all(affine_spacing(one.attributes) for one in slices)
+    volume = Volume(_voxels(slices, images), affine, Source("dicom", path, not unplaced, calibrated=calibrated))
     if unplaced:
         warn_unoriented()
-    elif not all(one.has_spacing for one in slices):
-        warn("The slices give no pixel spacing, which is read as 1 mm.", "Export the series again.")
-    slices, affine = stack(slices)
-    return Volume(_voxels(slices), affine, Source("dicom", path, oriented=not unplaced))
+    if calibrated:
+        return volume
+    spacing, *others = (other_spacing(one.attributes) for one in slices)
+    if spacing and all(other == spacing for other in others):
+        return with_spacing(volume, [*spacing, volume.grid.spacing_mm[2]])
+    if not unplaced:
+        warn("The slices give no pixel spacing, so the scan's size is unknown.", GIVE_SIZE)
+    return volume
 
 
 def _require_all_slices(folder: Path, files: list[Path]) -> None:
@@ -104,27 +113,30 @@ def _slices_of(file: Path, header: Attributes) -> list[Slice]:
     if not {"Rows", "Columns"} <= header.keys():
         raise InputError("The slice is damaged: it does not give its size.", COPY_AGAIN, file)
     frames = header.get("Frames") or [{}]
-    if len(frames) != int(header.get("NumberOfFrames", 1)):
+    declared = int(header.get("NumberOfFrames", 1))
+    if len(frames) != declared and (header.get("Frames") or declared < 1):
+        cause = f"The header is damaged: it declares {declared:,} frames, and describes {len(frames):,}."
+        raise InputError(cause, COPY_AGAIN, file)
+    if len(frames) != declared:
         raise InputError("The file has several frames, and does not say where each lies.", CONVERT, file)
     slices = [Slice(file, index, header | frame) for index, frame in enumerate(frames)]
     if len({one.rescale for one in slices}) > 1:
-        raise InputError("Each frame has its own intensity scale, which SimpleITK ignores.", CONVERT, file)
+        raise InputError("Each frame has its own intensity scale.", CONVERT, file)
     return slices
 
 
-def _voxels(slices: list[Slice]) -> np.ndarray:
-    """Decode file by file: SimpleITK's series reader would give every slice the type of the first."""
+def _voxels(slices: list[Slice], headers: dict[Path, Attributes]) -> np.ndarray:
+    """The slices' values, as float32 if any is rescaled, and otherwise in a type that holds those of every file."""
     places = defaultdict(list)
     for k, one in enumerate(slices):
         places[one.path].append((one.frame, k))
     scaled = any(one.rescale != (1, 0) for one in slices)
     voxels = np.empty((*slices[0].shape, len(slices)), np.float32 if scaled else np.uint8, order="F")
     for index, (file, pairs) in enumerate(places.items()):
-        frames = itk.voxels_of(itk.load(file, "GDCMImageIO", file))
-        if frames.shape != (*slices[0].shape, len(pairs)):
-            raise InputError("The pixels do not have the size that the header declares.", CONVERT, file)
+        frames = read_pixels(file, headers[file], len(pairs))
         if not scaled:
             voxels = voxels.astype(np.result_type(voxels, frames) if index else frames.dtype, copy=False)
         for frame, k in pairs:
-            voxels[..., k] = frames[..., frame]
+            slope, intercept = slices[k].rescale
+            voxels[..., k] = frames[..., frame] * slope + intercept if scaled else frames[..., frame]
     return voxels

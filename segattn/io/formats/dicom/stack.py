@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from segattn.errors import InputError, warn
-from segattn.io.coordinates import FLIP_LPS, is_sheared
-from segattn.io.formats.dicom.header import Attributes
+from segattn.io.coordinates import FLIP_LPS, is_sheared, unit_normal
+from segattn.io.formats.dicom.header import PALETTE, Attributes
+from segattn.io.formats.dicom.spacing import affine_spacing
 
 _EXACT_MM = 0.01
 # Some scanners round positions to a tenth of a millimetre. A missing slice displaces others by far more.
@@ -31,25 +32,22 @@ class Slice:
         return {"ImagePositionPatient", "ImageOrientationPatient"} <= self.attributes.keys()
 
     @property
-    def has_spacing(self) -> bool:
-        return "PixelSpacing" in self.attributes or "ImagerPixelSpacing" in self.attributes
-
-    @property
     def shape(self) -> tuple[int, int, int]:
-        """Samples, columns and rows."""
-        return self.attributes.get("SamplesPerPixel", 1), self.attributes["Columns"], self.attributes["Rows"]
+        """Channels, columns and rows."""
+        has_palette = self.attributes.get("PhotometricInterpretation") == PALETTE
+        channels = 3 if has_palette else self.attributes.get("SamplesPerPixel", 1)
+        return channels, self.attributes["Columns"], self.attributes["Rows"]
 
     @property
     def rescale(self) -> tuple[float, float]:
-        return self.numbers("RescaleSlope", "1")[0], self.numbers("RescaleIntercept", "0")[0]
+        return self.numbers("RescaleSlope", "1")[0] or np.float64(1), self.numbers("RescaleIntercept", "0")[0]
 
     def numbers(self, keyword: str, default: str = "") -> np.ndarray:
         return np.array(self.attributes.get(keyword, default).split("\\"), float)
 
     def plane(self) -> np.ndarray:
         """Three rows in LPS millimetres: the steps to the next column and the next row, and the origin."""
-        # DICOM gives the distance between rows first.
-        spacing = self.numbers("PixelSpacing", self.attributes.get("ImagerPixelSpacing", "1\\1"))[::-1]
+        spacing = np.array(affine_spacing(self.attributes) or (1, 1))
         directions = self.numbers("ImageOrientationPatient", "1\\0\\0\\0\\1\\0").reshape(2, 3)
         return np.vstack([directions * spacing[:, None], self.numbers("ImagePositionPatient", "0\\0\\0")])
 
@@ -58,8 +56,7 @@ def stack(slices: list[Slice]) -> tuple[list[Slice], np.ndarray]:
     """The slices in order along their normal, and the RAS+ affine that holds them all."""
     planes = np.array([one.plane() for one in slices])
     in_plane = _common_plane(slices, planes[:, :2])
-    normal = np.cross(*in_plane)
-    normal /= np.linalg.norm(normal) or 1
+    normal = unit_normal(*in_plane)
     order = np.argsort(planes[:, 2] @ normal, kind="stable")
     slices = [slices[n] for n in order]
     origins = planes[order, 2]
