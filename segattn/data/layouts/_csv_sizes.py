@@ -40,7 +40,7 @@ def size_in_cell(cell: str, heading: str) -> VoxelSize:
         ValueError: The cell holds no size. The message says what to give.
     """
     # Spreadsheets put these spaces between thousands, and a plain one would divide the number into two lengths.
-    cell = re.sub(r"(?<=\d)[\u00a0\u202f\u2009](?=\d{3}(?!\d))", "", cell)
+    cell = re.sub(r"(?<![\d.,])(\d{1,3})[\u00a0\u202f\u2009](?=\d{3}(?!\d))", r"\1", cell)
     unit_mm = 1.0 if cell.lower().endswith("mm") else size_unit_mm(heading) or 1.0
     return tuple(length * unit_mm for length in parse_voxel_size(cell))
 
