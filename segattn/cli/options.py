@@ -85,6 +85,8 @@ class Predicting:
     """Where the images lie under a folder, such as 't1={case}/*_t1.nii.gz'. Repeat it for each channel."""
     spacing_mm: str | None = None
     """The size of the voxels in mm, such as 0.2 or 1.5x1.5x10, in the files' own order of axes. It outranks them."""
+    frames: bool = False
+    """Take each 4D scan as a series in time, and write a 4D mask."""
     attention: bool = False
     """Also write the gates' maps."""
     probabilities: bool = False

@@ -7,6 +7,7 @@ import numpy as np
 from segattn.config import Plan
 from segattn.config.plan import Normalization, Window
 from segattn.runtime.limits import require_voxels
+from segattn.runtime.memory import MORE_MEMORY, refusing_lack_of_memory
 from segattn.volumes.geometry import Grid, Shape, Volume
 from segattn.volumes.resampling import resize_image
 
@@ -30,12 +31,14 @@ def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
     canonical = scan.canonical()
     shape = working_shape(canonical.grid, plan)
     require_voxels((len(scan.array), *shape), scan.path, "At the model's spacing, the scan would have")
-    result = np.empty((len(scan.array), *shape), np.float32)
-    for channel, scheme, output in zip(canonical.array, plan.normalization, result, strict=True):
-        output[...] = resize_image(channel, shape, partial(_clean, scheme=scheme))
-        mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _mean_and_std(output)
-        output -= mean
-        output /= std
+    action = f"resample this scan to the model's spacing, where it has {' × '.join(map(str, shape))} voxels"
+    with refusing_lack_of_memory(action, scan.path, f"Check the scan's spacing. {MORE_MEMORY}"):
+        result = np.empty((len(scan.array), *shape), np.float32)
+        for channel, scheme, output in zip(canonical.array, plan.normalization, result, strict=True):
+            output[...] = resize_image(channel, shape, partial(_clean, scheme=scheme))
+            mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _mean_and_std(output)
+            output -= mean
+            output /= std
     return result
 
 

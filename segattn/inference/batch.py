@@ -1,26 +1,30 @@
 """Predicting a batch of scans into a folder, in which one bad scan does not stop the others."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from filelock import Timeout
+
+from segattn.data.case_names import name_of
 from segattn.data.cases import Case
 from segattn.data.layouts import find_scans
-from segattn.errors import InputError, Problem, refusing_os_errors
+from segattn.errors import InputError, Problem, without_warnings
+from segattn.inference.case_files import write_prediction
 from segattn.inference.model import Model
-from segattn.inference.model_folder import results_folder, weights_digest
-from segattn.inference.prediction import VOLUMES, Prediction, case_outputs, write_prediction, write_volumes
+from segattn.inference.model_input import read_model_input
+from segattn.inference.pipeline import Pipeline
+from segattn.inference.prediction import Prediction
+from segattn.inference.prediction_folder import PredictionFolder
 from segattn.inference.predictor import PredictOptions, Predictor, Prepared
-from segattn.io import output_suffix, scan_files
-from segattn.runtime.outputs import OutputFolder
+from segattn.inference.resuming import Origin, adopt_unchecked, is_intact, recipe_hash
+from segattn.io import output_suffix
 from segattn.runtime.progress import Progress
 from segattn.volumes.sizes import VoxelSize
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -29,7 +33,7 @@ class BatchResult:
 
     Attributes:
         written: The masks that were written.
-        skipped: The masks that were complete already, with `resume`.
+        skipped: The masks that were complete already, with `resume`, or that another command wrote meanwhile.
         refused: For each scan that could not be predicted, the file, the cause and the remedy.
 
     Example:
@@ -62,86 +66,92 @@ class Batch:
         model, out = self.model, self.out
         self.predictor = Predictor(model._spec, model.network, self.options)
         cases, problems = find_scans(scans, channels=model.plan.channels, image=image)
-        self.folder = results_folder(out)
+        self.folder = PredictionFolder(out, self.predictor.model_id)
         self.result = BatchResult([], [], list(problems))
         if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
             raise InputError("The output folder holds the scans themselves.", "Choose another --out.", out)
         self.masks = {case.name: case.name + output_suffix(case.images[0], self.format) for case in cases}
-        outputs = [name for case, mask in self.masks.items() for name in case_outputs(self.folder, case, mask)]
+        outputs = [name for case in cases for name in self._outputs(case.name)]
         remedy = "Pass --resume to continue or --overwrite to replace it"
-        self.folder.claim(*outputs, overwrite=self.overwrite or self.resume, remedy=remedy)
-        self.folder.claim(VOLUMES, overwrite=True)
-
-        # Without the defaults, so that a release which adds an option still knows these masks.
-        chosen = sorted(vars(self.options).items() - vars(PredictOptions()).items())
-        self.model_key = f"{weights_digest(model.network)}{model._spec.model_dump_json(exclude_defaults=True)}{chosen}"
-        try:
-            self._run(cases, progress)
-        finally:
-            write_volumes(self.folder)
+        with self.folder.joined(outputs, overwrite=self.overwrite or self.resume, remedy=remedy):
+            self.earlier_notes = dict(self.folder.notes)
+            if self.overwrite:
+                self._remove_replaced(problems)
+            pipeline = Pipeline(self._read, self._segment, self._write, self.result.refused)
+            taken = pipeline.run(progress.track(cases, "Predicting"), partial(self.folder.holding, wait=False))
+            # Each is waited for with no other case in hand, so that two commands never wait for each other.
+            for case in progress.track(taken, "Waiting for another command") if taken else ():
+                pipeline.run([case], partial(self.folder.holding, wait=True))
         return self.result
 
-    def _run(self, cases: Sequence[Case], progress: Progress) -> None:
-        """While the network works on one case, a thread reads the next and another writes the last."""
-        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
-            reads = (_submit(reader, self._read, case) for case in cases)
-            upcoming = next(reads, None)
-            writing = None
-            for _ in progress.track(cases, "Predicting"):
-                read = self._wait(upcoming)
-                upcoming = next(reads, None)
-                if read and (prediction := self._attempt(self.predictor.segment, read[0])):
-                    self._wait(writing)
-                    writing = _submit(writer, self._write, prediction, read[1])
-                    del prediction  # Or its scan would stay in memory beside the next ones.
-            self._wait(writing)
+    def _outputs(self, case: str) -> list[str]:
+        return self.folder.outputs(case, self.masks.get(case, f"{case}.nii.gz"))
 
-    def _read(self, case: Case) -> tuple[Prepared, str] | None:
+    def _notes(self, case: str) -> dict[str, Any]:
+        """The note on each complete mask of a case, whatever its format."""
+        notes = {file: self.folder.notes.get(file) for file in self._outputs(case)}
+        return {file: note for file, note in notes.items() if note and self.folder.existing(file)}
+
+    def _remove_replaced(self, problems: Sequence[Problem]) -> None:
+        """Remove what another model or other options made of these scans, so that none of it outlasts a failure."""
+        recipe = recipe_hash(self.predictor.recipe)
+        # A scan with a file missing is no case, but it may have been one before.
+        missing = {name_of(Path(problem.file)) for problem in problems if problem.file}
+        missing |= {re.sub(r"_\d{4}$", "", name) or name for name in missing}
+        for case in [*self.masks, *missing]:
+            if self._notes(case):
+                with suppress(Timeout), self.folder.holding(case, wait=False):
+                    if any(note.get("recipe") != recipe for note in self._notes(case).values()):
+                        self.folder.clear(*self._outputs(case))
+        self.folder.write_table()
+
+    def _read(self, case: Case) -> tuple[Prepared, Origin] | None:
         spacing_mm = self.spacing_mm or case.spacing_mm
-        key = _key(self.model_key + str(spacing_mm or ""), case)
-        mask = self.masks[case.name]
-        if self.resume and _is_complete(self.folder, case.name, mask, key):
-            self.result.skipped.append(self.folder.root / mask)
-            return None
-        return self.predictor.prepare(case.images, case.name, spacing_mm), key
-
-    def _write(self, prediction: Prediction, key: str) -> None:
-        write_prediction(prediction, self.folder, self.masks[prediction.name], key)
-        self.result.written.append(self.folder.root / self.masks[prediction.name])
-
-    def _wait(self, future: Future[T] | None) -> T | None:
-        return self._attempt(future.result) if future else None
-
-    def _attempt(self, function: Callable[..., T], *arguments: Any) -> T | None:
         try:
-            return function(*arguments)
-        except InputError as error:
-            self.result.refused.append(error.problem)
+            origin = Origin.of(self.predictor.recipe, case, spacing_mm)
+        except InputError:
+            if self.overwrite:
+                self._remove(case)
+            raise
+        if self._is_done(case, origin, spacing_mm):
+            self.result.skipped.append(self.folder.root / self.masks[case.name])
             return None
+        return self.predictor.prepare(case.images, case.name, spacing_mm), origin
 
+    def _is_done(self, case: Case, origin: Origin, spacing_mm: VoxelSize | None) -> bool:
+        """Whether the case's files can stay. If they are stale or damaged, they are removed before the scan is read."""
+        mask, notes = self.masks[case.name], self._notes(case.name)
+        if stale := [file for file, note in notes.items() if not origin.made(note)]:
+            if not self.overwrite:
+                raise InputError(
+                    "This mask was made with another model, scan or options, so it is neither kept nor replaced.",
+                    "Delete it, or predict this scan with --overwrite.",
+                    self.folder.root / stale[0],
+                )
+            self._remove(case)
+            return False
+        # --overwrite keeps only what another command has written since this one began.
+        if mask not in notes or (self.overwrite and notes[mask] is self.earlier_notes.get(mask)):
+            return False
+        if "checksums" in notes[mask]:
+            is_sound = is_intact(self.folder, mask)
+        else:
+            with without_warnings():
+                scan = read_model_input(case.images, self.model.plan, spacing_mm)
+            is_sound = adopt_unchecked(self.folder, mask, origin, scan, self.model.plan.label_map)
+        if not is_sound:
+            self._remove(case)
+        return is_sound
 
-def _submit(pool: ThreadPoolExecutor, function: Callable[..., T], *arguments: Any) -> Future[T]:
-    """The thread's warnings go where the caller's do."""
-    return pool.submit(copy_context().run, function, *arguments)
+    def _remove(self, case: Case) -> None:
+        self.folder.clear(*self._outputs(case.name))
+        self.folder.write_table()
 
+    def _segment(self, read: tuple[Prepared, Origin]) -> tuple[Prediction, Origin]:
+        prepared, origin = read
+        return self.predictor.segment(prepared), origin
 
-def _key(model_key: str, case: Case) -> str:
-    """A hash of the model, the options and the scan's bytes."""
-    digest = hashlib.sha256(model_key.encode())
-    for path in (path for image in case.images for path in scan_files(image)):
-        with refusing_os_errors("read the file"), path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
-def _is_complete(folder: OutputFolder, case: str, mask: str, key: str) -> bool:
-    """A mask in another format counts too, since writing this one would remove it."""
-    for file in folder.existing(*case_outputs(folder, case, mask)):
-        if (note := folder.notes.get(file)) and note["key"] != key:
-            raise InputError(
-                "This mask was made with another model, scan or options, so --resume neither keeps nor replaces it.",
-                "Delete it, or predict this scan with --overwrite.",
-                folder.root / file,
-            )
-    note = folder.notes.get(mask)
-    return all(map(folder.existing, [mask, *note["files"]])) if note else False
+    def _write(self, segmented: tuple[Prediction, Origin]) -> None:
+        prediction, origin = segmented
+        write_prediction(prediction, self.folder, self.masks[prediction.name], origin)
+        self.result.written.append(self.folder.root / self.masks[prediction.name])

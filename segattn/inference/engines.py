@@ -2,8 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -99,11 +99,12 @@ class OpenVinoEngine(Engine):
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
         request = self._request(x.shape[1:])
         outputs = [torch.empty(len(x), *list(port.shape)[1:]) for port in request.model_outputs]
-        for number, window in enumerate(x.contiguous().split(1)):
-            for index, output in enumerate(outputs):
-                request.set_output_tensor(index, self._shared(output[number, None]))
-            request.set_input_tensor(self._shared(window))
-            request.infer(share_outputs=True)
+        with _refusing_openvino_errors():
+            for number, window in enumerate(x.contiguous().split(1)):
+                for index, output in enumerate(outputs):
+                    request.set_output_tensor(index, self._shared(output[number, None]))
+                request.set_input_tensor(self._shared(window))
+                request.infer(share_outputs=True)
         return outputs
 
     def _compile(self, shape: torch.Size) -> Any:
@@ -113,21 +114,31 @@ class OpenVinoEngine(Engine):
             # The filters apply to the whole process, and another thread may be reading the next scan.
             warnings.simplefilter("always", InputWarning)
             traced = torch.jit.trace(self.module, window, check_trace=False)
-            try:
+            with _refusing_openvino_errors():
                 graph = self._openvino.convert_model(traced, example_input=window, input=[list(window.shape)])
-            except self._openvino.frontend.OpConversionFailure as error:
-                cause = f"OpenVINO cannot run this network. {str(error).rpartition('Summary:')[2].strip()}"
-                raise InputError(cause, "Use --engine torch.") from None
         config = {
             "INFERENCE_PRECISION_HINT": "bf16" if self.dtype == torch.bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             # With pinning, OpenVINO takes the first cores of the machine, whatever else runs there.
             "ENABLE_CPU_PINNING": False,
         }
-        return _core(self._openvino).compile_model(graph, "CPU", config).create_infer_request()
+        with _refusing_openvino_errors():
+            return _core(self._openvino).compile_model(graph, "CPU", config).create_infer_request()
 
     def _shared(self, tensor: Tensor) -> Any:
         return self._openvino.Tensor(tensor.numpy(), shared_memory=True)
+
+
+@contextmanager
+def _refusing_openvino_errors() -> Iterator[None]:
+    """OpenVINO's exceptions have no base of their own. Their messages end on the cause, after a trail of sources."""
+    try:
+        yield
+    except Exception as error:
+        _, has_summary, summary = str(error).rpartition("Summary:")
+        lines = (summary.strip() or type(error).__name__).splitlines()
+        cause = " ".join(lines if has_summary else lines[-1:]).rstrip(".")
+        raise InputError(f"OpenVINO cannot run this network: {cause}.", "Use --engine torch.") from error
 
 
 @cache

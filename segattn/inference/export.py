@@ -4,6 +4,7 @@ import logging
 import warnings
 from copy import deepcopy
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ from segattn.errors import InputError
 from segattn.inference.folding import folded
 from segattn.inference.model_folder import ModelSpec
 from segattn.runtime.extras import import_extra
+from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.runtime.outputs import OutputFolder, json_text
 
 _OPSET = 18
 _TOLERANCE = 1e-3
 _FACTS_VERSION = 1
+# ONNX Runtime would print an error as well as raise it.
+_ONLY_FATAL = 4
 
 
 def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwrite: bool) -> float:
@@ -36,10 +40,10 @@ def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwri
     original = deepcopy(network).cpu().eval().requires_grad_(False)
     # The graph is made for two windows and checked on one, which shows that it takes any batch size.
     noise = torch.randn(3, len(plan.normalization), *plan.patch_voxels, generator=torch.Generator().manual_seed(0))
-    graph = _graph(folded(original), noise[:2], spec)
-    expected = original(noise[2:]).numpy()
-    session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    (logits,) = session.run(None, {"image": noise[2:].numpy()})
+    with refusing_lack_of_memory("export this network", out, "Close other programs, or give the job more memory."):
+        graph = _graph(folded(original), noise[:2], spec)
+        expected = original(noise[2:]).numpy()
+        logits = _run(runtime, graph, noise[2:].numpy(), out)
     # Logits are compared, since on noise both sides would give the background a probability of one.
     difference = float(np.abs(logits - expected).max() / max(1, np.abs(expected).max()))
     if not difference <= _TOLERANCE:
@@ -51,6 +55,19 @@ def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwri
         path.write_bytes(graph)
         folder.write_text(facts, json_text(_facts(spec)))
     return difference
+
+
+def _run(runtime: ModuleType, graph: bytes, image: np.ndarray, out: Path) -> np.ndarray:
+    options = runtime.SessionOptions()
+    options.log_severity_level = _ONLY_FATAL
+    try:
+        session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        return np.asarray(session.run(None, {"image": image})[0])
+    except Exception as error:  # Its exceptions have no base of their own.
+        detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        cause = f"ONNX Runtime cannot run the exported network, so nothing was written: {detail}."
+        remedy = "Upgrade onnxruntime, or check that the gates use only operations that it supports."
+        raise InputError(cause, remedy, out) from error
 
 
 def _graph(network: torch.nn.Module, example: torch.Tensor, spec: ModelSpec) -> bytes:

@@ -101,6 +101,7 @@ class Model:
         engine: str = "torch",
         name: str | None = None,
         spacing_mm: SizeOption = None,
+        frames: bool = False,
     ) -> Prediction:
         """Segment a scan.
 
@@ -115,13 +116,15 @@ class Model:
             name: The case's name. By default the file's.
             spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It
                 outranks what the files say.
+            frames: Take a 4D scan as a series in time, with one such scan for each of the model's channels. The
+                result's `frames` then holds the prediction of each frame.
 
         Returns:
             The labels and the maps that were asked for, all on the scan's own grid.
 
         Raises:
-            InputError: The scan cannot be read or does not have the model's channels, an option is unknown, or
-                attention is asked of a model without gates.
+            InputError: The scan cannot be read or does not have the model's channels, an option is unknown,
+                attention is asked of a model without gates, or memory or temporary space runs out.
 
         Example:
             >>> model = segattn.load_model("runs/first")
@@ -131,7 +134,7 @@ class Model:
             >>> "skip0" in prediction.attention
             True
         """
-        options = PredictOptions(attention, probabilities, tta, precision, engine)
+        options = PredictOptions(attention, probabilities, tta, precision, engine, frames)
         predictor = Predictor(self._spec, self.network, options) if engine == "torch" else self._compiled(options)
         return predictor.segment(predictor.prepare(scan, name, size_option(spacing_mm)))
 

@@ -1,15 +1,49 @@
-"""Maps as large as the scan, kept in temporary files and not in memory."""
+"""Maps as large as the scan, kept in a temporary file and not in memory."""
 
 import math
 import tempfile
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
 
 import numpy as np
 from torch import Tensor
 
+from segattn.errors import InputError
 from segattn.volumes.geometry import Orientation, Volume
+
+
+class ScratchError(InputError, OSError):
+    """The temporary folder cannot take a scan's maps. It is an `InputError` too, since a smaller scan's may fit."""
+
+
+class ScratchFile:
+    """A temporary file without a name. Maps share one, since a long series has more than a process may keep open."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] | None = None
+        self._reserved_bytes = 0
+
+    def reserve(self, size: int) -> int:
+        """Set this many bytes aside, and return where they start."""
+        self._reserved_bytes += size
+        return self._reserved_bytes - size
+
+    def write(self, start: int, values: np.ndarray) -> None:
+        with _explaining_failure():
+            if self._file is None:
+                # Without a buffer, nothing is left over to fail again when the file is closed.
+                self._file = tempfile.TemporaryFile(prefix="segattn-", buffering=0)  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            self._file.seek(start)
+            remaining = values.data.cast("B")
+            while remaining:
+                remaining = remaining[self._file.write(remaining) :]
+
+    def mapped(self, start: int, shape: tuple[int, ...]) -> np.ndarray:
+        file: Any = self._file
+        return np.asarray(np.memmap(file, np.float32, "r", start, shape))
 
 
 class ScratchMap(Sequence[np.ndarray]):
@@ -18,25 +52,19 @@ class ScratchMap(Sequence[np.ndarray]):
     Each channel is mapped anew when it is asked for, so that its pages are released once it is dropped.
     """
 
-    def __init__(self, scan: Volume, channels: int, axis: int = 2) -> None:
+    def __init__(self, scan: Volume, channels: int, axis: int = 2, file: ScratchFile | None = None) -> None:
         self._scan, self._channels, self._axis = scan, channels, axis
         self._orientation = Orientation.of(scan.affine)
         shape = list(self._orientation.apply_to_grid(scan.grid).shape)
         self._stored_shape = shape.pop(axis), *shape[::-1]
         self._channel_bytes = 4 * math.prod(self._stored_shape)
-        self._file = tempfile.TemporaryFile(prefix="segattn-")  # noqa: SIM115 - it lives as long as this map
-        weakref.finalize(self, self._file.close)
+        self._file = file or ScratchFile()
+        self._start = self._file.reserve(channels * self._channel_bytes)
 
     def write(self, z: int, plane: Tensor) -> None:
         """Store a canonical slice (y, x, channels)."""
-        try:
-            for index, channel in enumerate(plane.movedim(-1, 0).contiguous().cpu().numpy()):
-                self._file.seek(index * self._channel_bytes + z * channel.nbytes)
-                self._file.write(channel.data)
-            self._file.flush()
-        except OSError as error:
-            # The file has no name, and the output folder would get the blame.
-            raise OSError(error.errno, f"{error.strerror}; set TMPDIR", tempfile.gettempdir()) from None
+        for index, channel in enumerate(plane.movedim(-1, 0).contiguous().cpu().numpy()):
+            self._file.write(self._start + index * self._channel_bytes + z * channel.nbytes, channel.ravel())
 
     def volume(self) -> Volume:
         return self._scan.with_array(self._mapped(0, self._channels))
@@ -48,5 +76,18 @@ class ScratchMap(Sequence[np.ndarray]):
         return self._mapped(range(self._channels)[index], 1)[0]
 
     def _mapped(self, first: int, count: int) -> np.ndarray:
-        stored = np.memmap(self._file, np.float32, "r", first * self._channel_bytes, (count, *self._stored_shape))
-        return self._orientation.undo(np.moveaxis(np.asarray(stored).transpose(0, 3, 2, 1), 3, 1 + self._axis))
+        stored = self._file.mapped(self._start + first * self._channel_bytes, (count, *self._stored_shape))
+        return self._orientation.undo(np.moveaxis(stored.transpose(0, 3, 2, 1), 3, 1 + self._axis))
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        folder = f" in {tempfile.tempdir}" if tempfile.tempdir else ""
+        cause = f"This scan's maps cannot be kept in a temporary file{folder}: {error.strerror}."
+        remedy = "Set TMPDIR to a folder with more room, or leave out --probabilities and --attention."
+        failure = ScratchError(cause, remedy)
+        failure.errno = error.errno
+        raise failure from None

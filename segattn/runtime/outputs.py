@@ -90,7 +90,7 @@ class OutputFolder:
     def clear(self, *names: str) -> None:
         """Delete segattn's own files under these names, so that none outlives the results it belonged to."""
         for name in self.existing(*names):
-            if self._owns(name):
+            if self.owns(name):
                 (self.root / name).unlink()
                 self.record(name, _DELETED)
 
@@ -120,11 +120,11 @@ class OutputFolder:
         folders = {(self.root / name).parent for name in (*names, *self.notes)} | {self.root / name for name in names}
         remove_abandoned(path for folder in folders for path in folder.glob(".*"))
 
-    def _owns(self, name: str) -> bool:
+    def owns(self, name: str) -> bool:
         return self.notes.get(name, _DELETED) is not _DELETED
 
     def _require_own(self, name: str) -> None:
-        if not self._owns(name):
+        if not self.owns(name):
             raise InputError(
                 "This file exists already, and segattn did not write it, so not even --overwrite replaces it.",
                 "Move it away, or choose another --out.",

@@ -35,6 +35,8 @@ def demo(out: AnyPath, *, overwrite: bool = False, progress: bool = True) -> Eva
     make_phantoms(phantoms, overwrite=overwrite)
 
     def score_unseen(model: Model) -> ScoredCases:
+        # An earlier demo's masks come from another model.
+        OutputFolder(predictions).clear(".")
         snapshots = {}
         pairs = pair_masks(phantoms / "imagesTs", phantoms / "labelsTs")
         for name, scan, reference in job.progress.track(pairs, "Predicting"):

@@ -20,6 +20,7 @@ def predict(
     *,
     image: Sequence[str] = (),
     spacing_mm: SizeOption = None,
+    frames: bool = False,
     attention: bool = False,
     probabilities: bool = False,
     tta: bool = False,
@@ -40,6 +41,7 @@ def predict(
         image: Patterns for the images, as for `--image`.
         spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
             what the files say.
+        frames: Take each 4D scan as a series in time, and write a 4D mask.
         attention: Also write the gates' maps.
         probabilities: Also write the class probabilities and their entropy.
         tta: Average over the mirrorings that training allowed.
@@ -48,7 +50,7 @@ def predict(
         precision: "auto" takes half precision where the device has it; "fp32" never does.
         format: The masks' format, such as "nifti" or "nrrd". By default it follows each scan's.
         resume: Skip the cases that are complete for this model, scan and options.
-        overwrite: Replace earlier outputs.
+        overwrite: Replace earlier outputs. Those of another model or other options are removed before the work begins.
         progress: Show progress on stderr.
 
     Returns:
@@ -56,7 +58,8 @@ def predict(
         others, and each gives an `InputWarning` too, or one for all if more than ten have one cause.
 
     Raises:
-        InputError: The model cannot be opened, there is no scan, or `out` holds outputs already.
+        InputError: The model cannot be opened, there is no scan, `out` holds outputs already, or another model is
+            predicting into it.
 
     Example:
         >>> result = segattn.predict("runs/first", "scan.nii.gz", out="predictions")
@@ -67,7 +70,7 @@ def predict(
         raise InputError(f"--engine openvino runs on the CPU, and --device is {device}.", "Leave one of them out.")
     if not isinstance(model, Model):
         model = load_model(model, device=device if engine == "torch" else "cpu")
-    options = PredictOptions(attention, probabilities, tta, precision, engine)
+    options = PredictOptions(attention, probabilities, tta, precision, engine, frames)
     paths = [Path(scans)] if isinstance(scans, str | os.PathLike) else [Path(scan) for scan in scans]
     patterns = [image] if isinstance(image, str) else image
     result = Batch(model, options, Path(out), format, resume, overwrite, size_option(spacing_mm)).predict(

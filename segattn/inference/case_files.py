@@ -1,0 +1,58 @@
+"""The files that a prediction becomes, and the ledger's note that they are complete."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from segattn.errors import InputError
+from segattn.inference.measuring import volume_rows
+from segattn.inference.prediction_folder import PredictionFolder
+from segattn.inference.resuming import Origin, record_complete
+from segattn.io import write_channels, write_volume
+from segattn.runtime.memory import refusing_lack_of_memory
+from segattn.runtime.outputs import json_text
+
+if TYPE_CHECKING:
+    from segattn.inference.prediction import Prediction
+
+# They would show three frames as the colours of one.
+_PICTURES = (".png", ".tif", ".tiff")
+
+
+def write_prediction(prediction: "Prediction", folder: PredictionFolder, mask: str, origin: Origin) -> None:
+    """Write a case. Its mask appears last, and is then recorded as complete."""
+    name, frames = prediction.name, prediction.frames
+    if len(frames) > 1 and Path(mask).suffix in _PICTURES:
+        raise InputError(f"A picture cannot hold {len(frames)} frames.", "Use --format nifti.", folder.root / mask)
+    with refusing_lack_of_memory("write this scan's results", prediction.scan.path), folder.write(mask) as partial_mask:
+        # The mask is the one file that its format can refuse, so nothing else is touched until it is written.
+        write_volume(partial_mask, prediction.labels)
+        folder.clear(*folder.outputs(name, mask))
+        for number, frame in enumerate(frames or [prediction]):
+            _write_maps(frame, folder, f"{name}/frame{number:03}" if len(frames) > 1 else name)
+    rows = [
+        row
+        for number, frame in enumerate(frames or [prediction])
+        for row in volume_rows(frame.volumes_ml, frame._label_map, frame.scan, number if frames else None)
+    ]
+    record_complete(folder, name, mask, origin, rows)
+
+
+def _write_maps(prediction: "Prediction", folder: PredictionFolder, name: str) -> None:
+    maps = {f"{kind}/{name}.nii.gz": scratch for kind, scratch in prediction._scores.items()}
+    maps |= {f"attention/{name}/{site}.nii.gz": scratch for site, scratch in prediction._attention.items()}
+    for file, scratch in maps.items():
+        with folder.write(file) as path:
+            write_channels(path, scratch, prediction.scan)
+    if prediction.channel_weights:
+        folder.write_text(f"attention/{name}/channels.json", json_text(_weights_json(prediction.channel_weights)))
+
+
+def _weights_json(channel_weights: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {
+        site: {
+            name: {"kind": w.kind, "mean": w.mean.tolist(), "std": w.std.tolist(), "labels": list(w.labels)}
+            for name, w in weights.items()
+        }
+        for site, weights in channel_weights.items()
+    }
