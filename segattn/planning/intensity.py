@@ -59,7 +59,7 @@ def _choose(fingerprint: Fingerprint, channel: int, name: str, given: Any) -> tu
         return _ct_window(ranges, values), reason
     if kind == "suv":
         return _suv_window(values), reason
-    return (ZScore() if kind == "zscore" else kind), reason
+    return (ZScore() if kind == "zscore" else given), reason
 
 
 def _as_in_nnunet(name: str, extremes: np.ndarray) -> tuple[Normalization, str]:

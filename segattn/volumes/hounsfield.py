@@ -62,5 +62,5 @@ def odd_scales(scales: Sequence[Scale], channel: str) -> tuple[Scale, list[int]]
 
 def _soft_share(hu: np.ndarray) -> float:
     """The share of the body that is soft tissue, if these values are HU. A few stray voxels make no body."""
-    body = np.count_nonzero(hu > _BODY_HU)
-    return np.count_nonzero(np.abs(hu) <= _SOFT_HU) / max(body, 0.005 * hu.size)
+    body = int(np.count_nonzero(hu > _BODY_HU))
+    return int(np.count_nonzero(np.abs(hu) <= _SOFT_HU)) / max(body, 0.005 * hu.size)
