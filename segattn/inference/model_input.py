@@ -12,8 +12,8 @@ from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Volume
 from segattn.volumes.sizes import VoxelSize, with_spacing
 
-# What these formats hold beside the three axes of space is colours or stains, and never time.
-_WITHOUT_FRAMES = ("picture", "dicom")
+# In these formats, what lies beside the three axes of space may be colours, and so is never taken for time.
+_WITHOUT_FRAMES = ("picture", "tiff", "dicom")
 
 
 def read_model_input(scan: Any, plan: Plan, spacing_mm: VoxelSize | None = None, *, frames: bool = False) -> Volume:
@@ -70,9 +70,10 @@ def _read_series(sources: Sequence[Any], plan: Plan) -> Volume:
     if len(sources) != len(plan.normalization):
         return _read_scan(sources, plan)
     channels = [read_volume(source) for source in sources]
-    if not all(map(_may_hold_frames, channels)):
-        return _read_scan(channels, plan)
     for channel in channels:
+        if len(channel.array) > 1 and not _may_hold_frames(channel):
+            cause = f"The file has {len(channel.array)} channels or colours, which this format does not give as frames."
+            raise InputError(cause, "If it is a series in time, save it as a 4D NIfTI file.", channel.path)
         if len(channel.array) != len(channels[0].array):
             cause = f"This channel has {len(channel.array)} frame(s), and the first has {len(channels[0].array)}."
             raise InputError(cause, "Give every channel for the same frames.", channel.path)

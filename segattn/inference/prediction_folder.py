@@ -138,7 +138,8 @@ def _remove_lock_file(path: Path) -> None:
 
 def _rows(note: dict[str, Any]) -> Iterator[dict[str, Any]]:
     # Release 0.1.0 noted only the label, its name and its volume.
-    for label, name, ml, calibrated, mm2, frame in ([*row, None, None, None][:6] for row in note["volumes"]):
+    for label, name, ml, *more in note["volumes"]:
+        calibrated, mm2, frame = more or (None, None, None)
         # Six decimals would leave nothing of a structure under the microscope.
         ml = round(ml, 6) if ml >= 1e-4 else float(f"{ml:.6g}")
         mm2 = None if mm2 is None else float(f"{mm2:.9g}")

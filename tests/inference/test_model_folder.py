@@ -29,13 +29,13 @@ def test_every_gate_survives_saving(tmp_path, gate, dim):
     np.testing.assert_array_equal(before.probabilities, after.probabilities)
 
 
-def test_the_format_is_version_one(folder):
-    assert json.loads((folder / "model.json").read_text())["format_version"] == 1
+def test_the_format_is_version_two(folder):
+    assert json.loads((folder / "model.json").read_text())["format_version"] == 2
     assert {file.name for file in folder.glob("[!.]*")} == {"model.json", "weights.safetensors"}
 
 
 def test_a_newer_format_is_refused_with_advice(folder):
-    edit(folder, format_version=2, something_new=1)
+    edit(folder, format_version=3, something_new=1)
     with pytest.raises(InputError, match="Upgrade segattn"):
         segattn.load_model(folder)
 

@@ -6,6 +6,7 @@ import weakref
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from PIL import Image
 
 import segattn
@@ -83,12 +84,22 @@ def test_frames_are_resampled_one_at_a_time(monkeypatch):
     assert counts == [1, 2, 2, 2, 2]
 
 
-def test_colours_and_frames_are_never_taken_for_each_other(tmp_path):
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
+def test_a_series_keeps_its_format_and_its_grid(tmp_path, suffix):
+    scan = tmp_path / f"cine{suffix}"
+    sitk.WriteImage(sitk.ReadImage(save(tmp_path / "cine.nii", series(), AFFINE)), scan)
+    expected = random_model().predict(tmp_path / "cine.nii", frames=True).labels
+    mask = segattn.read_volume(random_model().predict(scan, frames=True).save(tmp_path / "out"))
+    assert mask.path.suffix == suffix
+    np.testing.assert_array_equal(mask.reordered_like(expected), expected.array)
+
+
+@pytest.mark.parametrize("name", ["colour.png", "colour.tif"])
+def test_colours_and_frames_are_never_taken_for_each_other(tmp_path, name):
     model, frames = random_model(dim=2), series(shape=(8, 9, 1))
-    Image.fromarray(frames[:, :, 0].astype(np.uint8)).save(tmp_path / "colour.png")
-    with pytest.raises(InputError, match="3 channel") as refusal:
-        model.predict(tmp_path / "colour.png", frames=True)
-    assert "--frames" not in str(refusal.value)
+    Image.fromarray(frames[:, :, 0].astype(np.uint8)).save(tmp_path / name)
+    with pytest.raises(InputError, match="3 channels or colours"):
+        model.predict(tmp_path / name, frames=True)
     with pytest.raises(InputError, match="cannot hold 3 frames"):
         model.predict(nib.Nifti1Image(frames, np.eye(4)), frames=True).save(tmp_path / "out", format="png")
 
