@@ -10,6 +10,7 @@ from segattn.config import Settings
 from segattn.data.cases import Case
 from segattn.data.reading import aligned_mask, read_reference, read_scan
 from segattn.errors import InputError, warn, without_warnings
+from segattn.evaluation.metrics import Scores
 from segattn.evaluation.other_values import ValuesSeen, warn_of_other_values
 from segattn.evaluation.references import Pair, References
 from segattn.evaluation.scores import absent_scores, score_case
@@ -31,7 +32,9 @@ def score_pairs(pairs: Iterable[Pair], references: References, settings: Setting
     def labels_for(values: set[int]) -> LabelMap:
         return declared or replace(LabelMap.of_values(values - set(ignore)), ignore=ignore)
 
-    cases, absent, seen = {}, {}, ValuesSeen()
+    cases: dict[str, dict[str, Scores]] = {}
+    absent: dict[str, Scores] = {}
+    seen = ValuesSeen()
     for case, file in pairs:
         predicted, reference = read_pair(case, file, references, settings)
         present = seen.add(predicted.array[0], reference)
@@ -113,7 +116,7 @@ def _read_mask(file: Path, case: Case) -> Volume:
 def _refuse_frames(file: Path) -> None:
     with without_warnings():
         volume = read_source(file, labels=True)
-    if len(volume.array) > 1 and volume.source and volume.source.format != "picture":
+    if len(volume.array) > 1 and volume.source and volume.source.format not in ("picture", "tiff"):
         raise InputError(
             f"The mask has {len(volume.array)} frames or channels that differ, like a series in time from "
             "`predict --frames` or a one-hot mask, and only single masks are scored.",
