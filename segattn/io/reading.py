@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
@@ -95,7 +96,9 @@ def _require_format(path: Path) -> Format:
 @contextmanager
 def _refusing_damage(file: Location) -> Iterator[None]:
     try:
-        yield
+        # Damaged numbers overflow on their way to the check that refuses them.
+        with np.errstate(all="ignore"):
+            yield
     except PermissionError:
         raise InputError("The file may not be read.", "Check its permissions.", file) from None
     except _DAMAGE as error:

@@ -53,35 +53,19 @@ class Block:
     def nbytes(self) -> int:
         return self.count * self.dtype.itemsize
 
-    def read(
-        self, slope: float | None = 1, intercept: float | None = 0, is_trailer: Callable[[bytes], bool] | None = None
-    ) -> np.ndarray:
-        """The voxels in native byte order, as float32 if a slope or an intercept changes them.
-
-        Only padding may follow them, or bytes that `is_trailer` accepts.
-        """
-        offset = self._offset_from_end() if self.offset == AT_END else self.offset
-        self._require_room(offset + self.nbytes)
-        slope, intercept = slope or 1, intercept or 0
-        scaled = (slope, intercept) != (1, 0) and self.dtype.kind in "iuf"
-        voxels = np.empty(self.count, np.float32 if scaled else self.dtype.newbyteorder("="))
-        with open_stream(self.path, self.start, compressed=self.compressed) as stream:
-            skip(stream, offset)
-            # Chunks keep decompression, byte swapping and scaling from each needing a copy of the whole scan.
-            for first in range(0, self.count, _CHUNK_VOXELS):
-                target = voxels[first : first + _CHUNK_VOXELS]
-                data = stream.read(len(target) * self.dtype.itemsize)
-                if len(data) < len(target) * self.dtype.itemsize:
-                    raise too_few_voxels(self.shape, self.path)
-                stored = np.frombuffer(data, self.dtype)
-                target[:] = stored * np.float64(slope) + intercept if scaled else stored
-            most = MAX_HEADER_BYTES if is_trailer else _MOST_PADDING
-            rest = stream.read(most + 1)
-        if len(rest) > most or not (
-            is_padding(len(rest), self.shape, self.nbytes) or (is_trailer and is_trailer(rest))
-        ):
+    def read(self, slope: float | None = 1, intercept: float | None = 0) -> np.ndarray:
+        """The voxels in native byte order, as float32 if a slope or an intercept changes them."""
+        voxels, rest = self._read(slope or 1, intercept or 0, _MOST_PADDING)
+        if not is_padding(len(rest), self.shape, self.nbytes):
             raise too_many_voxels(self.shape, self.path)
-        return voxels.reshape(self.shape, order="F")
+        return voxels
+
+    def read_with_trailer(self, is_trailer: Callable[[bytes], bool]) -> tuple[np.ndarray, bytes]:
+        """The voxels and the bytes after them, for a format in which more than padding may follow."""
+        voxels, rest = self._read(1, 0, MAX_HEADER_BYTES)
+        if not (is_padding(len(rest), self.shape, self.nbytes) or is_trailer(rest)):
+            raise too_many_voxels(self.shape, self.path)
+        return voxels, rest
 
     def read_text(self, *, hexadecimal: bool = False) -> np.ndarray:
         """The voxels, where they are written out as numbers or as the hexadecimal digits of their bytes."""
@@ -99,6 +83,26 @@ class Block:
         if len(voxels) != self.count:
             raise (too_few_voxels if len(voxels) < self.count else too_many_voxels)(self.shape, self.path)
         return voxels.reshape(self.shape, order="F")
+
+    def _read(self, slope: float, intercept: float, most_after: int) -> tuple[np.ndarray, bytes]:
+        offset = self._offset_from_end() if self.offset == AT_END else self.offset
+        self._require_room(offset + self.nbytes)
+        scaled = (slope, intercept) != (1, 0) and self.dtype.kind in "iuf"
+        voxels = np.empty(self.count, np.float32 if scaled else self.dtype.newbyteorder("="))
+        with open_stream(self.path, self.start, compressed=self.compressed) as stream:
+            skip(stream, offset)
+            # Chunks keep decompression, byte swapping and scaling from each needing a copy of the whole scan.
+            for first in range(0, self.count, _CHUNK_VOXELS):
+                target = voxels[first : first + _CHUNK_VOXELS]
+                data = stream.read(len(target) * self.dtype.itemsize)
+                if len(data) < len(target) * self.dtype.itemsize:
+                    raise too_few_voxels(self.shape, self.path)
+                stored = np.frombuffer(data, self.dtype)
+                target[:] = stored * np.float64(slope) + intercept if scaled else stored
+            rest = stream.read(most_after + 1)
+        if len(rest) > most_after:
+            raise too_many_voxels(self.shape, self.path)
+        return voxels.reshape(self.shape, order="F"), rest
 
     def _require_room(self, declared: int) -> None:
         """Refuse a header that promises more than its file can hold, before memory is set aside for it."""
@@ -134,7 +138,7 @@ def too_many_voxels(shape: Sequence[int], file: Path) -> InputError:
 
 
 def _times(shape: Sequence[int]) -> str:
-    return " × ".join(map(str, shape))
+    return " × ".join(str(size) for size in shape if size > 1) or "1"
 
 
 def channels_first(array: np.ndarray) -> np.ndarray:

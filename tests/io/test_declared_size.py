@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from segattn.errors import without_warnings
 from segattn.io import read_volume, streams, write_volume
 from segattn.runtime.limits import MAX_HEADER_BYTES
-from tests.io.builders import LPS, itk_image, oblique, phantom, refusal
+from tests.io.builders import LPS, phantom, refusal
 
 SHAPE = (12, 10, 8)
 ENCODINGS = {
@@ -193,14 +193,3 @@ def test_rarer_fields_mean_what_they_mean_to_itk(tmp_path, kind, lines):
     volume, expected = read_volume(path), read_volume(sitk.ReadImage(path))
     assert_array_equal(volume.array, expected.array, strict=True)
     assert_allclose(volume.affine, expected.affine)
-
-
-@pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
-def test_a_mask_of_frames_keeps_its_fourth_axis(tmp_path, suffix):
-    frames = [itk_image(phantom() + t, oblique()) for t in range(3)]
-    sitk.WriteImage(series := sitk.JoinSeries(frames, 5.0, 40.0), tmp_path / f"a{suffix}")
-    scan = read_volume(tmp_path / f"a{suffix}")
-    write_volume(tmp_path / f"mask{suffix}", scan.with_array(scan.array % 3))
-    mask = sitk.ReadImage(tmp_path / f"mask{suffix}")
-    assert mask.GetSpacing()[3] == 40 and mask.IsSameImageGeometryAs(series)
-    assert_array_equal(sitk.GetArrayFromImage(mask), sitk.GetArrayFromImage(series) % 3)

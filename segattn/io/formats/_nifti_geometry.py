@@ -8,6 +8,7 @@ from nibabel.nifti2 import Nifti2Header
 
 from segattn.errors import InputError, warn
 from segattn.io.coordinates import GIVE_SIZE, is_sheared, is_unit, unit_normal
+from segattn.io.time_axis import TimeAxis, time_axis
 from segattn.io.voxels import COPY_AGAIN
 from segattn.volumes.geometry import Grid, Volume
 
@@ -17,6 +18,7 @@ _FIELDS = (
 )
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _TIME_UNIT_BITS = 0b111000
+_TIME_CODES = {"s": 8, "ms": 16, "us": 24}
 _NIFTI1_MAX_SIZE = 32767
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 # Rounding to two digits leaves a quaternion's squared length below this.
@@ -56,6 +58,13 @@ class NiftiGeometry:
     def oriented(self) -> bool:
         return bool(self.fields["qform_code"] > 0 or self.fields["sform_code"] > 0)
 
+    @property
+    def time(self) -> TimeAxis | None:
+        """The fourth axis, if the header says that it runs through time. Otherwise it may well hold channels."""
+        step, code = float(self.fields["pixdim"][4]), int(self.fields["xyzt_units"]) & _TIME_UNIT_BITS
+        unit = next((unit for unit in _TIME_CODES if _TIME_CODES[unit] == code), "")
+        return TimeAxis(self.frames, step, float(self.fields["toffset"]), unit) if unit and step > 0 else None
+
     def describes(self, grid: Grid) -> bool:
         """Whether this is the header's grid, by its affine alone or with pixdim's spacing."""
         own = (self.grid, _resized(self.grid, self.pixdim_mm))
@@ -93,6 +102,9 @@ def new_header(like: Volume, channels: int, dtype: np.dtype, *, as_frames: bool)
     if as_frames and isinstance(kept, NiftiGeometry) and channels == kept.frames > 1:
         header["pixdim"][4], header["toffset"] = kept.fields["pixdim"][4], kept.fields["toffset"]
         header["xyzt_units"] |= kept.fields["xyzt_units"] & _TIME_UNIT_BITS
+    elif as_frames and (time := time_axis(like)):
+        header["pixdim"][4], header["toffset"] = time.step, time.start
+        header["xyzt_units"] |= _TIME_CODES.get(time.unit, 0)
     elif channels > 1:
         header["pixdim"][4] = 1
     header.set_data_dtype(dtype)

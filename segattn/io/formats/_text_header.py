@@ -33,21 +33,6 @@ class TextHeader(NamedTuple):
         return InputError(f"The header is damaged: its field {name[:60]!r} {found}.", COPY_AGAIN)
 
 
-class TimeAxis(NamedTuple):
-    """A scan's fourth axis, which a mask with as many frames gets too."""
-
-    frames: int
-    step: float
-    start: float
-    unit: str = ""
-
-    def extend(self, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The steps (4, 4), one axis a column, and the origin (4,) in space and time."""
-        steps = np.diag([0, 0, 0, self.step])
-        steps[:3, :3] = affine[:3, :3]
-        return steps, np.append(affine[:3, 3], self.start)
-
-
 def spatial_affine(steps: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """The 4×4 affine of steps (coordinates, axes). A 2D image lies in the plane z = 0, and time has no place."""
     steps, origin = steps[:3, :3], origin[:3]

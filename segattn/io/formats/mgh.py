@@ -9,6 +9,7 @@ from segattn.errors import InputError
 from segattn.io.coordinates import warn_unoriented
 from segattn.io.formats import Format
 from segattn.io.streams import is_gzipped, open_stream
+from segattn.io.time_axis import TimeAxis, Timed
 from segattn.io.voxels import COPY_AGAIN, Block, channels_first
 from segattn.volumes.geometry import Source, Volume
 
@@ -32,12 +33,14 @@ class Mgh(Format):
         header = MGHHeader(block, check=False)
         shape = [int(size) for size in header.get_data_shape()]
         voxels = Block(path, shape, header.get_data_dtype(), compressed, offset=DATA_OFFSET)
-        array = channels_first(voxels.read(is_trailer=_is_trailer))
+        stored, trailer = voxels.read_with_trailer(_is_trailer)
         # nibabel sets this flag when it fills in a default orientation, so only the stored bytes tell.
         oriented = any(block[_ORIENTED_FLAG])
         if not oriented:
             warn_unoriented()
-        return Volume(array, header.get_affine(), Source("mgh", path, oriented))
+        [repetition_ms] = struct.unpack_from(">f", trailer.ljust(4, b"\0"))
+        time = TimeAxis(shape[3], repetition_ms, unit="ms") if len(shape) == 4 and repetition_ms > 0 else None
+        return Volume(channels_first(stored), header.get_affine(), Source("mgh", path, oriented, Timed(time)))
 
 
 def _is_trailer(rest: bytes) -> bool:

@@ -14,13 +14,13 @@ from segattn.io.coordinates import FLIP_LPS, is_unit, warn_unoriented, written_d
 from segattn.io.formats import Format
 from segattn.io.formats._text_header import (
     TextHeader,
-    TimeAxis,
     detached_file,
     header_and_data,
     header_lines,
     spatial_affine,
     with_channels,
 )
+from segattn.io.time_axis import TimeAxis, Timed, time_axis
 from segattn.io.voxels import AT_END, COPY_AGAIN, Block
 from segattn.volumes.geometry import Source, Volume
 
@@ -48,8 +48,6 @@ _MAX_DIMS = 10
 
 
 class MetaImage(Format):
-    """A volume's `source.header` is its `TimeAxis`, if the file has four axes."""
-
     suffixes = (".mha", ".mhd")
     written_suffixes = (".mha",)
     outputs = {"mha": ".mha"}
@@ -67,15 +65,14 @@ class MetaImage(Format):
         oriented = dims > 2 and "TransformMatrix" in header.fields
         if dims > 2 and not oriented:
             warn_unoriented()
-        time = TimeAxis(voxels.shape[4], spacing[3], origin[3]) if dims == 4 else None
-        source = Source("mha", path, oriented, time, calibrated="ElementSpacing" in header.fields)
+        time = TimeAxis(voxels.shape[4], spacing[3], origin[3]) if dims == 4 and spacing[3] > 0 else None
+        source = Source("mha", path, oriented, Timed(time), calibrated="ElementSpacing" in header.fields)
         return Volume(with_channels(voxels, [0]), affine, source)
 
     def write(self, path: Path, volume: Volume) -> None:
         array = volume.array
-        time = volume.source.header if volume.source else None
         affine = FLIP_LPS @ volume.affine
-        if isinstance(time, TimeAxis) and len(array) == time.frames > 1:
+        if time := time_axis(volume):
             dims, array = 4, np.moveaxis(array, 0, -1)[None]
             steps, origin = time.extend(affine)
         else:

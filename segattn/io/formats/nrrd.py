@@ -12,19 +12,20 @@ from segattn.errors import InputError
 from segattn.io.coordinates import FLIP_LPS, warn_unoriented, written_dims
 from segattn.io.formats import Format, _slicer
 from segattn.io.formats._nrrd_header import channel_axes, placement, read_header, stored_type
-from segattn.io.formats._text_header import TextHeader, TimeAxis, header_and_data, spatial_affine, with_channels
+from segattn.io.formats._text_header import TextHeader, header_and_data, spatial_affine, with_channels
+from segattn.io.time_axis import TimeAxis, time_axis
 from segattn.io.voxels import Block
 from segattn.volumes.geometry import Source, Volume
 
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "nm": 1e-6} | dict.fromkeys(("um", "µm", "μm", "micron", "microns"), 1e-3)
-_TIME_UNITS = ("s", "sec", "ms", "msec", "us", "min", "h")
+_TIME_UNITS = {"sec": "s", "msec": "ms", "µs": "us"} | {unit: unit for unit in ("s", "ms", "us", "min", "h")}
 
 
 class _Kept(NamedTuple):
     """What a mask takes over from its scan's header. The unit of length is empty for millimetres."""
 
-    unit: str = ""
-    time: TimeAxis | None = None
+    unit: str
+    time: TimeAxis | None
 
 
 class Nrrd(Format):
@@ -46,8 +47,8 @@ class Nrrd(Format):
         unit = next((unit for unit in units if unit), "")
         unit = unit if unit in _MM_PER_UNIT else ""
         time = None
-        if steps.shape == (4, 4) and steps[3, 3]:
-            time_unit = next((unit for unit in units[3:] if unit in _TIME_UNITS), "")
+        if steps.shape == (4, 4) and steps[3, 3] > 0:
+            time_unit = _TIME_UNITS.get("".join(units[3:4]), "")
             time = TimeAxis(voxels.shape[axes[3]], steps[3, 3], origin[3], time_unit)
         affine = _to_mm(unit, min(len(steps), 3)) @ FLIP_LPS @ spatial_affine(steps, origin)
         source = Source("nrrd", path, oriented, _Kept(unit, time), calibrated)
@@ -90,10 +91,10 @@ def _read_voxels(header: TextHeader) -> np.ndarray:
 def _laid_out(volume: Volume) -> tuple[np.ndarray, dict]:
     """The voxels in the order in which they are stored, and the fields that place them."""
     source = volume.source or Source("nrrd")
-    unit, time = source.header if isinstance(source.header, _Kept) else _Kept()
+    unit = source.header.unit if isinstance(source.header, _Kept) else ""
     # pynrrd writes only ASCII, and the only other units are the two spellings of µm.
     spelt = unit if unit.isascii() else "um"
-    if time and len(volume.array) == time.frames > 1:
+    if time := time_axis(volume):
         array = np.moveaxis(volume.array, 0, -1)
         steps, origin = time.extend(np.linalg.solve(_to_mm(unit, 3), FLIP_LPS @ volume.affine))
         space, kinds = "left-posterior-superior-time", ["domain"] * 3 + ["time"]

@@ -1,6 +1,7 @@
 """The few DICOM attributes that place a slice and describe its pixels, read with pydicom."""
 
 import io
+import threading
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,9 +42,8 @@ _KEYWORDS = {
     for name in (*_SERIES, *_GEOMETRY, *_SPACINGS, *_VALUES, *_INTEGERS, *_FLOATS, *_TABLES, *_SEQUENCES)
 }
 _UNDEFINED_LENGTH = 0xFFFFFFFF
-
-# pydicom mends a misspelt character set or a misstated transfer syntax, and neither changes a scan.
-warnings.filterwarnings("ignore", ".*(encoding|Character Set|VR for reading)", UserWarning, "pydicom")
+# Warning filters belong to the whole process, so one thread at a time may change them.
+_FILTERS = threading.Lock()
 
 
 class StoredPixels(NamedTuple):
@@ -75,7 +75,10 @@ def read_header(path: Path) -> Attributes:
     `PixelData` is the `StoredPixels`, if there are any. `Frames` lists each frame's own attributes, and `Regions` those
     of each ultrasound region.
     """
-    with _StrictFile(io.FileIO(path)) as file:
+    with _StrictFile(io.FileIO(path)) as file, _FILTERS, warnings.catch_warnings():
+        # What pydicom mends, such as a misspelt character set, changes no scan. Giving up on a sequence might.
+        warnings.filterwarnings("ignore", module="pydicom")
+        warnings.filterwarnings("error", "End of file reached", module="pydicom")
         try:
             return _parse(file, path.stat().st_size)
         except InputError:

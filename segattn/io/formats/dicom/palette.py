@@ -16,7 +16,9 @@ from segattn.io.voxels import COPY_AGAIN
 def coloured(file: Path, indices: np.ndarray, header: Attributes) -> np.ndarray:
     """The colours (3, ...) of the indices, at 8 bits like those of an RGB picture."""
     try:
-        entries, first, _ = (int(word) for word in header["RedPaletteColorLookupTableDescriptor"])
+        entries, first, bits = (int(word) for word in header["RedPaletteColorLookupTableDescriptor"])
+        if bits not in (8, 16):
+            raise ValueError("an entry has neither 8 nor 16 bits")
         tables = _tables(header, entries or 1 << 16)
     except Exception as error:  # On a damaged table pydicom raises errors of many types.
         raise InputError(

@@ -55,7 +55,8 @@ def read_pixels(file: Path, header: Attributes, frames: int) -> np.ndarray:
 def _description(file: Path, header: Attributes, frames: int) -> Attributes:
     """The attributes that say how the pixels are stored. A palette's indices count as grey."""
     samples, bits = header.get("SamplesPerPixel", 1), header.get("BitsAllocated", 0)
-    kind = header.get("PhotometricInterpretation", "MONOCHROME2" if samples == 1 else "RGB")
+    usual = "" if "RedPaletteColorLookupTableDescriptor" in header else "MONOCHROME2" if samples == 1 else "RGB"
+    kind = header.get("PhotometricInterpretation", usual)
     used, signed = header.get("BitsStored") or bits, header.get("PixelRepresentation", 0)
     planar = header.get("PlanarConfiguration", 0) if samples > 1 else 0
     if _SAMPLES.get(kind) != samples or bits not in (1, 8, 16, 32) or used > bits or max(signed, planar) > 1:
