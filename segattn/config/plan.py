@@ -22,9 +22,9 @@ class ZScore(Section):
 
 
 class Window(Section):
-    """Clip, then scale alike in every scan, so that HU ("ct") or uptake ("suv") keep their physical meaning."""
+    """Clip, then scale alike in every scan, so that HU ("ct"), uptake ("suv") or other values keep their meaning."""
 
-    kind: Literal["ct", "suv"]
+    kind: Literal["ct", "suv", "fixed"]
     low: float
     high: float
     mean: float

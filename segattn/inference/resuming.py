@@ -16,11 +16,16 @@ from segattn.errors import InputError, refusing_os_errors, warn, without_warning
 from segattn.inference.measuring import label_volumes_ml, volume_rows
 from segattn.inference.prediction_folder import PredictionFolder
 from segattn.io import read_mask, scan_files
-from segattn.volumes.geometry import Volume
+from segattn.volumes.geometry import Grid, Volume
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import VoxelSize, by_affine
 
 _CHANGED = "This file has been cut short or changed since it was written, so its case is predicted again."
+# A mask that has changed and still reads whole was corrected by someone, whose work must not be lost.
+_EDITED = (
+    "This mask has been edited since it was written, so --resume neither counts it as the model's nor replaces it.",
+    "Move it to another folder, or predict this scan with --overwrite.",
+)
 _RESIZED = "This mask was made when its scan's size was read differently, so its case is predicted again."
 
 
@@ -69,25 +74,28 @@ def record_complete(folder: PredictionFolder, case: str, mask: str, origin: Orig
 def is_intact(folder: PredictionFolder, mask: str) -> bool:
     """Whether all the files of a mask's case are there, with the checksums that they were written with."""
     checksums = folder.notes[mask]["checksums"]
-    if not all(map(folder.existing, checksums)):
-        return False
-    return _none_changed(folder, (file for file in checksums if _digest(folder.root / file).hex() != checksums[file]))
+    changed = [file for file in folder.existing(*checksums) if _digest(folder.root / file).hex() != checksums[file]]
+    if mask in changed and _mask_values(folder.root / mask) is not None:
+        raise InputError(*_EDITED, folder.root / mask)
+    return all(map(folder.existing, checksums)) and _none_changed(folder, changed)
 
 
 def adopt_unchecked(folder: PredictionFolder, mask: str, origin: Origin, scan: Volume, labels: LabelMap) -> bool:
     """Check a case of release 0.1.0, which noted no checksums, by reading it. If it is sound, it is noted anew."""
     note = folder.notes[mask]
+    values = _mask_values(folder.root / mask)
+    if values is None or values.shape != scan.grid.shape:
+        return _none_changed(folder, [mask])
+    volumes = _measured(values, by_affine(scan).grid, labels)
+    if not np.allclose([*volumes.values()], [ml for *_, ml in note["volumes"]], rtol=1e-9, atol=0):
+        raise InputError(*_EDITED, folder.root / mask)
     files = list(filter(folder.owns, note["files"]))
-    if not all(map(folder.existing, [mask, *files])):
+    if not all(map(folder.existing, files)):
         return False
     if not scan.grid.matches(by_affine(scan).grid):
         warn(_RESIZED, file=folder.root / mask, severity="note")
         return False
-    volumes = _measured(folder.root / mask, scan, labels)
-    changed = [file for file in files if file != mask and not _reads_to_its_end(folder.root / file)]
-    if volumes is None or not np.allclose([*volumes.values()], [ml for *_, ml in note["volumes"]], rtol=1e-9, atol=0):
-        changed.append(mask)
-    if not _none_changed(folder, changed) or volumes is None:
+    if not _none_changed(folder, (file for file in files if not _reads_to_its_end(folder.root / file))):
         return False
     record_complete(folder, note["case"], mask, origin, volume_rows(volumes, labels, scan, None))
     return True
@@ -100,19 +108,20 @@ def _none_changed(folder: PredictionFolder, changed: Iterable[str]) -> bool:
     return True
 
 
-def _measured(mask: Path, scan: Volume, labels: LabelMap) -> dict[str, float] | None:
-    """The volumes in a mask's file, or None if it cannot be read as a mask of this scan."""
+def _mask_values(mask: Path) -> np.ndarray | None:
+    """None for a damaged file."""
     try:
         with without_warnings():
-            values = read_mask(mask).array[0]
+            return read_mask(mask).array[0]
     except InputError:
         return None
-    if values.shape != scan.grid.shape:
-        return None
+
+
+def _measured(values: np.ndarray, grid: Grid, labels: LabelMap) -> dict[str, float]:
     written = labels.written_values.tolist()
     # A value that two codes share is counted for the first.
     counts = [np.count_nonzero(values == value) * (written.index(value) == code) for code, value in enumerate(written)]
-    return label_volumes_ml(np.array(counts), labels, scan.grid)
+    return label_volumes_ml(np.array(counts), labels, grid)
 
 
 def _reads_to_its_end(path: Path) -> bool:

@@ -19,7 +19,7 @@ _SUV_BACKGROUND = 0.7
 # One window serves the CTs best, and is given up only if this share of the scans is on another scale.
 _MIXED_SHARE = 0.1
 # The channel names by which nnU-Net chooses another normalisation than CT's.
-NNUNET_NAMES = ("nonorm", "rgb_to_0_1", "rescale_to_0_1", "zscore")
+_NNUNET_NAMES = ("nonorm", "rgb_to_0_1", "rescale_to_0_1", "zscore")
 
 
 def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> tuple[list[Normalization], str]:
@@ -30,21 +30,21 @@ def choose_normalization(fingerprint: Fingerprint, given: list[Any] | None) -> t
         raise InputError(cause, "Give one, or one for each channel.")
     choices = [
         _choose(fingerprint, channel, name, given[channel % len(given)] if given else None)
-        for channel, name in enumerate(channel_names(fingerprint.channels, count))
+        for channel, name in enumerate(_channel_names(fingerprint.channels, count))
     ]
     return [scheme for scheme, _ in choices], "; ".join(dict.fromkeys(reason for _, reason in choices))
 
 
-def channel_names(names: Sequence[str], count: int) -> Sequence[str]:
+def _channel_names(names: Sequence[str], count: int) -> Sequence[str]:
     """A name for each channel. One name may stand for a file of several, such as a colour picture."""
     if len(names) == count:
         return names
-    return [names[0] if len(names) == 1 and names[0].lower() in NNUNET_NAMES else ""] * count
+    return [names[0] if len(names) == 1 and names[0].lower() in _NNUNET_NAMES else ""] * count
 
 
 def _choose(fingerprint: Fingerprint, channel: int, name: str, given: Any) -> tuple[Normalization, str]:
     """One channel's scheme, and the reason."""
-    if not given and name.lower() in NNUNET_NAMES:
+    if not given and name.lower() in _NNUNET_NAMES:
         return _as_in_nnunet(name, np.array([case.extremes[channel] for case in fingerprint.cases]))
     ranges = fingerprint.intensity_ranges[:, channel]
     values = _labelled_values(fingerprint, channel)
@@ -69,10 +69,12 @@ def _as_in_nnunet(name: str, extremes: np.ndarray) -> tuple[Normalization, str]:
     if name.lower() == "nonorm":
         # The window leaves room for other scans. Its floor fills in for NaN, and so stays at 0 where it can.
         room = high - low
-        window = Window(kind="ct", low=0 if low >= 0 else low - room, high=high + room, mean=0, std=1)
+        window = Window(kind="fixed", low=0 if low >= 0 else low - room, high=high + room, mean=0, std=1)
         return window, f"{named}, so its values stay as they are, as in nnU-Net"
     if name.lower() == "rgb_to_0_1" and low >= 0 and high <= 255:
-        return Window(kind="ct", low=0, high=255, mean=0, std=255), f"{named}, so it is divided by 255, as in nnU-Net"
+        return Window(
+            kind="fixed", low=0, high=255, mean=0, std=255
+        ), f"{named}, so it is divided by 255, as in nnU-Net"
     if name.lower() == "zscore":
         return ZScore(), f"{named}, so {own_scale}"
     return ZScore(), f"{named}, but nnU-Net's rule of that name is not followed: {own_scale}"

@@ -4,14 +4,12 @@ from typing import Any
 
 from segattn.config import Plan, Settings
 from segattn.config.plan import Normalization, Window
-from segattn.planning.intensity import NNUNET_NAMES, channel_names
 
 
 def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
     """Each choice's field, value and reason."""
     recipe, network = settings.training, settings.network
     in_pixels = plan.calibrated is False
-    names = channel_names(plan.channels, len(plan.normalization))
 
     def box(sizes: list[Any]) -> str:
         return "×".join(f"{size:.4g}" for size in sizes)
@@ -22,7 +20,7 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
         "slice_axis": str(plan.slice_axis),
         # The slice axis is never resampled, and the depth of a picture is nominal.
         "spacing_mm": box([plan.spacing_mm[axis] for axis in plan.axes]) + (" pixels" if in_pixels else ""),
-        "normalization": ", ".join(map(_scheme, plan.normalization, names)),
+        "normalization": ", ".join(map(_scheme, plan.normalization)),
         "patch_voxels": box(plan.patch_voxels),
         "batch_size": str(plan.batch_size),
         "widths": ", ".join(map(str, plan.widths)),
@@ -41,8 +39,8 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
     ]
 
 
-def _scheme(scheme: Normalization, channel: str) -> str:
+def _scheme(scheme: Normalization) -> str:
     if not isinstance(scheme, Window):
         return "z-score"
-    kind = "window" if channel.lower() in NNUNET_NAMES else scheme.kind.upper()
+    kind = "window" if scheme.kind == "fixed" else scheme.kind.upper()
     return f"{kind} {scheme.low:.4g} to {scheme.high:.4g}"

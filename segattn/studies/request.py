@@ -6,7 +6,8 @@ from pathlib import Path
 from segattn.config import Settings
 from segattn.config.settings import FORMAT_1_READING
 from segattn.data.case_names import folded
-from segattn.errors import AnyPath, InputError
+from segattn.data.patients import patient_in
+from segattn.errors import AnyPath, InputError, listing, warn
 from segattn.runs.dataset import CheckedDataset, load_dataset
 from segattn.runs.folder import STUDY
 from segattn.runs.job import Job
@@ -66,11 +67,17 @@ def _require_fair_test(dataset: CheckedDataset, test: CheckedDataset, path: AnyP
     if any(case.organ_masks for case in test.cases) and test.found.labels != dataset.found.labels:
         raise InputError("The test cases have masks of other organs than the dataset.", "Give the same.", path)
     scans = set(dataset.scan_hashes.values())
-    patients = {folded(case.group) for case in dataset.cases if case.group}
+    patients = {folded(case.group) for case in dataset.cases if case.group and not case.group_guessed}
     for summary in test.report.cases:
-        if summary.digest in scans or folded(summary.case.group or "") in patients:
+        group = "" if summary.case.group_guessed else summary.case.group or ""
+        if summary.digest in scans or folded(group) in patients:
             raise InputError(
                 f"The test case {summary.case.name!r}, or its patient, is in the dataset too.",
                 "Give only unseen patients, in a manifest or in a folder with images/ and labels/.",
                 path,
             )
+    # A name is only a hint: two datasets may each number their patients from 1.
+    named = {folded(patient_in(case.name)) for case in dataset.cases if case.group_guessed}
+    if shared := [case.name for case in test.cases if folded(patient_in(case.name)) in named]:
+        cause = f"By their names, these test cases are of patients in the dataset: {listing(shared, 3)}."
+        warn(cause, "Give only unseen patients, or the scores will be too good.", path)

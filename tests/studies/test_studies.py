@@ -10,11 +10,13 @@ import segattn
 from segattn import InputError, InputWarning
 from segattn.config import Settings
 from segattn.data.split_record import SplitRecord
+from segattn.runs.job import Job
 from segattn.studies import study
 from segattn.studies.arms import gather_arms
 from segattn.studies.folder import RunId, StudyFolder
+from segattn.studies.request import StudyRequest
 from segattn.training.speed import Speed
-from tests.builders import blob_case, blob_dataset, write_dataset
+from tests.builders import blob_case, blob_dataset, save, write_dataset
 from tests.processes import Command
 from tests.workflows.runs import ONE_STEP, TINY, command, record, train, weights
 
@@ -269,3 +271,13 @@ def test_a_paused_study_that_recorded_a_relative_splits_path_goes_on_after_a_mov
         file.write_text(file.read_text().replace(f"{before.resolve()}/", ""))
     monkeypatch.chdir(before.rename(tmp_path / "after"))
     assert compare(dataset, "study", **options).finished
+
+
+def test_test_cases_whose_names_suggest_a_known_patient_get_a_warning(tmp_path):
+    names = {"data": ["p1_ED", "p1_ES", "p2_ED", "p2_ES"], "test": ["p2_ED", "p2_ES", "p3_ED", "p3_ES"]}
+    for seed, (folder, name) in enumerate((folder, name) for folder in names for name in names[folder]):
+        for part, array in zip(("images", "labels"), blob_case(seed), strict=True):
+            save(tmp_path / folder / part / f"{name}.nii.gz", array)
+    request = StudyRequest(tmp_path / "data", tmp_path / "out", Settings(), Job(), 1, tmp_path / "test")
+    with pytest.warns(InputWarning, match=r"of patients in the dataset: p2_ED, p2_ES\."):
+        request.load_datasets()

@@ -169,7 +169,6 @@ def relabel(path):
 
 DAMAGE = [
     ("a.nii.gz", cut_short),
-    ("a.nii.gz", relabel),
     ("probabilities/a.nii.gz", cut_short),
     ("attention/a/channels.json", cut_short),
 ]
@@ -200,6 +199,19 @@ def test_resume_makes_a_damaged_case_again(other_model, scans, out, file, damage
         result = segattn.predict(other_model, scans[:2], out, resume=True, **options)
     assert (names(result.written), names(result.skipped)) == (["a"], ["b"])
     assert ((out / file).read_bytes(), table(out)) == before
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_resume_refuses_a_corrected_mask_and_leaves_it_alone(other_model, scans, out, first_release):
+    segattn.predict(other_model, scans[:1], out, probabilities=True)
+    if first_release:
+        as_first_release(out, other_model, scans[:1], [("probabilities", True)])
+    relabel(out / "a.nii.gz")
+    (out / "probabilities/a.nii.gz").unlink()
+    corrected = (out / "a.nii.gz").read_bytes()
+    with pytest.warns(InputWarning, match="a.nii.gz: This mask has been edited"):
+        result = segattn.predict(other_model, scans[:2], out, resume=True, probabilities=True)
+    assert (names(result.written), len(result.refused), (out / "a.nii.gz").read_bytes()) == (["b"], 1, corrected)
 
 
 def test_the_key_of_a_stored_model_is_the_one_that_the_first_release_gave():
