@@ -130,6 +130,8 @@ NOISE = {PIXELS: ("OW", np.random.default_rng(0).integers(0, 1 << 16, 48))}
         BYTES | {PIXELS: ("OW", np.arange(24) * 999)},
         {BITS: ("US", 32), USED: ("US", 32), HIGH: ("US", 31), PIXELS: ("OW", np.arange(96))},
         COLOUR | {PLANAR: ("US", 0)},
+        BYTES | {BITS: ("US", 1), USED: ("US", 1), HIGH: ("US", 0), PIXELS: ("OB", np.arange(6) * 37)},
+        BYTES | {BITS: ("US", 12), USED: ("US", 12), HIGH: ("US", 11), PIXELS: ("OW", np.arange(36) * 999)},
         COLOUR | {PLANAR: ("US", 1)},
         COLOUR | {ROWS: ("US", 3), COLUMNS: ("US", 3), PIXELS: ("OW", np.arange(1, 15) * 999)},
         COLOUR | {PLANAR: ("US", 0), KIND: ("CS", "YBR_FULL")},
@@ -166,3 +168,8 @@ def test_frames_that_a_header_does_not_mention_are_refused_and_padding_is_not(tm
     assert "more than" in refusal(read_volume, save_picture(tmp_path, {PIXELS: ("OW", ARRAY.T)}))
     scan, _ = with_findings(read_volume, save_picture(tmp_path, {PIXELS: ("OW", [*ARRAY[..., 0].T.flat, 0, 0])}))
     assert_array_equal(scan.array[0], ARRAY[..., :1])
+
+
+def test_a_temporary_file_that_cannot_be_written_is_not_called_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    assert "TMPDIR" in refusal(read_volume, save_picture(tmp_path, COLOUR))

@@ -164,7 +164,7 @@ def _read_analyze(path: Path, block: bytes, data_path: Path) -> Volume:
     """Analyze 7.5 with SPM's additions: a scale factor, an origin, and a matrix in a .mat file."""
     block = block[: AnalyzeHeader.sizeof_hdr]
     matrix_path = companion(path, (".mat",)) or path.with_name(f"{case_name(path)}.mat")
-    files = {"header": io.BytesIO(block), "image": str(data_path), "mat": str(matrix_path)}
+    files: dict[str, str | io.IOBase] = {"header": io.BytesIO(block), "image": str(data_path), "mat": str(matrix_path)}
     image = _AnalyzeImage.from_file_map(_AnalyzeImage.make_file_map(files))
     stored = image.dataobj
     array = _read_voxels(data_path, image.header, stored.offset, stored.slope, stored.inter)

@@ -42,7 +42,7 @@ def read_pixels(file: Path, header: Attributes, frames: int) -> np.ndarray:
     else:
         _require_length(file, len(data), shape, description)
         syntax = ExplicitVRLittleEndian if stored.little_endian and syntax != _GE_SYNTAX else ExplicitVRBigEndian
-    is_grey = description["PhotometricInterpretation"] == "MONOCHROME2" and description["BitsAllocated"] > 1
+    is_grey = description["PhotometricInterpretation"] == "MONOCHROME2" and description["BitsAllocated"] % 8 == 0
     if is_grey and syntax == ExplicitVRLittleEndian and not stored.encapsulated:
         pixels = _grey(data, shape, description)
     else:
@@ -59,7 +59,7 @@ def _description(file: Path, header: Attributes, frames: int) -> Attributes:
     kind = header.get("PhotometricInterpretation", usual)
     used, signed = header.get("BitsStored") or bits, header.get("PixelRepresentation", 0)
     planar = header.get("PlanarConfiguration", 0) if samples > 1 else 0
-    if _SAMPLES.get(kind) != samples or bits not in (1, 8, 16, 32) or used > bits or max(signed, planar) > 1:
+    if _SAMPLES.get(kind) != samples or bits not in (1, 8, 12, 16, 32) or used > bits or max(signed, planar) > 1:
         cause = f"The header is damaged, or its pixels are of a rare kind: {samples} × {used} of {bits} bits, {kind!r}."
         raise InputError(cause, COPY_AGAIN, file)
     return {
@@ -100,7 +100,9 @@ def _decode(file: Path, data: bytes, stored: StoredPixels, syntax: str, descript
     ):
         raise InputError(f"The pixels are compressed in an unknown way ({syntax[:64]!r}).", CONVERT, file)
     dataset = pydicom.Dataset()
-    dataset.update(description | {"SOPClassUID": SecondaryCaptureImageStorage, "SOPInstanceUID": "2.25.1"})
+    dataset.SOPClassUID, dataset.SOPInstanceUID = SecondaryCaptureImageStorage, "2.25.1"
+    for keyword, value in description.items():
+        setattr(dataset, keyword, value)
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = pydicom.uid.UID(syntax)
     data += bytes(len(data) % 2)
@@ -109,9 +111,13 @@ def _decode(file: Path, data: bytes, stored: StoredPixels, syntax: str, descript
     head = struct.pack(
         layout, 0x7FE0, 0x10, b"OW" if in_words else b"OB", 0xFFFFFFFF if stored.encapsulated else len(data)
     )
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, "pixels.dcm")
-        with copy.open("wb") as stream:
-            dataset.save_as(stream, enforce_file_format=True)
-            stream.writelines([head, data])
-        return itk.voxels_of(itk.load(copy, "GDCMImageIO", file))
+    try:
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "pixels.dcm")
+            with copy.open("wb") as stream:
+                dataset.save_as(stream, enforce_file_format=True)
+                stream.writelines([head, data])
+            return itk.voxels_of(itk.load(copy, "GDCMImageIO", file))
+    except OSError as error:
+        cause = f"Decoding the pixels needs a temporary file, which cannot be written: {error.strerror}."
+        raise InputError(cause, "Free some disk space, or set TMPDIR to another folder.", file) from error
