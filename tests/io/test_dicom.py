@@ -147,6 +147,7 @@ def test_a_slightly_misplaced_slice_is_named(tmp_path):
         ({3: {POSITION: ("DS", None)}}, "where it lies"),
         ({3: {PIXELS: ("OW", None)}}, "no pixels"),
         ({3: {0x00280010: ("US", None)}}, "damaged"),
+        ({3: {0x00280102: ("US", [15] * 9)}}, "not DICOM"),
         ({3: {0x00080008: ("CS", "ORIGINAL\\PRIMARY\\M\\MOSAIC")}}, "mosaic"),
     ],
 )
@@ -251,3 +252,8 @@ def test_values_that_bend_the_standard_are_read_in_silence(tmp_path):
     save_series(tmp_path, ARRAY, AFFINE, dict.fromkeys(range(7), bent))
     script = "import sys, segattn\nsys.stderr = sys.stdout\nprint(segattn.read_volume(sys.argv[1]).grid.shape)"
     assert python(script, tmp_path).strip() == "(8, 6, 7)"
+
+
+def test_a_number_whose_first_digits_are_wiped_is_refused(tmp_path):
+    save_series(tmp_path, ARRAY, AFFINE, {3: {INTERCEPT: ("DS", "\0" * 3 + "24")}})
+    assert "damaged" in refusal(read_volume, tmp_path)

@@ -124,7 +124,9 @@ def _attributes(dataset: Any) -> Attributes:
                 "<" if element.is_little_endian else ">"
             )
             numbers = np.frombuffer(value, dtype)
+            if keyword not in _TABLES and len(numbers) > 2:
+                raise ValueError("a number has swallowed the elements after it")
             found[keyword] = numbers if keyword in _TABLES else numbers[0].item()
-        elif text := (value.decode("latin-1") if element.is_raw else value).strip("\0 "):
+        elif text := (value.decode("latin-1") if element.is_raw else value).rstrip("\0 ").lstrip():
             found[keyword] = text
     return found
