@@ -7,7 +7,8 @@ import numpy as np
 
 from segattn.data.cases import Case
 from segattn.errors import InputError, warn
-from segattn.io import read_mask, read_volume
+from segattn.io import read_mask
+from segattn.io.reading import read_source
 from segattn.runtime.choices import GridMismatch
 from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Grid, Orientation, Volume, is_oriented
@@ -27,11 +28,12 @@ def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:
     """The channels of these files or objects, on the grid of the first and with its `source`.
 
     Non-finite voxels stay, with a warning. A resampled channel is NaN outside its own field of view. Where
-    three `channels` are expected, a grey picture counts as a colour one.
+    three `channels` are expected, a grey picture counts as a colour one. Where four are, alpha is the fourth.
     """
-    first = _read_channels(images[0])
+    first = _read_channels(images[0], channels if len(images) == 1 else None)
     if len(images) == 1:
-        grey = len(first.array) == 1 and first.source and first.source.format == "picture"
+        is_picture = first.source and first.source.format in ("picture", "tiff") and first.grid.shape[2] == 1
+        grey = is_picture and len(first.array) == 1
         return first.with_array(first.array.repeat(3, axis=0)) if grey and channels == 3 else first
     require_voxels((len(images), *first.grid.shape), first.path, "The channels come to")
     others = [_on_grid(_read_channels(image), first) for image in images[1:]]
@@ -56,8 +58,8 @@ def read_reference(
     return _paint_organs(case, image, dataset_labels, grid_mismatch)
 
 
-def _read_channels(image: Any) -> Volume:
-    volume = read_volume(image)
+def _read_channels(image: Any, channels: int | None = None) -> Volume:
+    volume = read_source(image, labels=False, channels=channels)
     array = volume.array
     if array.dtype.kind == "f" and (count := array.size - np.count_nonzero(np.isfinite(array))):
         warn(f"{count:,} voxels are NaN or infinite, and count as background.", file=volume.path)

@@ -50,8 +50,8 @@ def read_volume(source: Any) -> Volume:
     return read_source(source, labels=False)
 
 
-def read_source(source: Any, *, labels: bool) -> Volume:
-    """Like `read_volume`. With `labels`, what a format has only for masks is unpacked too."""
+def read_source(source: Any, *, labels: bool, channels: int | None = None) -> Volume:
+    """Like `read_volume`. With `labels` it unpacks what only masks have, and `channels` says how many are expected."""
     if isinstance(source, Volume):
         return source
     if isinstance(source, SpatialImage):
@@ -68,7 +68,10 @@ def read_source(source: Any, *, labels: bool) -> Volume:
     path = Path(source)
     with _refusing_damage(path), collect_problems() as problems:
         format = _require_format(path)
-        volume = format.read_labels(path) if labels else format.read(path)
+        if labels:
+            volume = format.read_labels(path)
+        else:
+            volume = format.read_channels(path, channels) if channels else format.read(path)
     report(problems, path)
     return volume
 

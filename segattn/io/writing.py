@@ -22,11 +22,12 @@ FORMATS = tuple(_OUTPUTS)
 def output_suffix(scan: AnyPath | Volume, format: str | None = None) -> str:
     """The suffix of a scan's mask: that of `format`, or else the one that suits the scan. Reads no voxels."""
     if format is None:
+        scan = scan if isinstance(scan, Volume) else Path(scan)
         if isinstance(scan, Volume):
             own = all_formats().get(scan.source.format) if scan.source else None
         else:
-            own = format_of(Path(scan))
-        format = next(iter(own.outputs)) if own and own.outputs else "nifti"
+            own = format_of(scan)
+        format = own.mask_format(scan) if own else "nifti"
     if format not in FORMATS:
         raise unknown_name("format", format, FORMATS)
     return _OUTPUTS[format]

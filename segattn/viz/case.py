@@ -87,7 +87,7 @@ class CaseLayers:
         # A volume whose header does not say how it lies may hold a mere default for its spacing too.
         measured = scan.calibrated and (is_single_slice(scan) or by_affine(scan) is not scan)
         self._ruler = self.oriented or measured
-        self.in_colour = len(scan.array) == 3 and scan.source is not None and scan.source.format == "picture"
+        self.in_colour = len(scan.array) == 3 and scan.source is not None and scan.source.format in ("picture", "tiff")
 
     @classmethod
     def of_prediction(cls, prediction: "Prediction", reference: Volume | None) -> "CaseLayers":

@@ -19,8 +19,7 @@ class Format:
         suffixes: The endings of its files, in lower case. The longest ending that fits a name decides its format.
         mask_suffixes: Those of `suffixes` that only masks have.
         written_suffixes: Those of `suffixes` that `write` takes.
-        outputs: The names that it adds to `--format`, each with its suffix. The masks of its own scans get the
-            first, or are NIfTI if there is none.
+        outputs: The names that it adds to `--format`, each with its suffix.
         rank: Messages list the formats by rank, lowest first.
     """
 
@@ -38,6 +37,10 @@ class Format:
         """
         raise NotImplementedError
 
+    def read_channels(self, path: Path, channels: int) -> Volume:
+        """Like `read`, where so many channels are expected. That may settle what the file leaves open."""
+        return self.read(path)
+
     def read_labels(self, path: Path) -> Volume:
         """Like `read`, but unpack what the format has only for masks, such as palettes or layers."""
         return self.read(path)
@@ -49,6 +52,10 @@ class Format:
     def write(self, path: Path, volume: Volume) -> None:
         """Write the voxels and their geometry, and no text from the volume's source."""
         raise NotImplementedError
+
+    def mask_format(self, scan: Path | Volume) -> str:
+        """The name in `--format` that the masks of this scan get by default. Reads no voxels, and raises nothing."""
+        return next(iter(self.outputs), "nifti")
 
     def files(self, path: Path) -> list[Path]:
         """Every file that `read` takes bytes from, companions included. A damaged scan raises nothing here."""
