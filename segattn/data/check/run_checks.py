@@ -37,7 +37,11 @@ def check_dataset(
         measure: Called with the image and the mask values of each readable case, from several threads.
     """
     wanted = [case for case in dataset.cases if case.split != "test"]
-    check = partial(check_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure)
+    # One name leaves open how many channels its file holds.
+    declared = len(dataset.channels) if len(dataset.channels) > 1 else None
+    check = partial(
+        check_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure, channels=declared
+    )
     batches = (wanted[start : start + _QUEUED_CASES] for start in range(0, len(wanted), _QUEUED_CASES))
     with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
         results = [result for batch in batches for result in pool.map(check, batch)]
