@@ -17,7 +17,6 @@ from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import summarize
 from segattn.reports.run import ScoredCases, run_report
 from segattn.reports.tables import comparison_tables
-from segattn.volumes.sizes import with_spacing
 from tests.builders import stored_as
 from tests.viz.cases import ROW, words
 
@@ -116,13 +115,13 @@ def test_given_lengths_follow_the_axes_of_the_scan(write):
     assert result.mean["hd95_mm"] == pytest.approx(6)
 
 
-def test_the_scans_own_size_serves_masks_that_have_none(write, monkeypatch):
-    write("d/images/a.png", "d/labels/a.png")
-    write("p/a.png", length=9)
-    monkeypatch.setattr(
-        "segattn.evaluation.folders.read_scan", lambda case: with_spacing(segattn.read_volume(case.file), [0.25])
-    )
-    assert [evaluate("d").mean[key] for key in ("hd95_mm", "calibrated")] == [0.75, True]
+def test_a_bids_sidecar_sizes_masks_that_have_no_size(write):
+    write("d/sub-1/micr/sub-1_SEM.png", "d/derivatives/labels/sub-1/micr/sub-1_SEM_seg-axon.png")
+    write("p/sub-1_SEM.png", length=9)
+    Path("d/sub-1/micr/sub-1_SEM.json").write_text(json.dumps({"PixelSize": [0.25, 0.25], "PixelSizeUnits": "um"}))
+    scores = evaluate("d").mean
+    assert scores["calibrated"] and (scores["hd95_mm"], scores["area_error_mm2"]) == pytest.approx((7.5e-4, 7.5e-7))
+    assert evaluate("d", spacing_mm=2).mean["hd95_mm"] == pytest.approx(6)
 
 
 def test_a_decathlon_folder_gives_its_names_and_the_part_that_is_predicted(write, tmp_path):
