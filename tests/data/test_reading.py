@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from segattn.data.cases import Case, organ_labels
+from segattn.data.cases import Case, Dataset, organ_labels
+from segattn.data.check import check_dataset
 from segattn.data.reading import read_image, read_reference
 from segattn.errors import InputError, InputWarning
 from segattn.io import write_volume
@@ -131,3 +132,29 @@ def test_the_smaller_organ_wins(tmp_path):
 def test_a_label_map_among_the_organs_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"all\.nii.*several values"):
         paint(tmp_path, all=mask(1, 2), liver=mask(1))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize(
+    "samples",
+    [(0, 0, 0), (0, 1, 2, 3), (0, 0, 0, 3), (0, 1, 2, 4), (0, 3)],
+    ids=["grey", "rgba", "grey+a", "opaque", "la"],
+)
+def test_a_picture_has_the_channels_that_are_declared(tmp_path, suffix, samples):
+    planes = np.random.default_rng(0).integers(0, 200, (5, 12, 10), np.uint8)
+    planes[4] = 255
+    pixels = planes[list(samples)]
+    case = Case("a", (tmp_path / f"a{suffix}",), tmp_path / "mask.png")
+    Image.fromarray(pixels.T).save(case.images[0])
+    Image.fromarray(np.tri(10, 12, dtype=np.uint8)).save(case.mask)
+    report = check_dataset(Dataset(tmp_path, [case], tuple("RGBA"[: len(samples)])))
+    assert report.channels == len(samples)
+    assert not [problem for problem in report.problems if problem.severity == "error" or "transparen" in problem.cause]
+    np.testing.assert_array_equal(read_image(case.images, report.channels).array[..., 0], pixels)
+
+
+def test_opaque_alpha_that_is_not_declared_is_dropped(tmp_path):
+    Image.new("RGBA", (4, 4), (1, 2, 3, 255)).save(tmp_path / "a.png")
+    for channels in (None, 3):
+        assert read_image([tmp_path / "a.png"], channels).array[:, 0, 0, 0].tolist() == [1, 2, 3]

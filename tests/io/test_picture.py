@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw, ImageFile, ImageOps
 
+from segattn.errors import without_warnings
 from segattn.io import read_mask, read_volume, write_volume
 from segattn.volumes.geometry import Volume
 from tests.io.builders import LPS, oblique, phantom, refusal, with_findings
@@ -309,3 +310,13 @@ def test_pillows_warnings_stay_inside(tmp_path, suffix):
         warnings.simplefilter("always")
         assert read_volume(path).grid.shape == (9, 6, 1)
     assert not caught
+
+
+@pytest.mark.parametrize("pixels", [np.dstack([GREY] * 3), np.dstack([COLOUR, GREY])], ids=["grey", "alpha"])
+def test_a_model_gets_the_channels_that_it_takes(tmp_path, pixels):
+    from tests.builders import random_model
+
+    model = random_model(dim=2, normalization=[{"kind": "zscore"}] * pixels.shape[-1], spacing_mm=[1, 1, 1])
+    with without_warnings():
+        prediction = model.predict(save(tmp_path / "a.png", pixels))
+    assert_array_equal(prediction.scan.array, as_voxels(pixels))

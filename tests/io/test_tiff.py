@@ -157,7 +157,30 @@ def test_an_imagej_stack_behind_one_directory(path, byteorder):
 
 def test_a_slice_that_kept_its_stacks_description_is_a_flat_picture(path):
     by_pillow(path, [GREY], compression="tiff_lzw", description="ImageJ=1.54f\nimages=20\nslices=20\n")
-    assert_array_equal(read_volume(path).array, as_voxels(GREY))
+    volume, found = with_findings(read_volume, path)
+    assert_array_equal(volume.array, as_voxels(GREY))
+    assert "one plane of the 20" in found
+
+
+@pytest.mark.parametrize("stored", [2, 4, 5])
+def test_an_imagej_stack_before_its_one_directory(path, stored):
+    stack = phantom((5, 16, 20), np.uint8)
+    tags = {256: 20, 257: 16, 258: 8, 262: 1, 273: 8, 278: 16, 279: 320}
+    text = b"ImageJ=1.54f\nimages=5\nslices=5\n\0"
+    entries = [struct.pack("<HHII", code, 4, 1, value) for code, value in tags.items()]
+    entries.insert(4, struct.pack("<HHII", 270, 2, len(text), 8 + 320 * stored))
+    data = stack[:stored].tobytes() + text
+    path.write_bytes(struct.pack("<4sI", b"II*\0", 8 + len(data)) + data + b"\x08\0" + b"".join(entries) + bytes(400))
+    if stored == 5:
+        assert_array_equal(read_volume(path).array[0], stack.T)
+    else:
+        assert "more or fewer planes" in refusal(read_volume, path)
+
+
+def test_an_imagej_stack_that_holds_more_planes_than_it_declares_is_refused(path):
+    tifffile.imwrite(path, STACK, imagej=True, truncate=True, metadata={"axes": "ZYX"})
+    path.write_bytes(path.read_bytes().replace(b"s=5", b"s=3"))
+    assert "more or fewer planes" in refusal(read_volume, path)
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])

@@ -36,6 +36,7 @@ _NEEDED_TAGS = {
     339,
     347,
 }
+_DIRECTORY_BYTES, _PADDING_BYTES = 100, 16
 _SAVE_AS_STACK = "Save one image in each file, as an ImageJ or OME-TIFF stack."
 
 _reading = ContextVar("reading", default=False)
@@ -61,6 +62,9 @@ class Stack:
         require_shape((*first.shape[::-1], *self.axes.values()))
         plane = decode_page(first)
         if planes == 1:
+            if (described := (first.parent.imagej_metadata or {}).get("images", 1)) > first.samplesperpixel:
+                cause = f"The TIFF holds one plane of the {described} that it describes, and is read as a flat picture."
+                warn(cause, "If it should be a stack, export it again.")
             return plane[None, None]
         if len(self.pages) == 1:
             stored = _following_planes(first, planes).reshape(planes, *plane.shape)
@@ -169,15 +173,26 @@ def _require_tags(page: Any) -> None:
 
 def _may_be_followed(page: Any) -> bool:
     """Whether more planes can lie behind a lone page. If not, it was taken out of the stack that it describes."""
-    described = page.is_imagej or page.is_shaped or page.is_stk
-    return described and not page.is_ome and page.is_final and (page.is_stk or page.offset < page.dataoffsets[0])
+    if page.is_ome or not (page.is_imagej or page.is_shaped or page.is_stk):
+        return False
+    # Where the directory comes first, a stack that is cut short looks like one page.
+    if page.is_final and page.offset < page.dataoffsets[0]:
+        return True
+    own_bytes = sum(page.databytecounts)
+    tag_bytes = sum(page.parent.tiff.tagsize + tag.valuebytecount for tag in page.tags)
+    return page.parent.filehandle.size - own_bytes - tag_bytes >= (own_bytes if page.is_final else _DIRECTORY_BYTES)
 
 
 def _following_planes(page: Any, planes: int) -> np.ndarray:
     file = page.parent.filehandle
-    if not page.is_final or page.shaped[0] > 1 or page.dataoffsets[0] + planes * page.nbytes > file.size:
+    start = page.dataoffsets[0]
+    # The planes end where the directory or a tag's value begins, or else with the file.
+    others = [page.offset, *(tag.valueoffset for tag in page.tags), file.size]
+    room = min(offset for offset in others if offset > start) - start
+    too_many = page.is_imagej and room - planes * page.nbytes >= max(page.nbytes, _PADDING_BYTES)
+    if not page.is_final or page.shaped[0] > 1 or room < planes * page.nbytes or too_many:
         raise _other_count()
-    file.seek(page.dataoffsets[0])
+    file.seek(start)
     return file.read_array(page.dtype.newbyteorder(page.parent.byteorder), planes * page.size)
 
 
