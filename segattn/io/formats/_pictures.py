@@ -76,7 +76,7 @@ def _size_mm(path: Path, raster: Raster, labels: bool) -> list[float]:
         if len(size) >= axes:
             order = (1, 0, 2) if raster.orientation in SIDEWAYS else (0, 1, 2)
             return [size[axis] for axis in order[:axes]]
-    if not labels and (size := next(filter(None, stated), None)):
+    if not labels and (size := max(stated, key=len)):
         within = f"{size[0]:.6g}x{size[1]:.6g}"
         warn(
             f"The stack states a size of {within} mm within its slices, but the distance between them is missing.",

@@ -19,7 +19,7 @@ from segattn.io.voxels import COPY_AGAIN
 from segattn.runtime.limits import require_voxels
 
 # `Image.open` would apply Pillow's limit on pixels, which is the user's to set for their own program.
-_DECODERS = {
+_DECODERS: dict[bytes, Any] = {
     b"\x89PNG": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,

@@ -1,6 +1,7 @@
 """TIFF: flat pictures, and stacks as ImageJ, OME and nnU-Net store them."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Tiff(Format):
                 f"{OTHER_FORMAT} to keep the geometry.",
                 volume.path,
             )
-        size = {"unit": "mm", "spacing": float(spacing[2])} if volume.calibrated else {}
+        size: dict[str, Any] = {"unit": "mm", "spacing": float(spacing[2])} if volume.calibrated else {}
         tifffile.imwrite(
             path,
             pixels,
