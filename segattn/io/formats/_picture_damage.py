@@ -3,8 +3,11 @@
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from segattn.errors import InputError
 from segattn.io.formats._raster import require_length
@@ -15,6 +18,7 @@ _PNG_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 # The first column and row of each pass of an interlaced PNG, and its steps along both.
 _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _JPEG_END, _JPEG_ARITHMETIC = b"\xff\xd9", b"\xff\xcc"
+_JPEG_PADDING_BYTES = 64
 _JPEG_FILLER = bytes(range(37, 255, 7)) * 8
 
 
@@ -76,6 +80,29 @@ def require_whole_jpeg(path: Path, header_end: int, decodes_the_same: Callable[[
         return
     if not decodes_the_same(data[: end if end > 0 else None].rstrip(b"\xff") + _JPEG_FILLER + _JPEG_END):
         raise InputError("The picture is truncated: its data ends before its last row.", COPY_AGAIN)
+
+
+def require_no_spare_jpeg(path: Path, header_end: int, image: Any, decodes_the_same: Callable[[bytes], bool]) -> None:
+    """Refuse a JPEG with about a row of blocks to spare, whose last bytes can be replaced without changing a pixel."""
+    data = path.read_bytes()
+    end = data.find(_JPEG_END, header_end)
+    # The last bytes of a progressive JPEG only refine its pixels, and may well leave them as they are.
+    if end < 0 or image.info.get("progressive") or _JPEG_ARITHMETIC in data[:header_end]:
+        return
+    end = len(data[:end].rstrip(b"\0\xff"))
+    spare = max((end - header_end) // (max(image.size) // 8 + 2), _JPEG_PADDING_BYTES)
+    if end - spare > header_end and decodes_the_same(data[: end - spare].rstrip(b"\xff") + _JPEG_FILLER + _JPEG_END):
+        raise InputError("The picture holds more pixels than its header declares.", COPY_AGAIN)
+
+
+def require_whole_gif(path: Path, image: Any) -> None:
+    """Refuse a frame whose data would fill another row or column."""
+    _, (left, top, right, bottom), offset, (bits, *_) = image.tile[0]
+    width, height = right - left, bottom - top
+    longer = (width * height + min(width, height), 1)
+    with suppress(ValueError):
+        Image.frombytes("L", longer, path.read_bytes()[offset:], "gif", bits, False, -1)
+        raise InputError("The picture holds more pixels than its header declares.", COPY_AGAIN)
 
 
 def require_whole_bmp(path: Path, image: Any) -> None:

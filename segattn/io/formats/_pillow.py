@@ -1,10 +1,6 @@
 """Decoding PNG, JPEG, BMP and GIF with Pillow, under segattn's limit on voxels and without Pillow's warnings."""
 
 import io
-import threading
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +9,15 @@ from PIL import BmpImagePlugin, GifImagePlugin, Image, JpegImagePlugin, PngImage
 
 from segattn.errors import InputError
 from segattn.io import itk
-from segattn.io.formats._picture_damage import require_whole_bmp, require_whole_jpeg, require_whole_png
+from segattn.io.formats._picture_damage import (
+    require_no_spare_jpeg,
+    require_whole_bmp,
+    require_whole_gif,
+    require_whole_jpeg,
+    require_whole_png,
+)
 from segattn.io.formats._raster import ORIENTATION_TAG, Raster, is_grey, palette_labels
+from segattn.io.library_warnings import quietly
 from segattn.io.voxels import COPY_AGAIN
 from segattn.runtime.limits import require_voxels
 
@@ -26,16 +29,6 @@ _DECODERS: dict[bytes, Any] = {
     b"GIF8": GifImagePlugin.GifImageFile,
 }
 _PNG_DEPTH_BYTE = 24
-# The warning filters are shared by all threads.
-_FILTERS = threading.RLock()
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hide Pillow's warnings, which are about metadata that segattn does not use."""
-    with _FILTERS, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"PIL\.")
-        yield
 
 
 def decode(path: Path, labels: bool) -> Raster:
@@ -51,7 +44,7 @@ def decode(path: Path, labels: bool) -> Raster:
                 "Save each frame as a picture, or the slices of a volume as a TIFF stack.",
             )
         _load_whole(image, file, path)
-        with quietly():
+        with quietly("PIL"):
             orientation = image.getexif().get(ORIENTATION_TAG, 1)
     bits = start[_PNG_DEPTH_BYTE] if image.format == "PNG" else 8
     if bits > 8 and bands > 1:
@@ -68,7 +61,7 @@ def _open(file: io.BufferedReader, start: bytes) -> Any:
         raise InputError("The file is damaged, or is no PNG, JPEG, TIFF, BMP or GIF.", COPY_AGAIN)
     file.seek(0)
     try:
-        with quietly():
+        with quietly("PIL"):
             return decoder(file)
     except Image.DecompressionBombError:
         raise InputError("This GIF has a larger frame than Pillow can decode.", "Save it as a PNG.") from None
@@ -80,13 +73,16 @@ def _load_whole(image: Any, file: io.BufferedReader, path: Path) -> None:
         require_whole_png(path)
     if image.format == "BMP":
         require_whole_bmp(path, image)
+    if image.format == "GIF":
+        require_whole_gif(path, image)
     image.load()
     if image.format == "JPEG":
         require_whole_jpeg(path, header_end, lambda data: _jpeg_pixels(data) == image.tobytes())
+        require_no_spare_jpeg(path, header_end, image, lambda data: _jpeg_pixels(data) == image.tobytes())
 
 
 def _jpeg_pixels(data: bytes) -> bytes:
-    with quietly():
+    with quietly("PIL"):
         image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     return image.tobytes()
 

@@ -17,8 +17,9 @@ from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR, TIFF
 
 from segattn.errors import InputError
-from segattn.io.formats._pillow import as_array, quietly
+from segattn.io.formats._pillow import as_array
 from segattn.io.formats._raster import ORIENTATION_TAG, require_length, upright
+from segattn.io.library_warnings import quietly
 from segattn.io.voxels import COPY_AGAIN
 from segattn.runtime.limits import require_voxels
 
@@ -27,6 +28,9 @@ _DEFLATE = (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
 _OF_BYTES = (COMPRESSION.NONE, COMPRESSION.PACKBITS, *_DEFLATE, COMPRESSION.LZW, COMPRESSION.LZMA, COMPRESSION.ZSTD)
 _PLAIN_COLOURS = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+_FIRST_BYTES = {COMPRESSION.LZW: b"\x80\0", COMPRESSION.JPEG: b"\xff", COMPRESSION.ZSTD: b"\x28"}
+_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_HEADER_BYTES = 8
 _SPARE_BYTES = 16
 _SAVE_PLAINLY = "Save it as a grey or RGB TIFF, with LZW, Deflate or no compression."
 
@@ -38,9 +42,24 @@ def decode_page(page: Any) -> np.ndarray:
     ends = [offset + count for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True)]
     if max(ends) > page.parent.filehandle.size:
         raise InputError("The file is truncated: it ends before its last pixel.", COPY_AGAIN)
+    _require_pixel_data(page)
     if page.compression in _OF_BYTES and page.photometric in _PLAIN_COLOURS:
         return _from_blocks(page)
     return _by_pillow(page)
+
+
+def _require_pixel_data(page: Any) -> None:
+    """Refuse data that begins inside the header, or cannot be of its compression. libtiff would print about that."""
+    file, layout, start = page.parent.filehandle, page.parent.tiff, page.dataoffsets[0]
+    taken = [(0, _HEADER_BYTES), (page.offset, len(page.tags) * layout.tagsize)]
+    file.seek(start)
+    first_byte = file.read(1).translate(_REVERSED_BITS if page.fillorder == 2 else None)
+    if (
+        any(first <= start < first + length for first, length in taken)
+        or first_byte not in _FIRST_BYTES.get(page.compression, first_byte)
+        or (page.compression in _FAX and page.bitspersample != 1)
+    ):
+        raise InputError("The TIFF is damaged: its pixels are not where or what its header says.", COPY_AGAIN)
 
 
 def _from_blocks(page: Any) -> np.ndarray:
@@ -110,7 +129,7 @@ def _by_pillow(page: Any) -> np.ndarray:
     if page.compression not in TiffImagePlugin.COMPRESSION_INFO:
         name = getattr(page.compression, "name", page.compression)
         raise InputError(f"The TIFF has the compression {name}, which segattn does not read.", _SAVE_PLAINLY)
-    with Path(page.parent.filehandle.path).open("rb") as file, quietly():
+    with Path(page.parent.filehandle.path).open("rb") as file, quietly("PIL"):
         image = TiffImagePlugin.TiffImageFile(file)
         image.seek(page.index)
         image = _loaded(image, (page.imagewidth, page.imagelength))

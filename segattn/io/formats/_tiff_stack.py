@@ -37,6 +37,8 @@ _NEEDED_TAGS = {
     347,
 }
 _DIRECTORY_BYTES, _PADDING_BYTES = 100, 16
+# Those of them that hold exactly one value.
+_SINGLE_TAGS = {256, 257, 259, 262, 266, 274, 277, 278, 284, 317}
 _SAVE_AS_STACK = "Save one image in each file, as an ImageJ or OME-TIFF stack."
 
 _reading = ContextVar("reading", default=False)
@@ -167,7 +169,8 @@ def _require_tags(page: Any) -> None:
     file.seek(page.offset)
     (count,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
     codes = np.frombuffer(file.read(count * layout.tagsize), f"{layout.byteorder}u2")[:: layout.tagsize // 2]
-    if lost := [code for code in codes.tolist() if code in _NEEDED_TAGS and code not in page.tags]:
+    readable = {tag.code for tag in page.tags if tag.count == 1 or tag.code not in _SINGLE_TAGS}
+    if lost := [code for code in codes.tolist() if code in _NEEDED_TAGS and code not in readable]:
         raise InputError(f"The file is damaged or truncated: its tag {lost[0]} cannot be read.", COPY_AGAIN)
 
 

@@ -1,7 +1,6 @@
 """The few DICOM attributes that place a slice and describe its pixels, read with pydicom."""
 
 import io
-import threading
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from pydicom.tag import Tag
 from pydicom.values import convert_SQ
 
 from segattn.errors import InputError
+from segattn.io.library_warnings import quietly
 from segattn.io.voxels import COPY_AGAIN
 
 Attributes = dict[str, Any]
@@ -42,8 +42,6 @@ _KEYWORDS = {
     for name in (*_SERIES, *_GEOMETRY, *_SPACINGS, *_VALUES, *_INTEGERS, *_FLOATS, *_TABLES, *_SEQUENCES)
 }
 _UNDEFINED_LENGTH = 0xFFFFFFFF
-# Warning filters belong to the whole process, so one thread at a time may change them.
-_FILTERS = threading.Lock()
 
 
 class StoredPixels(NamedTuple):
@@ -75,9 +73,8 @@ def read_header(path: Path) -> Attributes:
     `PixelData` is the `StoredPixels`, if there are any. `Frames` lists each frame's own attributes, and `Regions` those
     of each ultrasound region.
     """
-    with _StrictFile(io.FileIO(path)) as file, _FILTERS, warnings.catch_warnings():
+    with _StrictFile(io.FileIO(path)) as file, quietly("pydicom"):
         # What pydicom mends, such as a misspelt character set, changes no scan. Giving up on a sequence might.
-        warnings.filterwarnings("ignore", module="pydicom")
         warnings.filterwarnings("error", "End of file reached", module="pydicom")
         try:
             return _parse(file, path.stat().st_size)
