@@ -1,6 +1,7 @@
 """Reading a case: its channels onto one grid, and its reference onto the same."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Grid, Orientation, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import as_stored, by_affine, with_spacing
+
+# Up to this share of an organ's voxels may be grey in a black and white mask.
+_STRAY_SHARE = 1e-3
 
 
 def read_scan(case: Case, channels: int | None = None) -> Volume:
@@ -134,16 +138,9 @@ def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: Gr
     # With each organ's size on record, the masks can be painted as they are read, one in memory at a time.
     sizes = np.zeros(highest + 1, int)
     for organ, path in sorted(case.organ_masks.items()):
-        mask = aligned_mask(read_mask(path), image, grid_mismatch)
-        inside = mask != 0
+        inside = _organ_voxels(aligned_mask(read_mask(path), image, grid_mismatch), organ, path)
         value = max(values.get(organ) or values[organ.lower()])
         sizes[value] = np.count_nonzero(inside)
-        if sizes[value] and sizes[value] != np.count_nonzero(mask == (mask.max() or mask.min())):
-            raise InputError(
-                f"The mask of {organ!r} holds several values beside 0, so it is not one organ's.",
-                "Make it binary, or leave it out of the organ masks.",
-                path,
-            )
         if (taken := inside & (painted != 0)).any():
             contested |= taken
             inside[taken] = sizes[painted[taken]] > sizes[value]
@@ -155,6 +152,24 @@ def _paint_organs(case: Case, image: Volume, labels: LabelMap, grid_mismatch: Gr
             image.path,
         )
     return painted
+
+
+def _organ_voxels(mask: np.ndarray, organ: str, path: Path) -> np.ndarray:
+    """Where a binary mask is set. A black and white one may have a few grey pixels, as a soft brush leaves them."""
+    inside = mask != 0
+    highest = mask.max() or mask.min()
+    others = np.count_nonzero(inside & (mask != highest))
+    if not others:
+        return inside
+    if highest != 255 or others > _STRAY_SHARE * np.count_nonzero(inside):
+        raise InputError(
+            f"The mask of {organ!r} holds several values beside 0, so it is not one organ's.",
+            "Make it binary, or leave it out of the organ masks.",
+            path,
+        )
+    cause = f"This black and white mask has {others:,} grey pixel(s). Each counts as the nearer of the two."
+    warn(cause, file=path, severity="note")
+    return mask > 127
 
 
 def _difference(own: Grid, other: Grid) -> str:

@@ -129,6 +129,20 @@ def test_the_smaller_organ_wins(tmp_path):
     np.testing.assert_array_equal(painted, mask(1, 3, 2, 2))
 
 
+@pytest.mark.parametrize(("white", "greys", "accepted"), [(255, 1, True), (255, 2, False), (200, 1, False)])
+def test_stray_grey_pixels_in_an_organ_mask(tmp_path, white, greys, accepted):
+    array = np.full((30, 10, 10), white, np.uint8)
+    array[0, 0, :greys], array[0, 1, :greys] = 127, 128
+    case = Case("a", (), organ_masks={"axon": save(tmp_path / "axon.nii", array)})
+    arguments = (case, Volume(array, AFFINE), organ_labels(["axon"], tmp_path), "refuse")
+    if accepted:
+        with pytest.warns(InputWarning, match="2 grey pixel"):
+            assert np.argwhere(read_reference(*arguments) == 0).tolist() == [[0, 0, 0]]
+    else:
+        with pytest.raises(InputError, match="several values"):
+            read_reference(*arguments)
+
+
 def test_a_label_map_among_the_organs_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"all\.nii.*several values"):
         paint(tmp_path, all=mask(1, 2), liver=mask(1))

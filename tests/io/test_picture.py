@@ -175,13 +175,10 @@ def test_a_mask_of_few_bits_gives_its_stored_values(tmp_path, bits, stretch):
 
 
 @pytest.mark.parametrize("suffix", [".png", ".bmp", ".gif", ".tif"])
-@pytest.mark.parametrize("greys", [(255, 0), (0, 255), (128, 255, 0), (2, 0, 1)])
+@pytest.mark.parametrize("greys", [(255, 0), (0, 255, 128), (128, 255, 0), (2, 0, 1)])
 def test_a_grey_palette_gives_its_levels(tmp_path, suffix, greys):
     indices = GREY % len(greys)
     path = with_palette(tmp_path / f"a{suffix}", indices, [[grey] * 3 for grey in greys])
-    # A BMP that is black and then white is that format's 1-bit picture.
-    if (suffix, greys) == (".bmp", (0, 255)):
-        path, greys = save(path, indices > 0), (0, 1)
     assert_array_equal(read_mask(path).array, as_voxels(np.take(greys, indices)))
 
 
@@ -190,9 +187,10 @@ def test_a_grey_palette_gives_its_levels(tmp_path, suffix, greys):
     [
         ([[0, 0, 0], [128, 128, 128], [128, 0, 0]], {}),
         ([[0, 0, 0], [0, 0, 0]], {}),
+        ([[0, 0, 0], [255, 255, 255]], {}),
         ([[255, 255, 255], [0, 0, 0]], {"transparency": 0}),
     ],
-    ids=["an unused colour", "equal greys", "a transparent entry"],
+    ids=["an unused colour", "equal greys", "rising from black", "a transparent entry"],
 )
 def test_any_other_palette_gives_its_indices(tmp_path, palette, options):
     path = with_palette(tmp_path / "a.png", GREY % 2, palette, **options)

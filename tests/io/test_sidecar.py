@@ -8,7 +8,7 @@ from PIL import Image
 
 from segattn.io import read_mask, read_volume, scan_files
 from segattn.volumes.sizes import by_affine
-from tests.io.builders import LPS, phantom, refusal, with_findings
+from tests.io.builders import LPS, phantom, with_findings
 
 SIZE = {"PixelSize": [0.5, 0.25], "PixelSizeUnits": "um"}
 
@@ -94,10 +94,10 @@ BAD_SIZES = ([0, 1], [-1, 1], [1], [1] * 4, ["1", "1"], [True, True], [np.nan, 1
         ({"spacing": [0, 1, 1]}, "spacing is [0, 1, 1]"),
     ],
 )
-def test_a_bad_size_is_refused_by_the_sidecars_name(tmp_path, content, cause):
+def test_a_bad_size_is_unknown_and_a_warning_names_the_sidecar(tmp_path, content, cause):
     path, file = stack(tmp_path / "a.tif"), sidecar(tmp_path / "a.json", content)
-    found = refusal(read_volume, path)
-    assert str(file) in found
+    volume, found = with_findings(read_volume, path)
+    assert str(file) in found and not volume.calibrated
     assert cause in found
     assert scan_files(path) == [path, file]
 

@@ -275,7 +275,8 @@ def test_a_paused_study_that_recorded_a_relative_splits_path_goes_on_after_a_mov
 
 def test_test_cases_whose_names_suggest_a_known_patient_get_a_warning(tmp_path):
     names = {"data": ["p1_ED", "p1_ES", "p2_ED", "p2_ES"], "test": ["p2_ED", "p2_ES", "p3_ED", "p3_ES"]}
-    for seed, (folder, name) in enumerate((folder, name) for folder in names for name in names[folder]):
+    cases = [(folder, name) for folder in names for name in names[folder]]
+    for seed, (folder, name) in enumerate(cases):
         for part, array in zip(("images", "labels"), blob_case(seed), strict=True):
             save(tmp_path / folder / part / f"{name}.nii.gz", array)
     request = StudyRequest(tmp_path / "data", tmp_path / "out", Settings(), Job(), 1, tmp_path / "test")

@@ -1,5 +1,6 @@
 """The whole way, on real scans. The runs are short; docs/benchmarks.md has the full ones."""
 
+import csv
 import json
 
 import nibabel as nib
@@ -88,3 +89,40 @@ def test_a_dicom_series_gets_the_mask_of_its_nifti(real_data, tmp_path):
         for n, scan in enumerate((series, next(folder.glob("*.nii"))))
     ]
     assert segattn.evaluate(*masks).mean["dice"] > 0.999
+
+
+def test_the_heart_as_a_bare_folder_has_thick_slices_and_whole_patients(real_data, cli):
+    printed = cli("check", real_data / "heart")
+    assert printed.code == 0 and len((printed.out + printed.err).splitlines()) < 30
+    summary = segattn.check(real_data / "heart").summary
+    assert (summary["cases"], summary["groups"]) == (70, 35)
+    assert (summary["spacing_mm"][2]["min"], summary["spacing_mm"][2]["max"]) == pytest.approx((5, 10))
+
+
+def test_axons_train_as_they_lie_and_have_areas_in_micrometres(real_data, cli, tmp_path):
+    data, small = real_data / "axons", {"plan.widths": [4, 8], "plan.patch_voxels": [64, 64]}
+    run = segattn.train(data, tmp_path, steps=2, overrides=small)
+    assert run.plan.calibrated and list(run.validation.labels) == ["axon", "myelin"]
+    for case, scores in run.validation.cases.items():
+        size_um = json.loads(next(data.glob(f"sub-*/micr/{case}*.json")).read_text())["PixelSize"]
+        mask = np.array(Image.open(next(data.glob(f"derivatives/**/{case}*_seg-myelin-manual.png"))).convert("L"))
+        expected_mm2 = np.count_nonzero(mask) * np.prod(size_um) / 1e6
+        assert scores["myelin"]["reference_mm2"] == pytest.approx(expected_mm2, rel=0.01)
+
+
+def test_a_manifest_gives_the_fetal_heads_distances_in_true_millimetres(real_data, tmp_path):
+    data = real_data / "fetal_head"
+    listed = list(csv.reader((data / "pixel_sizes.csv").read_text().splitlines()))[1:]
+    sizes = dict([(name, size) for name, size, _ in listed if (data / "imagesTr" / name).exists()][::30])
+    rows = [f"{data}/imagesTr/{name},{next(data.glob(f'labelsTr/{name[:-4]}*'))},{sizes[name]}\n" for name in sizes]
+    (tmp_path / "heads.csv").write_text("image,label,spacing_mm\n" + "".join(rows))
+    small = {"plan.widths": [4, 8], "plan.patch_voxels": [32, 32], "plan.spacing_mm": [2, 2, 1]}
+    run = segattn.train(tmp_path / "heads.csv", tmp_path / "run", steps=20, overrides=small)
+    ((case, scores),) = run.validation.cases.items()
+    (mask,) = segattn.predict(
+        run, data / f"imagesTr/{case}.png", tmp_path / "out", spacing_mm=sizes[f"{case}.png"]
+    ).written
+    in_pixels = segattn.evaluate(mask, next(data.glob(f"labelsTr/{case}*"))).mean
+    (in_mm,) = scores.values()
+    assert in_mm["calibrated"] and not in_pixels["calibrated"]
+    assert in_mm["hd95_mm"] == pytest.approx(in_pixels["hd95_mm"] * float(sizes[f"{case}.png"]))

@@ -71,7 +71,14 @@ def _size_mm(path: Path, raster: Raster, labels: bool) -> list[float]:
     """The first size that covers every axis: a sidecar's, or else the file's own. Empty if there is none."""
     is_stack = raster.pixels.shape[1] > 1
     axes = 3 if is_stack else 2
-    stated = [bids_size(path), nnunet_size(path) if is_stack else (), raster.size_mm]
+    try:
+        stated = [bids_size(path), nnunet_size(path) if is_stack else (), raster.size_mm]
+    except InputError as error:
+        # The pixels are sound, and the user may give their size.
+        warn(
+            f"{error.problem.cause} The picture's size is therefore unknown.", error.problem.remedy, error.problem.file
+        )
+        return []
     for size in stated:
         if len(size) >= axes:
             order = (1, 0, 2) if raster.orientation in SIDEWAYS else (0, 1, 2)

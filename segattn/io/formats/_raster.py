@@ -54,14 +54,17 @@ def is_grey(palette: np.ndarray) -> bool:
 def palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """The labels of a mask with a palette (entries, 3): its indices, or its grey levels if the palette has no colour.
 
-    Programs that shrink a grey picture number its levels as they meet them, so those indices mean nothing.
+    Programs that shrink a grey picture number its levels as they meet them, so those indices mean nothing. A palette
+    that rises from black is rather how a label map is made visible, and then its indices are the labels.
     """
     used = np.unique(indices)
     if used[-1] >= len(palette) or not is_grey(palette):
         return indices
     greys = palette[:, 0]
-    tells_apart = len(np.unique(greys[used])) == len(used)
-    return greys[indices] if tells_apart else indices
+    shown = greys[used].astype(int)
+    rises_from_black = greys[0] == 0 and (np.diff(shown) > 0).all()
+    tells_apart = len(np.unique(shown)) == len(used)
+    return greys[indices] if tells_apart and not rises_from_black else indices
 
 
 def require_length(found: int, rows: int, row_bytes: int, declared: int | None = None) -> None:
