@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The tests' small networks gain more from a second process than from a second thread.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -rfEs
+# Which tests `make test` runs. With nothing here it runs them all, and loads torch only once for that.
+MARKED ?= not slow
 # uv compiles no module in advance. Unless Python may store what it compiles, each import takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -21,11 +23,11 @@ demo: install
 	$(BIN)/segattn demo --out runs/demo --overwrite
 
 test: install
-	$(PYTEST) --dist worksteal -m "not slow"
+	$(PYTEST) -m "$(MARKED)"
 
 # Tests on real scans look in $$SEGATTN_TEST_DATA, and are skipped with a note without it.
 test-slow: install
-	$(PYTEST) --dist load --maxschedchunk 1 -m slow -rfEs
+	$(PYTEST) -m slow
 
 docs: install
 	$(BIN)/mkdocs build --strict

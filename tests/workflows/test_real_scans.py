@@ -99,12 +99,13 @@ def test_the_heart_as_a_bare_folder_has_thick_slices_and_whole_patients(real_dat
     assert (summary["spacing_mm"][2]["min"], summary["spacing_mm"][2]["max"]) == pytest.approx((5, 10))
 
 
-def test_axons_train_as_they_lie_and_have_areas_in_micrometres(real_data, cli, tmp_path):
+def test_axons_train_as_they_lie_and_have_areas_in_micrometres(real_data, tmp_path):
     data, small = real_data / "axons", {"plan.widths": [4, 8], "plan.patch_voxels": [64, 64]}
     run = segattn.train(data, tmp_path, steps=2, overrides=small)
     assert run.plan.calibrated and list(run.validation.labels) == ["axon", "myelin"]
     for case, scores in run.validation.cases.items():
-        size_um = json.loads(next(data.glob(f"sub-*/micr/{case}*.json")).read_text())["PixelSize"]
+        (sidecar,) = (data / case.partition("_")[0]).glob("micr/*.json")
+        size_um = json.loads(sidecar.read_text())["PixelSize"]
         mask = np.array(Image.open(next(data.glob(f"derivatives/**/{case}*_seg-myelin-manual.png"))).convert("L"))
         expected_mm2 = np.count_nonzero(mask) * np.prod(size_um) / 1e6
         assert scores["myelin"]["reference_mm2"] == pytest.approx(expected_mm2, rel=0.01)
