@@ -17,6 +17,7 @@ from segattn.io import itk, nibabel_image
 from segattn.io.formats import Format, formats_by_suffix
 from segattn.io.paths import format_of
 from segattn.io.voxels import COPY_AGAIN
+from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Volume
 
 # What the libraries raise for damaged bytes. SimpleITK has only RuntimeError, and Pillow uses SyntaxError.
@@ -66,7 +67,7 @@ def read_source(source: Any, *, labels: bool, channels: int | None = None) -> Vo
             "Give a path, a nibabel or SimpleITK image, or segattn.Volume(array, affine).",
         )
     path = Path(source)
-    with _refusing_damage(path), collect_problems() as problems:
+    with refusing_lack_of_memory("read this file", path), _refusing_damage(path), collect_problems() as problems:
         format = _require_format(path)
         if labels:
             volume = format.read_labels(path)

@@ -42,8 +42,8 @@ def fail_once(monkeypatch, target, failure):
 @pytest.mark.parametrize(
     ("step", "library", "action"),
     [
-        ("segattn.io.formats.nifti.read_voxels", np, "read"),
-        ("segattn.io.formats.nifti.read_voxels", torch, "read"),
+        ("segattn.io.formats.nifti.volume_of", np, "read"),
+        ("segattn.io.formats.nifti.volume_of", torch, "read"),
         ("segattn.data.preprocess.resize_image", np, "resample"),
         ("segattn.inference.predictor.decide", np, "run the network"),
         ("segattn.inference.predictor.decide", torch, "run the network"),

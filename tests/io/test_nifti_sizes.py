@@ -124,3 +124,12 @@ def test_a_mask_of_frames_keeps_the_time_step_and_maps_do_not(tmp_path, lengths)
     write_channels(tmp_path / "maps.nii", list(scan.array), scan)
     write_volume(tmp_path / "other.nii", scan.with_array(scan.array[:2]))
     assert stored_header(tmp_path / "maps.nii")["pixdim"][4] == stored_header(tmp_path / "other.nii")["pixdim"][4] == 1
+
+
+def test_a_pictures_mask_is_an_ordinary_nifti_file_that_still_states_no_size(tmp_path):
+    picture = Volume(phantom((7, 6, 1)), np.diag([-1, -1, 1, 1]), Source("picture", calibrated=False))
+    write_volume(tmp_path / "a.nii", picture)
+    stored = nib.Nifti1Header((tmp_path / "a.nii").read_bytes()[:348], check=False)
+    assert stored["pixdim"][1:4].tolist() == [1, 1, 1] and not read_volume(tmp_path / "a.nii").calibrated
+    nib.save(nib.Nifti1Image(picture.array[0], np.diag([0.2, 0.2, 1, 1]), stored), tmp_path / "resized.nii")
+    assert read_volume(tmp_path / "resized.nii").calibrated

@@ -185,3 +185,9 @@ def test_random_volumes_and_masks_survive_a_round_trip(tmp_path, suffix):
 def test_an_unknown_output_suffix_is_refused(tmp_path):
     assert ".nrrd" in refusal(write_volume, tmp_path / "a.dcm", Volume(phantom(), AFFINE))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_file_for_which_memory_runs_out_is_not_called_damaged(tmp_path, monkeypatch):
+    path = save_nifti(tmp_path / "a.nii.gz")
+    monkeypatch.setattr("segattn.io.formats.nifti.volume_of", lambda *_: np.empty(1 << 60, np.uint8))
+    assert "a.nii.gz: There is not enough memory to read this file." in refusal(read_mask, path)

@@ -20,6 +20,8 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _TIME_UNIT_BITS = 0b111000
 _TIME_CODES = {"s": 8, "ms": 16, "us": 24}
 _NIFTI1_MAX_SIZE = 32767
+# NIfTI has no field for this, and a pixdim of zero would trouble other programs.
+_SIZE_UNKNOWN = b"size unknown"
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
 # Rounding to two digits leaves a quaternion's squared length below this.
 _LONGEST_QUATERNION = 1.02
@@ -96,9 +98,8 @@ def new_header(like: Volume, channels: int, dtype: np.dtype, *, as_frames: bool)
         header.set_sform(grid.affine, "scanner")
         # A qform cannot hold shear, and a viewer that preferred it would misplace the voxels.
         header.set_qform(grid.affine, "unknown" if is_sheared(grid.affine) else "scanner")
-        if not like.calibrated:
-            # A pixdim of zero is NIfTI's only way to state no size. Viewers read it as 1.
-            header["pixdim"][1:4][is_unit(grid.spacing_mm)] = 0
+    if not like.calibrated:
+        header["intent_name"] = _SIZE_UNKNOWN
     if as_frames and isinstance(kept, NiftiGeometry) and channels == kept.frames > 1:
         header["pixdim"][4], header["toffset"] = kept.fields["pixdim"][4], kept.fields["toffset"]
         header["xyzt_units"] |= kept.fields["xyzt_units"] & _TIME_UNIT_BITS
@@ -116,7 +117,7 @@ def new_header(like: Volume, channels: int, dtype: np.dtype, *, as_frames: bool)
 def _placement(header: Nifti1Header, shape: tuple[int, ...]) -> tuple[Grid, bool, list[float] | None]:
     """The grid of the affine, whether it is in millimetres, and the spacing if only pixdim gives it."""
     pixdim = np.nan_to_num(np.abs(header["pixdim"][1:4]), posinf=0).astype(float)
-    stated = pixdim > 0
+    stated = (pixdim > 0) & ~(is_unit(pixdim) & (header["intent_name"] == _SIZE_UNKNOWN))
     extended = np.array(shape) > 1
     header = _copy(header)
     header["pixdim"][:4] = [-1 if header["pixdim"][0] < 0 else 1, *np.where(stated, pixdim, 1)]
