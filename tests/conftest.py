@@ -9,6 +9,8 @@ from tests.processes import Outcome
 
 # The folders whose slow tests take a second or so. They come last, so that both workers are busy to the end.
 BRIEF = ("tests/data/", "tests/gates/", "tests/inference/", "tests/io/")
+# The folder whose many tests of resuming, folds and faults look at no picture.
+UNDRAWN = "runs"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -52,3 +54,12 @@ def cli(capsys):
         return Outcome(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def undrawn_reports(request):
+    """Painting a report's pictures is a fifth of a tiny run. Its figures are still built and its page is written."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name == UNDRAWN:
+            patch.setattr("segattn.viz.inch_figure.InchFigure.png", lambda _: b"")
+        yield
