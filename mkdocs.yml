@@ -46,4 +46,5 @@ nav:
       - coordinates.md
       - pictures.md
   - benchmarks.md
+  - upgrading.md
   - architecture.md
