@@ -117,7 +117,7 @@ class Predictor:
 
     @contextmanager
     def _naming_failures(self, scan: Volume) -> Iterator[None]:
-        """Refuse the scan if memory, an engine or a scratch file fails on it, so that a batch can go on."""
+        """Refuse the scan if memory or an engine fails on it, so that a batch can go on."""
         try:
             with refusing_lack_of_memory("run the network on this scan", scan.path):
                 yield

@@ -10,12 +10,7 @@ from typing import IO, Any
 import numpy as np
 from torch import Tensor
 
-from segattn.errors import InputError
 from segattn.volumes.geometry import Orientation, Volume
-
-
-class ScratchError(InputError, OSError):
-    """The temporary folder cannot take a scan's maps. It is an `InputError` too, since a smaller scan's may fit."""
 
 
 class ScratchFile:
@@ -85,9 +80,7 @@ def _explaining_failure() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        folder = f" in {tempfile.tempdir}" if tempfile.tempdir else ""
-        cause = f"This scan's maps cannot be kept in a temporary file{folder}: {error.strerror}."
-        remedy = "Set TMPDIR to a folder with more room, or leave out --probabilities and --attention."
-        failure = ScratchError(cause, remedy)
-        failure.errno = error.errno
-        raise failure from None
+        # The file has no name, so the output folder would get the blame.
+        remedy = "Set TMPDIR to a folder with more room, or leave out --probabilities and --attention"
+        cause = f"A scan's maps cannot be kept in a temporary file: {error.strerror}"
+        raise OSError(error.errno, f"{cause}. {remedy}", tempfile.tempdir) from None

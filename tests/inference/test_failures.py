@@ -63,10 +63,12 @@ class FullFile(io.BytesIO):
 
 
 @pytest.mark.parametrize("failure", [FullFile, lambda: FullFile().write(b"")])
-def test_a_scan_whose_maps_find_no_room_is_refused(scans, tmp_path, monkeypatch, failure):
+def test_no_room_for_the_maps_is_a_fault_of_the_machine(cli, scans, tmp_path, monkeypatch, failure):
+    random_model().save(tmp_path / "model")
     fail_once(monkeypatch, "tempfile.TemporaryFile", failure)
-    message = first_refusal(scans, tmp_path / "out", probabilities=True)
-    assert f"in {tempfile.gettempdir()}: No space left on device. Set TMPDIR" in message
+    code, _, err = cli("predict", tmp_path / "model", *scans, "--out", tmp_path / "out", "--probabilities")
+    assert code == 1
+    assert err.startswith(f"error: {tempfile.gettempdir()}: ") and "No space left on device. Set TMPDIR" in err
 
 
 def test_an_error_inside_openvino_is_a_refusal(scans, tmp_path, monkeypatch):
