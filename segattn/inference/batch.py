@@ -144,8 +144,8 @@ class Batch:
         return is_sound
 
     def _remove(self, case: Case) -> None:
+        self.folder.remove_table()
         self.folder.clear(*self._outputs(case.name))
-        self.folder.write_table()
 
     def _segment(self, read: tuple[Prepared, Origin]) -> tuple[Prediction, Origin]:
         prepared, origin = read

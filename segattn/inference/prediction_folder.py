@@ -81,6 +81,11 @@ class PredictionFolder(OutputFolder):
             else:
                 self.clear(VOLUMES)
 
+    def remove_table(self) -> None:
+        """Take the table away until `joined` ends. Writing it anew for each case that goes would take too long."""
+        with self._up_to_date():
+            self.clear(VOLUMES)
+
     @contextmanager
     def _up_to_date(self) -> Iterator[None]:
         """No other command records anything within this block."""

@@ -81,8 +81,9 @@ class OutputFolder:
     def claim(self, *names: str, overwrite: bool, remedy: str = "Pass --overwrite") -> None:
         """Refuse now, before any work is done, if writing these names would replace what it must not."""
         self._remove_abandoned(names)
+        named = set(names)
         for name in self.existing(*names):
-            if name in names or not overwrite:
+            if name in named or not overwrite:
                 self._require_own(name)
             if not overwrite:
                 raise InputError("This output exists already.", f"{remedy}, or choose another --out.", self.root / name)
