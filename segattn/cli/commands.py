@@ -147,19 +147,28 @@ def train(
 
 
 @app.command(sort_key=4)
-def predict(model: Path, scans: list[Path], /, *, out: Path, options: Predicting = Predicting()) -> int:
+def predict(
+    model: Path, scans: list[Path], /, *, out: Path, options: Predicting = Predicting(), json: bool = False
+) -> int:
     """Segment scans. Each mask lies on its scan's own grid.
 
     Args:
         model: A model folder or a run folder.
         scans: Files, DICOM series, folders of those, or CSV manifests.
         out: The folder for the masks.
+        json: Print JSON, with every mask, refusal and warning.
     """
     # Python would spend its last half second on collecting torch's modules.
     atexit.register(gc.freeze)
-    result = segattn.predict(model, scans, out, **vars(options))
-    counts = {"written": len(result.written), "complete already": len(result.skipped), "refused": len(result.refused)}
-    print_line(f"{out}: " + ", ".join(f"{count} {state}" for state, count in counts.items() if count))
+    with gathered_warnings() as problems:
+        result = segattn.predict(model, scans, out, **vars(options))
+    if json:
+        masks = {"written": list(map(str, result.written)), "skipped": list(map(str, result.skipped))}
+        others = [problem for problem in dict.fromkeys(problems) if problem.severity != "error"]
+        print_json(masks | {"refused": list(map(asdict, result.refused)), "problems": list(map(asdict, others))})
+    else:
+        states = {"written": result.written, "complete already": result.skipped, "refused": result.refused}
+        print_line(f"{out}: " + ", ".join(f"{len(items)} {state}" for state, items in states.items() if items))
     return 2 if result.refused else 0
 
 

@@ -38,6 +38,18 @@ def test_json_loses_no_warning(cli, with_nans):
     assert cli("plan", with_nans, "--steps", 5, "--json")[2].count("NaN") == 12
 
 
+def test_predict_names_every_refused_scan_in_json(cli, with_nans, tmp_path):
+    random_model().save(tmp_path / "model")
+    empty = [with_nans / f"images/empty{number:02}.nii" for number in range(12)]
+    for scan in empty:
+        scan.touch()
+    code, out, err = cli("predict", tmp_path / "model", with_nans / "images", "--out", tmp_path / "out", "--json")
+    result = json.loads(out)
+    assert (code, err.count("error:"), len(result["written"]), result["skipped"]) == (2, 1, 12, [])
+    assert [problem["file"] for problem in result["refused"]] == list(map(str, empty))
+    assert sum("NaN" in problem["cause"] for problem in result["problems"]) == 12
+
+
 def test_evaluate_tells_one_cause_once_and_keeps_them_all_in_json(cli, tmp_path):
     moved = np.eye(4)
     moved[0, 3] = 1
