@@ -19,7 +19,7 @@ from segattn.runtime.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES, MAX_NEST
 ConfigSource = AnyPath | Mapping[str, Any] | None
 # Settings by dotted key.
 Overrides = Mapping[str, Any] | None
-# A file with all of these was written by a run, since a person gives only the keys that they change.
+# Settings with all of these were stored by a run, since a person gives only the keys that they change.
 _STORED_KEYS = {"splits", "split_seed", "tolerance_mm", "image_patterns", "label_pattern", "nodes", "plan", "training"}
 
 
@@ -55,9 +55,11 @@ def load_settings(
         base, file = config or {}, None
     else:
         base, file = _read(config)
-    values = dict(base)
     flags = {"image_patterns": image, "label_pattern": label} | flags
     flags = {key: value for key, value in flags.items() if _is_given(value)}
+    values = dict(base)
+    if values.keys() >= _STORED_KEYS:
+        values = _from_a_run(values, {**(overrides or {}), **flags}, file)
     for layer in (overrides or {}, flags):
         # A later budget replaces an earlier one of either kind.
         if layer.get("time") or layer.get("steps"):
@@ -98,8 +100,17 @@ def _read(config: AnyPath) -> tuple[dict[str, Any], Path]:
     values = _parse_yaml(read_text(path, MAX_CONFIG_BYTES), path)
     if not isinstance(values, dict | None):
         raise InputError("The file holds no settings.", "Write them as lines of `key: value`.", path)
-    values = values or {}
-    return FORMAT_1_READING | values if values.keys() >= _STORED_KEYS else values, path
+    return values or {}, path
+
+
+def _from_a_run(stored: dict[str, Any], changes: Mapping[str, Any], file: Location) -> dict[str, Any]:
+    """A run's settings, as the base for these changes. Those of release 0.1.0 do not say how it read its data."""
+    stored = FORMAT_1_READING | stored
+    sizes = {key: changes[key] for key in ("spacing_mm", "spacing_from") if key in changes}
+    if sizes and validated(Settings, stored, file) != validated(Settings, stored | sizes):
+        # The run's spacing suits only the sizes that it read. With others it might shrink a scan to one voxel.
+        return _with_value(stored, ["plan", "spacing_mm"], None)
+    return stored
 
 
 def _is_given(value: Any) -> bool:

@@ -104,7 +104,7 @@ def _facts(spec: ModelSpec) -> dict[str, Any]:
     values = labels.written_values.tolist()
     names = ["background", *labels.names]
     outputs = [{"name": name, "value": value} for name, value in zip(names, values, strict=True)]
-    preprocessing = {"channels", "normalization", "spacing_mm", "slice_axis", "patch_voxels"}
+    preprocessing = {"channels", "normalization", "spacing_mm", "calibrated", "slice_axis", "patch_voxels"}
     return {
         "format_version": _FACTS_VERSION,
         "segattn_version": __version__,

@@ -15,6 +15,10 @@ def at_training_scale(scan: Volume, spec: ModelSpec) -> Volume:
     least, most = np.array(spec.ranges.spacing_mm).T
     if spec.plan.calibrated:
         return scan if scan.calibrated else _with_typical_size(scan, np.sqrt(least * most))
+    trained_at_one = np.allclose([least, most], 1, rtol=_TOLERANCE - 1)
+    if spec.plan.calibrated is False and trained_at_one:
+        # The model knows only pixels, so any size would mislead it, wherever that comes from.
+        return with_spacing(scan, [1, 1, 1])
     unsized = by_affine(scan)
     if unsized is scan:
         return scan
@@ -24,7 +28,7 @@ def at_training_scale(scan: Volume, spec: ModelSpec) -> Volume:
     if not covered[np.array(grid.shape) > 1].all():
         return scan
     # A model that has seen other spacings than 1 knows millimetres, and then the user's word stands.
-    if as_stored(scan) is not scan and not np.allclose([least, most], 1, rtol=_TOLERANCE - 1):
+    if as_stored(scan) is not scan and not trained_at_one:
         return scan
     if spec.plan.calibrated is None:
         cause = "This model was trained on sizes from the affine alone, so the network sees this scan at that size too."

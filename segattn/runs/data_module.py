@@ -15,6 +15,7 @@ from segattn.runtime.devices import choose_device
 from segattn.training.data_module import PatchData
 from segattn.training.transfer import PretrainedModel
 from segattn.training.workers import count_workers
+from segattn.volumes.sizes import SizeOption
 
 _NOMINAL_STEPS = {"cpu": 2_500, "gpu": 25_000}
 
@@ -29,6 +30,7 @@ class SegmentationDataModule(PatchData):
         overrides: Settings by dotted key.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
+        spacing_mm: The size of the voxels, as for `--spacing-mm`.
         cache: Where preprocessed cases are kept.
 
     Attributes:
@@ -53,9 +55,10 @@ class SegmentationDataModule(PatchData):
         overrides: Overrides = None,
         image: Sequence[str] = (),
         label: str | None = None,
+        spacing_mm: SizeOption = None,
         cache: AnyPath | None = None,
     ) -> None:
-        request = load_settings(config, overrides, image, label)
+        request = load_settings(config, overrides, image, label, spacing_mm=spacing_mm)
         if not request.time and not request.steps:
             # A time would not do: by the clock, each process of a Trainer might plan another network.
             steps = _NOMINAL_STEPS["cpu" if choose_device(request.device).type == "cpu" else "gpu"]

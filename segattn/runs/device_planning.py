@@ -40,7 +40,7 @@ def model_spec(resolved: Settings, plan: Plan, fingerprint: Fingerprint) -> Mode
 def in_units_of(dataset: CheckedDataset, pretrained: PretrainedModel) -> PretrainedModel:
     """The model to start from, with its spacing converted if only one of it and the dataset counts pixels."""
     spec = pretrained.spec
-    if dataset.fingerprint.calibrated == spec.plan.calibrated or not (dataset.sizes or spec.plan.calibrated):
+    if dataset.fingerprint.calibrated == spec.plan.calibrated or (spec.plan.calibrated is None and not dataset.sizes):
         return pretrained
     factors = []
     for case in dataset.cases[:: math.ceil(len(dataset.cases) / _SAMPLED_CASES)]:

@@ -17,7 +17,7 @@ from segattn.viz.planes import Plane, planes_of
 from segattn.viz.ranges import Range, intensity_ranges, to_bytes
 from segattn.volumes.geometry import Orientation, Shape, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
-from segattn.volumes.sizes import as_stored, by_affine, is_single_slice
+from segattn.volumes.sizes import SizeOption, as_stored, by_affine, is_single_slice, size_option, with_spacing
 
 if TYPE_CHECKING:
     from segattn.inference.averaging import ChannelWeights
@@ -98,14 +98,18 @@ class CaseLayers:
         return cls(prediction.scan, prediction._label_map, masks, maps, prediction.channel_weights)
 
     @classmethod
-    def read(cls, subject: Any, reference: Any) -> "CaseLayers":
-        """Take the `subject` and `reference` arguments of `figure` and `view`."""
+    def read(cls, subject: Any, reference: Any, spacing_mm: SizeOption = None) -> "CaseLayers":
+        """Take these arguments of `figure` and `view`."""
+        size = size_option(spacing_mm)
         mask = None if reference is None else read_mask(reference)
         mask_labels = LabelMap.of_values(np.unique(mask.array.T[mask.array.T != 0]) if mask else ())
         # A prediction is known by an attribute, since importing its class would load torch for a bare scan too.
         if not hasattr(subject, "channel_weights"):
             scan = read_volume(subject)
+            scan = with_spacing(scan, size, given=True) if size else scan
             return cls(scan, mask_labels, {"reference": _on_grid(mask, scan)} if mask else {})
+        if size:
+            raise InputError("A prediction keeps the size that it was made at.", "Give `spacing_mm` to `predict`.")
         case = cls.of_prediction(subject, mask)
         unknown = sorted(mask_labels.known_values - case.labels.known_values)
         if mask and unknown:

@@ -9,12 +9,14 @@ from segattn.viz.case import CaseLayers
 from segattn.viz.options import resolve_options
 from segattn.viz.panels import OPACITY
 from segattn.viz.renderer import PlanesRenderer
+from segattn.volumes.sizes import SizeOption
 
 
 def figure(
     subject: Any,
     *,
     reference: Any = None,
+    spacing_mm: SizeOption = None,
     site: str | None = None,
     head: int = 0,
     channel: int | None = None,
@@ -27,6 +29,7 @@ def figure(
     Args:
         subject: A `Prediction`, or anything that `read_volume` takes.
         reference: A mask to outline, as a file or an object, stored in any orientation.
+        spacing_mm: The size of a bare scan's voxels, as for `--spacing-mm`. A prediction has its size already.
         site: The gate whose map is laid over the scan, and whose channel weights are charted. The default is the
             finest site that has a map.
         head: Which head of that map is shown, for a gate with several.
@@ -49,6 +52,6 @@ def figure(
         ['Axial', 'Coronal', 'Sagittal']
         >>> figure.savefig("attention.png")
     """
-    case = CaseLayers.read(subject, reference)
+    case = CaseLayers.read(subject, reference, spacing_mm)
     options = resolve_options(case, site, head, channel, voxel, window, opacity)
     return PlanesRenderer(case, options).render(options)

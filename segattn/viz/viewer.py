@@ -10,6 +10,7 @@ from segattn.viz.case import CaseLayers
 from segattn.viz.options import DisplayOptions, resolve_options
 from segattn.viz.panels import OPACITY
 from segattn.viz.renderer import PlanesRenderer
+from segattn.volumes.sizes import SizeOption
 
 if TYPE_CHECKING:
     from segattn.viz.controls import Controls
@@ -51,6 +52,7 @@ def view(
     subject: Any,
     *,
     reference: Any = None,
+    spacing_mm: SizeOption = None,
     site: str | None = None,
     head: int = 0,
     channel: int | None = None,
@@ -66,6 +68,7 @@ def view(
     Args:
         subject: A `Prediction`, or anything that `read_volume` takes.
         reference: A mask to outline, as a file or an object, stored in any orientation.
+        spacing_mm: The size of a bare scan's voxels, as for `--spacing-mm`. A prediction has its size already.
         site: The gate whose map is shown first.
         head: The head of that map that is shown first.
         channel: The scan's channel that is shown first.
@@ -84,5 +87,5 @@ def view(
         >>> segattn.view(prediction)
         <segattn viewer of ... voxels, for a notebook>
     """
-    case = CaseLayers.read(subject, reference)
+    case = CaseLayers.read(subject, reference, spacing_mm)
     return Viewer(case, resolve_options(case, site, head, channel, voxel, window, opacity))

@@ -4,6 +4,7 @@ import pytest
 
 import segattn
 from segattn import InputWarning, Volume
+from segattn.inference.export import _facts
 from segattn.inference.scale import at_training_scale
 from segattn.volumes.geometry import Source
 from segattn.volumes.sizes import with_spacing
@@ -13,6 +14,7 @@ from tests.builders import blob_case, oblique_affine, random_model, save
 PIXELS = Volume(np.zeros((4, 5, 6)), np.eye(4)[:, [2, 0, 1, 3]], Source("tiff", calibrated=False))
 FOUND = with_spacing(PIXELS, [10, 1.5, 1.5])
 GIVEN = with_spacing(PIXELS, [10, 1.5, 1.5], given=True)
+IN_HEADER = Volume(PIXELS.array, FOUND.affine)
 AT_ONE = [(1, 1)] * 3
 AROUND_ONE = [(0.5, 2), (0.5, 2), (1, 16)]
 THICK = [(1, 2), (1, 2), (5, 10)]
@@ -30,6 +32,8 @@ def trained(calibrated, spacings):
         (True, AT_ONE, FOUND, [10, 1.5, 1.5]),
         (False, AT_ONE, FOUND, [1, 1, 1]),
         (False, AT_ONE, GIVEN, [1, 1, 1]),
+        (False, AT_ONE, IN_HEADER, [1, 1, 1]),
+        (None, AT_ONE, IN_HEADER, [10, 1.5, 1.5]),
         (None, AT_ONE, FOUND, [1, 1, 1]),
         (None, AROUND_ONE, FOUND, [1, 1, 1]),
         (None, AROUND_ONE, GIVEN, [10, 1.5, 1.5]),
@@ -55,3 +59,8 @@ def test_a_given_size_acts_like_a_right_header_and_the_mask_still_lies_on_its_sc
     np.testing.assert_array_equal(nib.load(mask).get_fdata(), expected.labels.array[0])
     for file in (mask, tmp_path / "out/probabilities/a.nii.gz"):
         np.testing.assert_array_equal(nib.load(file).affine, nib.load(wrong).affine)
+
+
+@pytest.mark.parametrize("calibrated", [True, False, None])
+def test_the_exported_facts_say_whether_the_spacing_counts_pixels(calibrated):
+    assert _facts(trained(calibrated, AT_ONE))["calibrated"] is calibrated

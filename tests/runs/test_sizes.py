@@ -1,7 +1,10 @@
 """Sizes that come from outside a header's affine, through a whole run."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
 import segattn
@@ -65,4 +68,32 @@ def test_fine_tuning_converts_the_spacing_between_pixels_and_millimetres(manifes
     overrides = FLAT | {"plan.spacing_mm": [2, 2, 1]}
     parent = train(manifest(*[before] * 3), tmp_path / "run", steps=1, overrides=overrides, fold="all")
     plan = segattn.plan(manifest(*[after] * 3), init=parent, steps=1, device="cpu")
+    assert plan.spacing_mm[:2] == pytest.approx([spacing] * 2)
+
+
+def test_a_data_module_takes_a_size(manifest):
+    data = segattn.SegmentationDataModule(manifest("", "", ""), spacing_mm=0.5, config={"device": "cpu"})
+    assert (data.plan.spacing_mm[:2], data.plan.calibrated) == ([0.5, 0.5], True)
+
+
+def test_the_config_of_the_first_release_reads_as_it_did_also_as_a_mapping():
+    file = Path(__file__).parents[1] / "promises/format1_unit_sform/run/config.yaml"
+    settings = load_settings(yaml.safe_load(file.read_text()))
+    assert (settings.spacing_from, settings.group_by_name) == ("affine", False)
+    assert settings == load_settings(file)
+
+
+@pytest.mark.parametrize(
+    ("options", "spacing"),
+    [
+        ({}, 0.4),
+        ({"spacing_mm": "0.2"}, 0.4),
+        ({"spacing_mm": 0.001}, 0.001),
+        ({"overrides": {"spacing_mm": None}}, 1),
+        ({"spacing_mm": 0.001, "overrides": {"plan.spacing_mm": [0.002, 0.002, 1]}}, 0.002),
+    ],
+)
+def test_a_runs_config_keeps_its_spacing_only_with_its_own_size(manifest, options, spacing):
+    stored = load_settings({"plan": {"spacing_mm": [0.4, 0.4, 1]}}, spacing_mm=0.2, steps=10_000).model_dump()
+    plan = segattn.plan(manifest("", "", ""), config=stored, device="cpu", **options)
     assert plan.spacing_mm[:2] == pytest.approx([spacing] * 2)

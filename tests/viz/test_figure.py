@@ -254,3 +254,11 @@ def test_a_bare_scan_needs_neither_torch_nor_pyplot(tmp_path):
         "sys.exit(sorted({'torch', 'matplotlib.pyplot'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_picture_and_its_mask_take_a_given_size(tmp_path):
+    picture = tmp_path / "picture.png"
+    Image.fromarray(np.tri(40, dtype=np.uint8)).save(picture)
+    assert "5 µm" in texts(segattn.figure(picture, reference=picture, spacing_mm=0.0005))
+    with pytest.raises(InputError, match="cannot be -1"):
+        segattn.view(picture, spacing_mm=-1)
