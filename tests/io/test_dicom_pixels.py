@@ -173,3 +173,13 @@ def test_frames_that_a_header_does_not_mention_are_refused_and_padding_is_not(tm
 def test_a_temporary_file_that_cannot_be_written_is_not_called_damage(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
     assert "TMPDIR" in refusal(read_volume, save_picture(tmp_path, COLOUR))
+
+
+@pytest.mark.parametrize("syntax", [EXPLICIT, BIG_ENDIAN])
+@pytest.mark.parametrize(("bits", "used", "signed"), [(16, 12, 1), (16, 12, 0), (32, 32, 1), (32, 32, 0)])
+def test_monochrome1_is_inverted_at_any_depth(tmp_path, syntax, bits, used, signed):
+    changes = {BITS: ("US", bits), USED: ("US", used), HIGH: ("US", used - 1), SIGNED: ("US", signed)}
+    changes |= {PIXELS: ("OW", np.arange(3 * bits) * 37)}
+    plain, _ = with_findings(read_volume, save_picture(tmp_path, changes, syntax))
+    inverted, _ = with_findings(read_volume, save_picture(tmp_path, changes | {KIND: ("CS", "MONOCHROME1")}, syntax))
+    assert_array_equal(inverted.array, (-1 if signed else 2**used - 1) - plain.array.astype(int))

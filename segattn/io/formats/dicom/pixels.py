@@ -42,13 +42,19 @@ def read_pixels(file: Path, header: Attributes, frames: int) -> np.ndarray:
     else:
         _require_length(file, len(data), shape, description)
         syntax = ExplicitVRLittleEndian if stored.little_endian and syntax != _GE_SYNTAX else ExplicitVRBigEndian
-    is_grey = description["PhotometricInterpretation"] == "MONOCHROME2" and description["BitsAllocated"] % 8 == 0
-    if is_grey and syntax == ExplicitVRLittleEndian and not stored.encapsulated:
+    kind, bits = description["PhotometricInterpretation"], description["BitsAllocated"]
+    # GDCM cannot invert 12 signed bits, and gives leftover memory for 32. It knows the precision of compressed data.
+    invert = kind == "MONOCHROME1" and bits in ((32,) if stored.encapsulated else (8, 16, 32))
+    if invert:
+        kind = description["PhotometricInterpretation"] = "MONOCHROME2"
+    if kind == "MONOCHROME2" and bits % 8 == 0 and syntax == ExplicitVRLittleEndian and not stored.encapsulated:
         pixels = _grey(data, shape, description)
     else:
         pixels = _decode(file, data, stored, syntax, description)
     if pixels.shape != shape:
         raise InputError("The pixels do not have the size that the header declares.", CONVERT, file)
+    if invert:
+        return ~pixels if description["PixelRepresentation"] else (2 ** description["BitsStored"] - 1) - pixels
     return coloured(file, pixels[0], header) if header.get("PhotometricInterpretation") == PALETTE else pixels
 
 
