@@ -175,11 +175,20 @@ def test_a_mask_of_few_bits_gives_its_stored_values(tmp_path, bits, stretch):
 
 
 @pytest.mark.parametrize("suffix", [".png", ".bmp", ".gif", ".tif"])
-@pytest.mark.parametrize("greys", [(255, 0), (0, 255, 128), (128, 255, 0), (2, 0, 1)])
+@pytest.mark.parametrize("greys", [(255, 0), (128, 255, 0), (2, 0, 1)])
 def test_a_grey_palette_gives_its_levels(tmp_path, suffix, greys):
     indices = GREY % len(greys)
     path = with_palette(tmp_path / f"a{suffix}", indices, [[grey] * 3 for grey in greys])
     assert_array_equal(read_mask(path).array, as_voxels(np.take(greys, indices)))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".bmp", ".tif"])
+@pytest.mark.parametrize("labels", [2, 3])
+def test_one_palette_gives_the_same_labels_whichever_of_them_occur(tmp_path, suffix, labels):
+    path = with_palette(tmp_path / f"a{suffix}", GREY % labels, [[grey] * 3 for grey in (0, 255, 128)])
+    mask, found = with_findings(read_mask, path)
+    assert_array_equal(mask.array, as_voxels(GREY % labels))
+    assert ("palette of greys" in found) == (labels == 3)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segattn.errors import InputError
+from segattn.errors import InputError, warn
 from segattn.io.voxels import COPY_AGAIN
 
 ORIENTATION_TAG = 274
@@ -55,16 +55,21 @@ def palette_labels(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """The labels of a mask with a palette (entries, 3): its indices, or its grey levels if the palette has no colour.
 
     Programs that shrink a grey picture number its levels as they meet them, so those indices mean nothing. A palette
-    that rises from black is rather how a label map is made visible, and then its indices are the labels.
+    that begins with black is rather how a label map is made visible, and then its indices are the labels.
     """
     used = np.unique(indices)
     if used[-1] >= len(palette) or not is_grey(palette):
         return indices
     greys = palette[:, 0]
     shown = greys[used].astype(int)
-    rises_from_black = greys[0] == 0 and (np.diff(shown) > 0).all()
-    tells_apart = len(np.unique(shown)) == len(used)
-    return greys[indices] if tells_apart and not rises_from_black else indices
+    if len(np.unique(shown)) < len(used):
+        return indices
+    if greys[0] == 0 and (np.diff(shown) < 0).any():
+        warn(
+            "The mask has a palette of greys in no order. Its indices are read as the labels, and not its grey levels.",
+            "If the grey levels are the labels, save the mask without a palette.",
+        )
+    return indices if greys[0] == 0 else greys[indices]
 
 
 def require_length(found: int, rows: int, row_bytes: int, declared: int | None = None) -> None:
