@@ -38,8 +38,12 @@ def patient_in(name: str) -> str:
     if not part:
         return name
     before, after = name[: part.start()], name[part.end() :]
-    # In `mri_baseline_017`, it is the number that tells the patient.
-    return name if re.search(r"\d", after) and not re.search(r"\d", before) else before
+    # In `mri_baseline_017` and `T1_baseline_017`, it is the longer number that tells the patient.
+    return name if _most_digits(_PART.sub("", after)) > _most_digits(before) else before
+
+
+def _most_digits(text: str) -> int:
+    return max(map(len, re.findall(r"\d+", text)), default=0)
 
 
 def grouped_by_name(dataset: Dataset, settings: Settings, use: Use) -> Dataset:

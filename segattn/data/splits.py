@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,15 @@ def split_cases(candidates: Sequence[Candidate], settings: Settings, seen: Colle
     """
     groups = _groups(candidates)
     unseen = [group for group in groups if not any(member.digest in seen for member in group)]
+    wanted = settings.folds or DEFAULT_FOLDS
+    too_few = settings.has_folds and not settings.splits and len(unseen) < wanted
+    if too_few and any(candidate.case.group_guessed for candidate in candidates):
+        warn(
+            f"By their names the cases that can be validated are of {len(unseen)} patient(s), so {wanted} folds "
+            "cannot keep each on one side.",
+            "The scores may be too good: add patients, or lower --folds.",
+        )
+        return split_cases([_without_guess(candidate) for candidate in candidates], settings, seen)
     eligible = _names(unseen)
     if len(unseen) < len(groups) and settings.fold != "all":
         count = len(candidates) - len(eligible)
@@ -50,7 +59,7 @@ def split_cases(candidates: Sequence[Candidate], settings: Settings, seen: Colle
         given = _given_folds(Path(settings.splits), patient_numbers(candidates), settings.folds)
         folds = [_divide(fold.training + fold.validation, eligible.intersection(fold.validation)) for fold in given]
     elif settings.has_folds:
-        shares = _stratify(unseen, settings.folds or DEFAULT_FOLDS, settings.split_seed)
+        shares = _stratify(unseen, wanted, settings.split_seed)
         folds = [_divide(names, _names(share)) for share in shares]
     elif settings.fold == "all":
         return [Fold(names, [])]
@@ -70,6 +79,11 @@ def patient_numbers(candidates: Sequence[Candidate]) -> dict[str, int]:
 def fold_cases(folds: list[Fold]) -> set[str]:
     """The names of all cases in these folds."""
     return {name for fold in folds for name in fold.training + fold.validation}
+
+
+def _without_guess(candidate: Candidate) -> Candidate:
+    case = candidate.case
+    return replace(candidate, case=replace(case, group=None, group_guessed=False)) if case.group_guessed else candidate
 
 
 def _divide(names: list[str], validated: set[str]) -> Fold:

@@ -7,6 +7,7 @@ from segattn.data.check import check_dataset
 from segattn.data.layouts import find_references, requested_dataset
 from segattn.data.patients import patient_in
 from segattn.data.splits import Candidate, split_cases
+from segattn.errors import InputWarning
 from tests.data.builders import mask, touch, write_folders
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Validation is weak")
@@ -42,6 +43,11 @@ def test_names_that_show_a_patient(part):
     ["hippocampus_001", "Image_01L", "STS_001", "pt_001", "010_2HC", "frame01", "p1_edema", "ct_ES_017", "_ED", "bed"],
 )
 def test_names_that_show_none(name):
+    assert patient_in(name) == name
+
+
+@pytest.mark.parametrize("name", ["T1_baseline_017", "3T_ED_004", "site2_visit1_p017"])
+def test_a_digit_before_the_visit_is_not_taken_for_the_patient(name):
     assert patient_in(name) == name
 
 
@@ -113,3 +119,14 @@ def test_too_few_patients_are_a_warning(tmp_path, names, settings, words):
     (warning,) = dataset.problems
     assert warning.severity == "warning" and words in warning.cause
     assert all(fold.validation and fold.training for fold in folds_of(dataset, **settings))
+
+
+@pytest.mark.parametrize("cause", ["copy", "seen"])
+def test_guessed_patients_never_refuse_the_folds(tmp_path, cause):
+    digests = {"patient1_ED": "patient0_ED"} if cause == "copy" else {}
+    cases = found(tmp_path, folds=4).cases
+    candidates = [Candidate(case, digests.get(case.name, case.name), frozenset("a")) for case in cases]
+    with pytest.warns(InputWarning) as told:
+        folds = split_cases(candidates, Settings(folds=4), {"patient0_ED"} if cause == "seen" else ())
+    assert "of 3 patient(s), so 4 folds" in str(told[0].message)
+    assert len(folds) == 4 and all(fold.validation for fold in folds)
