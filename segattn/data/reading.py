@@ -1,20 +1,21 @@
 """Reading a case: its channels onto one grid, and its reference onto the same."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from segattn.data.cases import Case
-from segattn.errors import InputError, warn
+from segattn.errors import InputError, gathered_warnings, warn
 from segattn.io import read_mask
 from segattn.io.reading import read_source
 from segattn.runtime.choices import GridMismatch
 from segattn.runtime.limits import require_voxels
 from segattn.volumes.geometry import Grid, Orientation, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
-from segattn.volumes.sizes import as_stored, by_affine, with_spacing
+from segattn.volumes.sizes import VoxelSize, as_stored, by_affine, with_spacing
 
 # Up to this share of an organ's voxels may be grey in a black and white mask.
 _STRAY_SHARE = 1e-3
@@ -22,25 +23,36 @@ _STRAY_SHARE = 1e-3
 
 def read_scan(case: Case, channels: int | None = None) -> Volume:
     """A case's image, at the size that the user gave or else at its files' own."""
-    image = read_image(case.images, channels)
-    if case.spacing_from == "affine":
-        image = by_affine(image)
+    with knowing_size(case.spacing_mm):
+        image = read_image(case.images, channels, affine_only=case.spacing_from == "affine")
     return with_spacing(image, case.spacing_mm, given=True) if case.spacing_mm else image
 
 
-def read_image(images: Sequence[Any], channels: int | None = None) -> Volume:
+@contextmanager
+def knowing_size(spacing_mm: VoxelSize | None) -> Iterator[None]:
+    """If the user has given a size, drop the warnings that ask for one."""
+    with gathered_warnings(merge=False) as problems:
+        yield
+        if spacing_mm:
+            problems[:] = [problem for problem in problems if "--spacing-mm" not in problem.remedy]
+
+
+def read_image(images: Sequence[Any], channels: int | None = None, *, affine_only: bool = False) -> Volume:
     """The channels of these files or objects, on the grid of the first and with its `source`.
 
     Non-finite voxels stay, with a warning. A resampled channel is NaN outside its own field of view. Where
     three `channels` are expected, a grey picture counts as a colour one. Where four are, alpha is the fourth.
+    With `affine_only`, no file has a size from anywhere but its affine.
     """
-    first = _read_channels(images[0], channels if len(images) == 1 else None)
+    volumes = (_read_channels(image, channels if len(images) == 1 else None) for image in images)
+    volumes = (by_affine(volume) if affine_only else volume for volume in volumes)
+    first = next(volumes)
     if len(images) == 1:
         is_picture = first.source and first.source.format in ("picture", "tiff") and first.grid.shape[2] == 1
         grey = is_picture and len(first.array) == 1
         return first.with_array(first.array.repeat(3, axis=0)) if grey and channels == 3 else first
     require_voxels((len(images), *first.grid.shape), first.path, "The channels come to")
-    others = [_on_grid(_read_channels(image), first) for image in images[1:]]
+    others = [_on_grid(volume, first) for volume in volumes]
     return first.with_array(np.concatenate([first.array, *others]))
 
 
@@ -55,14 +67,15 @@ def read_reference(
         dataset_labels: The layout's own labels, which give each organ its value.
         grid_mismatch: What to do with a mask that samples other points than the image.
     """
-    if case.mask:
-        return aligned_mask(read_mask(case.mask), image, grid_mismatch)
-    if not case.organ_masks or dataset_labels is None:
-        raise ValueError(f"the case {case.name!r} has no label map, and no organ masks with labels")
-    return _paint_organs(case, image, dataset_labels, grid_mismatch)
+    with knowing_size(case.spacing_mm):
+        if case.mask:
+            return aligned_mask(read_mask(case.mask), image, grid_mismatch)
+        if not case.organ_masks or dataset_labels is None:
+            raise ValueError(f"the case {case.name!r} has no label map, and no organ masks with labels")
+        return _paint_organs(case, image, dataset_labels, grid_mismatch)
 
 
-def _read_channels(image: Any, channels: int | None = None) -> Volume:
+def _read_channels(image: Any, channels: int | None) -> Volume:
     volume = read_source(image, labels=False, channels=channels)
     array = volume.array
     if array.dtype.kind == "f" and (count := array.size - np.count_nonzero(np.isfinite(array))):
@@ -118,7 +131,8 @@ def aligned_mask(mask: Volume, image: Volume, grid_mismatch: GridMismatch) -> np
         if same_shape:
             remedy += " If the voxels match one to one and a header is wrong, pass --set grid_mismatch=trust."
         raise InputError(cause, remedy, mask.path)
-    array = mask.resampled_like(image, nearest=True)[0]
+    # Where the image's affine counts pixels, the mask's must too.
+    array = (mask if image.calibrated else by_affine(mask)).resampled_like(image, nearest=True)[0]
     if mask.array.any() and not array.any():
         raise InputError(
             f"{cause} Nothing of what is labelled is left on the image's grid.",

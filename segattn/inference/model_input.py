@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from segattn.config import Plan
-from segattn.data.reading import read_image
+from segattn.data.reading import knowing_size, read_image
 from segattn.errors import InputError
 from segattn.io import case_name, read_volume
 from segattn.runtime.memory import refusing_lack_of_memory
@@ -19,7 +19,7 @@ _WITHOUT_FRAMES = ("picture", "tiff", "dicom")
 def read_model_input(scan: Any, plan: Plan, spacing_mm: VoxelSize | None = None, *, frames: bool = False) -> Volume:
     """Read a scan with its channels in the model's order. With `frames`, each channel is there once for each frame."""
     sources = _in_channel_order(scan, plan)
-    with refusing_lack_of_memory("read this scan", _path_of(sources[0])):
+    with refusing_lack_of_memory("read this scan", _path_of(sources[0])), knowing_size(spacing_mm):
         volume = _read_series(sources, plan) if frames else _read_scan(sources, plan)
     return with_spacing(volume, spacing_mm, given=True) if spacing_mm else volume
 

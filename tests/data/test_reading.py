@@ -1,13 +1,15 @@
 from itertools import permutations, product
 
+import nibabel as nib
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from segattn.data.cases import Case, Dataset, organ_labels
 from segattn.data.check import check_dataset
-from segattn.data.reading import read_image, read_reference
-from segattn.errors import InputError, InputWarning
+from segattn.data.reading import read_image, read_reference, read_scan
+from segattn.errors import InputError, InputWarning, without_warnings
 from segattn.io import write_volume
 from segattn.volumes.geometry import Volume
 from tests.data.builders import AFFINE, SHAPE, image, mask, save, shifted
@@ -172,3 +174,41 @@ def test_opaque_alpha_that_is_not_declared_is_dropped(tmp_path):
     Image.new("RGBA", (4, 4), (1, 2, 3, 255)).save(tmp_path / "a.png")
     for channels in (None, 3):
         assert read_image([tmp_path / "a.png"], channels).array[:, 0, 0, 0].tolist() == [1, 2, 3]
+
+
+def with_unit_sform(path, array, pixdim, shift=0):
+    scan = nib.Nifti1Image(array, nib.affines.from_matvec(np.eye(3), [shift, 0, 0]))
+    scan.header["pixdim"][1:4] = pixdim
+    scan.to_filename(path)
+    return path
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("lacking", ["distance", "sidecar", "pixdim"])
+def test_a_size_that_was_given_is_not_asked_for(tmp_path, lacking):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, mask(1), resolution=(50, 50), resolutionunit="centimeter")
+    if lacking == "sidecar":
+        path.with_suffix(".json").write_text('{"PixelSize": [1, 1, 1]}')
+    if lacking == "pixdim":
+        scan = nib.Nifti1Image(mask(1), None)
+        scan.set_qform(np.eye(4), 1)
+        scan.to_filename(path := tmp_path / "a.nii")
+        path.write_bytes(path.read_bytes()[:80] + bytes(12) + path.read_bytes()[92:])
+    with pytest.warns(InputWarning, match="--spacing-mm"):
+        read_scan(Case("a", (path,)))
+    case = Case("a", (path,), path, spacing_mm=(1, 2, 3))
+    scan = read_scan(case)
+    assert read_reference(case, scan, None, "refuse").any()
+    assert scan.grid.spacing_mm.tolist() == [1, 2, 3]
+
+
+def test_sizes_from_the_affine_alone_place_cropped_channels_and_masks_too(tmp_path):
+    whole = np.arange(8 * 3 * 2, dtype=np.int16).reshape(8, 3, 2) // 6 + 1
+    first = with_unit_sform(tmp_path / "whole.nii", whole, 2)
+    cropped = with_unit_sform(tmp_path / "cropped.nii", whole[4:], 2, shift=4)
+    case = Case("a", (first, cropped), cropped, spacing_from="affine")
+    with without_warnings():
+        scan = read_scan(case)
+        np.testing.assert_array_equal(read_reference(case, scan, None, "resample"), whole * (whole > 4))
+    np.testing.assert_array_equal(scan.array[1], np.where(whole > 4, whole, np.nan))

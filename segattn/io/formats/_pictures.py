@@ -75,9 +75,8 @@ def _size_mm(path: Path, raster: Raster, labels: bool) -> list[float]:
         stated = [bids_size(path), nnunet_size(path) if is_stack else (), raster.size_mm]
     except InputError as error:
         # The pixels are sound, and the user may give their size.
-        warn(
-            f"{error.problem.cause} The picture's size is therefore unknown.", error.problem.remedy, error.problem.file
-        )
+        remedy = f"{error.problem.remedy} Or give the size with --spacing-mm."
+        warn(f"{error.problem.cause} The picture's size is therefore unknown.", remedy, error.problem.file)
         return []
     for size in stated:
         if len(size) >= axes:

@@ -1,10 +1,13 @@
 import shlex
 import shutil
 
+import numpy as np
 import pytest
+import tifffile
 
 from segattn.config import Settings
 from segattn.data.layouts import find_dataset, find_references, find_scans
+from segattn.data.reading import read_reference, read_scan
 from segattn.errors import InputError, InputWarning
 from tests.data.builders import errors, touch
 
@@ -187,3 +190,18 @@ def test_predicting_with_other_channels(study):
         assert len(find_scans([root], channels=["T2w"])[0]) == 2
     cases, (problem,) = find_scans([root], channels=["T1w", "T2w"])
     assert len(cases) == 2 and "1 T1w, 0 T2w" in problem.cause
+
+
+def test_an_ome_tiff_has_its_mask_and_its_sidecar(tmp_path):
+    name, planes = "sub-01/micr/sub-01_sample-1_SPIM", np.arange(60, dtype=np.uint8).reshape(2, 5, 6) % 2
+    for file in (tmp_path / f"{name}.ome.tif", tmp_path / f"derivatives/labels/{name}_seg-cell-manual.ome.tif"):
+        file.parent.mkdir(parents=True)
+        tifffile.imwrite(file, planes, metadata={"axes": "ZYX"})
+    (tmp_path / f"{name}.json").write_text('{"PixelSize": [1, 2, 3], "PixelSizeUnits": "mm"}')
+    dataset = find_dataset(tmp_path)
+    (case,) = dataset.cases
+    assert (case.group, dataset.channels, dataset.problems) == ("sub-01", ("SPIM",), ())
+    assert [found.name for found in find_scans([tmp_path], channels=["SPIM"])[0]] == [case.name]
+    scan = read_scan(case)
+    assert scan.grid.spacing_mm.tolist() == [1, 2, 3]
+    np.testing.assert_array_equal(read_reference(case, scan, dataset.labels, "refuse"), planes.T)
