@@ -88,12 +88,14 @@ def _same_points(volume: Volume, other: Volume) -> np.ndarray | None:
 
     Often only one of the two states a size, as with a picture and its mask. Their sizes then play no part.
     """
-    array = volume.reordered_like(other)
-    if array is None:
-        array = by_affine(volume).reordered_like(by_affine(other))
-    if array is None and volume.calibrated != other.calibrated:
-        array = with_spacing(volume, other.grid.spacing_mm.tolist()).reordered_like(other)
-    return array
+    if (array := by_affine(volume).reordered_like(by_affine(other))) is not None:
+        return array
+    if volume.calibrated != other.calibrated:
+        volume = with_spacing(volume, other.grid.spacing_mm.tolist())
+    if is_oriented(volume) and is_oriented(other):
+        return volume.reordered_like(other)
+    # The directions of a file without an orientation are only a convention, and no ground for mirroring it.
+    return volume.array if volume.grid.matches(other.grid) else None
 
 
 def _on_grid(channel: Volume, first: Volume) -> np.ndarray:
@@ -195,6 +197,8 @@ def _difference(own: Grid, other: Grid) -> str:
         return f"{order}have {_sizes(own.shape)} and {_sizes(other.shape)} voxels"
     if not np.allclose(turned.spacing_mm, other.spacing_mm, rtol=1e-3):
         return f"{order}have voxels of {_sizes(own.spacing_mm)} and {_sizes(other.spacing_mm)} mm"
+    if order and turned.matches(other):
+        return f"{order}one of them does not say where left and right are"
     return f"{order}lie up to {np.linalg.norm(turned.corners_mm() - other.corners_mm(), axis=1).max():.3g} mm apart"
 
 

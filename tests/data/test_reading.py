@@ -212,3 +212,15 @@ def test_sizes_from_the_affine_alone_place_cropped_channels_and_masks_too(tmp_pa
         scan = read_scan(case)
         np.testing.assert_array_equal(read_reference(case, scan, None, "resample"), whole * (whole > 4))
     np.testing.assert_array_equal(scan.array[1], np.where(whole > 4, whole, np.nan))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_a_picture_is_not_mirrored_to_fit_a_scan(tmp_path, suffix):
+    """This scan covers just the points that a picture of its size would, but from the opposite corner."""
+    scan = Volume(np.tri(5, 4, dtype=np.uint8)[..., None], nib.affines.from_matvec(np.diag([2, 2, 1]), [-8, -6, 0]))
+    case = Case("a", (), tmp_path / f"a{suffix}")
+    with without_warnings():
+        write_volume(case.mask, scan)
+        np.testing.assert_array_equal(read_reference(case, scan, None, "trust"), scan.array[0])
+    with pytest.raises(InputError, match="other orders or directions"):
+        read_reference(case, scan, None, "refuse")
