@@ -71,8 +71,3 @@ def area_text(mm2: float, calibrated: bool = True) -> str:
 def volume_text(ml: float, calibrated: bool = True) -> str:
     """Such as "56.1 ml" or "4,200 voxels"."""
     return volume_unit(ml, calibrated).text(ml)
-
-
-def size_text(ml: float, mm2: float | None, calibrated: bool = True) -> str:
-    """A structure's area where it has one, which is in a single slice, and otherwise its volume."""
-    return volume_text(ml, calibrated) if mm2 is None else area_text(mm2, calibrated)

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from segattn.volumes.geometry import Grid
-from segattn.volumes.units import area_text, length_text, pixel_mm2, size_text, volume_text
+from segattn.volumes.units import area_text, length_text, pixel_mm2, volume_text
 
 
 @pytest.mark.parametrize(("shape", "area"), [((4, 5, 1), 0.06), ((4, 1, 5), 1.4), ((1, 4, 5), 2.1), ((4, 1, 1), 0.06)])
@@ -27,10 +27,10 @@ def test_sizes_are_worded_in_a_unit_that_suits_them():
     ]
     assert [area_text(mm2) for mm2 in (3.85e-5, 0.25, 1250)] == ["38.5 µm²", "0.25 mm²", "1,250 mm²"]
     assert [volume_text(ml) for ml in (5e-10, 2e-5, 0.004, 56.14)] == ["500 µm³", "0.02 mm³", "0.004 ml", "56.1 ml"]
-    assert [size_text(0.5, None), size_text(0.5, 50)] == ["0.5 ml", "50 mm²"]
+    assert [volume_text(0.5), area_text(50)] == ["0.5 ml", "50 mm²"]
 
 
 def test_unknown_sizes_are_worded_in_pixels():
     assert [length_text(mm, calibrated=False) for mm in (0.05, 1, 12)] == ["0.05 pixels", "1 pixel", "12 pixels"]
-    assert size_text(0.64, 640, calibrated=False) == "640 pixels"
-    assert size_text(4.2, None, calibrated=False) == "4,200 voxels"
+    assert area_text(640, calibrated=False) == "640 pixels"
+    assert volume_text(4.2, calibrated=False) == "4,200 voxels"
