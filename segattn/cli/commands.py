@@ -167,8 +167,9 @@ def predict(
         others = [problem for problem in dict.fromkeys(problems) if problem.severity != "error"]
         print_json(masks | {"refused": list(map(asdict, result.refused)), "problems": list(map(asdict, others))})
     else:
-        states = {"written": result.written, "complete already": result.skipped, "refused": result.refused}
-        print_line(f"{out}: " + ", ".join(f"{len(items)} {state}" for state, items in states.items() if items))
+        counts = len(result.written), len(result.skipped), len(result.refused)
+        states = zip(counts, ("written", "complete already", "refused"), strict=True)
+        print_line(f"{out}: " + ", ".join(f"{count} {state}" for count, state in states if count))
     return 2 if result.refused else 0
 
 

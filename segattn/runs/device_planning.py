@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +32,9 @@ DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
 _WORK_PER_SQUARED_STEP = 40
 _MEMORY_RETRIES = 4
 _SAMPLED_CASES = 15
+# A spacing this many times the scans' own, or as much finer, may be in other units.
+_SUSPECT_FACTOR = 10
+_FEWEST_VOXELS = 8
 
 
 def model_spec(resolved: Settings, plan: Plan, fingerprint: Fingerprint) -> ModelSpec:
@@ -64,6 +68,8 @@ def plan_for_device(
     If "auto" finds a device that lacks an operator, the CPU takes over.
     """
     device = choose_device(request.device)
+    if request.plan.spacing_mm:
+        _warn_of_other_units(fingerprint, request.plan.spacing_mm)
     try:
         with torch.random.fork_rng(devices=[]):
             return _plan_on(device, fingerprint, request, pretrained, voxels_per_second)
@@ -86,6 +92,18 @@ def try_prediction(spec: ModelSpec, device: str) -> None:
     with torch.random.fork_rng(devices=[]), without_warnings():
         model = Model(spec, spec.build_network(), choose_device(device))
         model.predict(scan, attention=bool(gate_sites(model.network)))
+
+
+def _warn_of_other_units(fingerprint: Fingerprint, spacing_mm: Sequence[float]) -> None:
+    """A spacing that is taken over from another run may count pixels where these scans have a size, or the reverse."""
+    before = np.median(fingerprint.shapes, axis=0)
+    growth = np.median(fingerprint.spacings_mm, axis=0) / spacing_mm
+    vanishes = (growth <= 1 / _SUSPECT_FACTOR) & (before * growth < _FEWEST_VOXELS)
+    if ((growth >= _SUSPECT_FACTOR) | vanishes)[before > 1].any():
+        shapes = before, np.maximum(before * growth, 1)
+        old, new = (" × ".join(f"{size:,.0f}" for size in shape[before > 1]) for shape in shapes)
+        cause = f"`plan.spacing_mm` takes a typical scan from {old} voxels to {new}, so it may be in other units."
+        warn(cause, "If it comes from a run that read other sizes, take it out of the config.")
 
 
 def _plan_on(

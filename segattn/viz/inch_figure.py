@@ -8,6 +8,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from segattn.errors import printable
+
 TEXT_COLOUR, FAINT_COLOUR, GRID_COLOUR = "#1c2430", "#5b6675", "#d5dae1"
 # Users' names must not be read as formulas, whatever their own matplotlib settings say.
 PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -43,4 +45,6 @@ class InchFigure(Figure):
 
 
 def shortened(text: str, length: int) -> str:
+    """A user's name as a figure can show it. No font has control characters."""
+    text = printable(text)
     return text if len(text) <= length else text[: length - 1] + "…"

@@ -80,9 +80,10 @@ def test_control_characters_in_names_never_reach_the_terminal(cli, tmp_path):
         ("check", root / "missing"),
         ("check", root, f"--{NAME}"),
         ("plan", root, *labels, "--steps", 5),
-        ("evaluate", root / "labels", root / "labels", *labels),
+        ("evaluate", root / "labels", root / "labels", *labels, "--out", tmp_path / "scores"),
     ):
         _, out, err = cli(*command)
+        assert "Glyph" not in err
         assert "[2J" in out + err
         assert not CONTROLS.search(out + err)
     assert json.loads(cli("check", root, *labels, "--json")[1])["summary"]["labels"][0]["name"] == f"left {NAME}"

@@ -10,6 +10,7 @@ from PIL import Image
 import segattn
 from segattn import InputError
 from segattn.config.files import load_settings
+from segattn.errors import without_warnings
 from segattn.runs.dataset import load_dataset
 from tests.builders import blob_case, make_plan
 from tests.workflows.runs import ONE_STEP, train
@@ -97,3 +98,11 @@ def test_a_runs_config_keeps_its_spacing_only_with_its_own_size(manifest, option
     stored = load_settings({"plan": {"spacing_mm": [0.4, 0.4, 1]}}, spacing_mm=0.2, steps=10_000).model_dump()
     plan = segattn.plan(manifest("", "", ""), config=stored, device="cpu", **options)
     assert plan.spacing_mm[:2] == pytest.approx([spacing] * 2)
+
+
+@pytest.mark.parametrize(("size", "shape"), [(0.001, "1 × 1"), (10, "180 × 200"), (0.2, None)])
+def test_a_spacing_in_other_units_than_the_scans_gets_a_warning(manifest, size, shape):
+    with without_warnings() as problems:
+        segattn.plan(manifest(size, size, size), steps=1, device="cpu", overrides={"plan.spacing_mm": [1, 1, 1]})
+    told = [problem.cause for problem in problems if "plan.spacing_mm" in problem.cause]
+    assert [f"from 18 × 20 voxels to {shape}," in cause for cause in told] == ([True] if shape else [])
