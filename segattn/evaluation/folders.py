@@ -8,7 +8,7 @@ import numpy as np
 
 from segattn.config import Settings
 from segattn.data.cases import Case
-from segattn.data.reading import aligned_mask, read_reference, read_scan
+from segattn.data.reading import aligned_mask, knowing_size, read_reference, read_scan
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.metrics import Scores
 from segattn.evaluation.other_values import ValuesSeen, warn_of_other_values
@@ -106,7 +106,8 @@ def _organ_values(case: Case, references: References, settings: Settings) -> Lab
 
 def _read_mask(file: Path, case: Case) -> Volume:
     try:
-        mask = read_mask(file)
+        with knowing_size(case.spacing_mm):
+            mask = read_mask(file)
     except InputError:
         _refuse_frames(file)
         raise

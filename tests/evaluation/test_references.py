@@ -213,3 +213,17 @@ def test_runs_and_studies_name_their_unit_and_open_scores_that_have_none(sizes, 
     header, row = tables["table.csv"].splitlines()
     assert header.endswith("mean_lesion_dice,mean_area_error_mm2,calibrated")
     assert row.endswith(f",{sizes.get('calibrated', '')}")
+
+
+@pytest.mark.filterwarnings("error::segattn.InputWarning")
+def test_a_size_that_is_given_is_not_asked_for(tmp_path):
+    image = nib.Nifti1Image(np.ones((4, 4, 4), np.uint8), None)
+    image.set_qform(np.eye(4), "scanner")
+    nib.save(image, tmp_path / "a.nii")
+    data = bytearray((tmp_path / "a.nii").read_bytes())
+    data[80:92] = bytes(12)  # pixdim[1:4], which nibabel would mend.
+    (tmp_path / "a.nii").write_bytes(data)
+    with pytest.warns(segattn.InputWarning, match="spacing of zero"):
+        segattn.evaluate(tmp_path / "a.nii", tmp_path / "a.nii")
+    scores = segattn.evaluate(tmp_path / "a.nii", tmp_path / "a.nii", spacing_mm=10).cases["a"]["1"]
+    assert scores["reference_ml"] == pytest.approx(64)

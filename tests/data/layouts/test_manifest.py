@@ -147,7 +147,7 @@ def test_refusals_name_the_file(find, text, message):
 
 @pytest.mark.parametrize(
     ("name", "channels", "masks"),
-    [("single_channel", (), 1), ("pet_ct", ("ct", "pet"), 1), ("organs", ("ct",), 3)],
+    [("single_channel", (), 1), ("pet_ct", ("ct", "pet"), 1), ("organs", ("ct",), 3), ("pictures", (), 1)],
 )
 def test_the_example_manifests(tmp_path, name, channels, masks):
     manifest = Path(shutil.copy(Path(__file__).parents[3] / "data" / f"{name}.csv", tmp_path))
