@@ -9,7 +9,7 @@ import numpy as np
 
 from segattn.data.cases import Case
 from segattn.errors import InputError, gathered_warnings, warn
-from segattn.io import read_mask
+from segattn.io import from_picture, read_mask
 from segattn.io.reading import read_source
 from segattn.runtime.choices import GridMismatch
 from segattn.runtime.limits import require_voxels
@@ -48,8 +48,7 @@ def read_image(images: Sequence[Any], channels: int | None = None, *, affine_onl
     volumes = (by_affine(volume) if affine_only else volume for volume in volumes)
     first = next(volumes)
     if len(images) == 1:
-        is_picture = first.source and first.source.format in ("picture", "tiff") and first.grid.shape[2] == 1
-        grey = is_picture and len(first.array) == 1
+        grey = from_picture(first) and first.grid.shape[2] == 1 and len(first.array) == 1
         return first.with_array(first.array.repeat(3, axis=0)) if grey and channels == 3 else first
     require_voxels((len(images), *first.grid.shape), first.path, "The channels come to")
     others = [_on_grid(volume, first) for volume in volumes]

@@ -16,7 +16,7 @@ from segattn.evaluation.references import Pair, References
 from segattn.evaluation.scores import absent_scores, score_case
 from segattn.evaluation.summary import Evaluation, summarize
 from segattn.evaluation.wording import mixed_sizes
-from segattn.io import read_mask
+from segattn.io import from_picture, read_mask
 from segattn.io.reading import read_source
 from segattn.runtime.limits import MAX_CLASSES
 from segattn.volumes.geometry import Volume
@@ -117,7 +117,7 @@ def _read_mask(file: Path, case: Case) -> Volume:
 def _refuse_frames(file: Path) -> None:
     with without_warnings():
         volume = read_source(file, labels=True)
-    if len(volume.array) > 1 and volume.source and volume.source.format not in ("picture", "tiff"):
+    if len(volume.array) > 1 and not from_picture(volume):
         raise InputError(
             f"The mask has {len(volume.array)} frames or channels that differ, like a series in time from "
             "`predict --frames` or a one-hot mask, and only single masks are scored.",

@@ -7,13 +7,10 @@ from typing import Any
 from segattn.config import Plan
 from segattn.data.reading import knowing_size, read_image
 from segattn.errors import InputError
-from segattn.io import case_name, read_volume
+from segattn.io import case_name, from_picture, read_volume
 from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Volume
 from segattn.volumes.sizes import VoxelSize, with_spacing
-
-# In these formats, what lies beside the three axes of space may be colours, and so is never taken for time.
-_WITHOUT_FRAMES = ("picture", "tiff", "dicom")
 
 
 def read_model_input(scan: Any, plan: Plan, spacing_mm: VoxelSize | None = None, *, frames: bool = False) -> Volume:
@@ -81,7 +78,8 @@ def _read_series(sources: Sequence[Any], plan: Plan) -> Volume:
 
 
 def _may_hold_frames(volume: Volume) -> bool:
-    return volume.source is None or volume.source.format not in _WITHOUT_FRAMES
+    """In a picture or a DICOM file, what lies beside the three axes of space may be colours."""
+    return volume.source is None or not (from_picture(volume) or volume.source.format == "dicom")
 
 
 def _path_of(source: Any) -> Path | None:

@@ -14,7 +14,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from segattn.errors import InputError, Location, Problem, collect_problems, warn
 from segattn.io import itk, nibabel_image
-from segattn.io.formats import Format, formats_by_suffix
+from segattn.io.formats import Format, all_formats, formats_by_suffix
 from segattn.io.paths import format_of
 from segattn.io.voxels import COPY_AGAIN
 from segattn.runtime.memory import refusing_lack_of_memory
@@ -75,6 +75,12 @@ def read_source(source: Any, *, labels: bool, channels: int | None = None) -> Vo
             volume = format.read_channels(path, channels) if channels else format.read(path)
     report(problems, path)
     return volume
+
+
+def from_picture(volume: Volume) -> bool:
+    """Whether a volume was read from a file in one of the picture formats."""
+    format = all_formats().get(volume.source.format) if volume.source else None
+    return format is not None and format.is_picture
 
 
 def report(problems: list[Problem], file: Location) -> None:

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from segattn.data.reading import aligned_mask
 from segattn.errors import InputError, warn
-from segattn.io import read_mask, read_volume
+from segattn.io import from_picture, read_mask, read_volume
 from segattn.viz.planes import Plane, planes_of
 from segattn.viz.ranges import Range, intensity_ranges, to_bytes
 from segattn.volumes.geometry import Orientation, Shape, Volume, is_oriented
@@ -87,7 +87,7 @@ class CaseLayers:
         # A volume whose header does not say how it lies may hold a mere default for its spacing too.
         measured = scan.calibrated and (is_single_slice(scan) or by_affine(scan) is not scan)
         self._ruler = self.oriented or measured
-        self.in_colour = len(scan.array) == 3 and scan.source is not None and scan.source.format in ("picture", "tiff")
+        self.in_colour = len(scan.array) == 3 and from_picture(scan)
 
     @classmethod
     def of_prediction(cls, prediction: "Prediction", reference: Volume | None) -> "CaseLayers":

@@ -61,13 +61,3 @@ def volume_unit(typical_ml: float, calibrated: bool = True) -> Unit:
 def length_text(mm: float, calibrated: bool = True) -> str:
     """Such as "1.5 mm", "70 µm" or "12 pixels"."""
     return length_unit(mm, calibrated).text(mm)
-
-
-def area_text(mm2: float, calibrated: bool = True) -> str:
-    """Such as "1,250 mm²", "38.5 µm²" or "640 pixels"."""
-    return area_unit(mm2, calibrated).text(mm2)
-
-
-def volume_text(ml: float, calibrated: bool = True) -> str:
-    """Such as "56.1 ml" or "4,200 voxels"."""
-    return volume_unit(ml, calibrated).text(ml)

@@ -3,7 +3,15 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from segattn.volumes.geometry import Grid
-from segattn.volumes.units import area_text, length_text, pixel_mm2, volume_text
+from segattn.volumes.units import area_unit, length_text, pixel_mm2, volume_unit
+
+
+def area_text(mm2, calibrated=True):
+    return area_unit(mm2, calibrated).text(mm2)
+
+
+def volume_text(ml, calibrated=True):
+    return volume_unit(ml, calibrated).text(ml)
 
 
 @pytest.mark.parametrize(("shape", "area"), [((4, 5, 1), 0.06), ((4, 1, 5), 1.4), ((1, 4, 5), 2.1), ((4, 1, 1), 0.06)])

@@ -14,7 +14,6 @@ from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
 from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn, warn_of
 from segattn.io import list_scans
-from segattn.io.formats import all_formats
 from segattn.io.paths import format_of, is_segmentation, visible_entries
 from segattn.runtime.limits import within_case_limit
 
@@ -76,7 +75,7 @@ def _cases_of_files(files: list[Path], channel_count: int) -> FoundCases:
     for stem, own in by_stem.items():
         count = common_channel_count(numbered_channels(own))
         # Numbered pictures may each hold all the channels, as colours.
-        if count == channel_count > 1 and format_of(own[0]) not in map(all_formats().get, ("picture", "tiff")):
+        if count == channel_count > 1 and not ((format := format_of(own[0])) and format.is_picture):
             cases.append(Case(stem, tuple(sorted(own, key=name_of))))
             alone.append(stem)
         else:

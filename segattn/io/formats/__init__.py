@@ -20,6 +20,7 @@ class Format:
         mask_suffixes: Those of `suffixes` that only masks have.
         written_suffixes: Those of `suffixes` that `write` takes.
         outputs: The names that it adds to `--format`, each with its suffix.
+        is_picture: Whether its files are pictures, whose channels may be colours and are never frames.
         rank: Messages list the formats by rank, lowest first.
     """
 
@@ -27,6 +28,7 @@ class Format:
     mask_suffixes: tuple[str, ...] = ()
     written_suffixes: tuple[str, ...] = ()
     outputs: dict[str, str] = {}
+    is_picture = False
     rank = 100
 
     def read(self, path: Path) -> Volume:

@@ -20,6 +20,7 @@ class Picture(Format):
     suffixes = (".png", ".jpg", ".jpeg", ".bmp", ".gif")
     written_suffixes = (".png",)
     outputs = {"png": ".png"}
+    is_picture = True
     rank = 50
 
     def read(self, path: Path) -> Volume:

@@ -20,6 +20,7 @@ _BIG_BYTES = 2**32 - 2**26
 class Tiff(Format):
     suffixes = written_suffixes = (".tif", ".tiff")
     outputs = {"tiff": ".tif"}
+    is_picture = True
     rank = 55
 
     def read(self, path: Path) -> Volume:
