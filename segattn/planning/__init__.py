@@ -2,7 +2,8 @@
 
 `planner.make_plan` applies the rules in order. Each rule is one function, with its constants at the top of its file:
 
-- `spacing`: 2D or 3D, the slice axis, and the spacing that scans are resampled to.
+- `dimension`: 2D or 3D, and the slice axis.
+- `spacing`: the spacing that scans are resampled to.
 - `capacity`: the voxels that one training step can afford.
 - `patch`: the patch size and the batch size.
 - `topology`: the strides, kernels and widths of the network.

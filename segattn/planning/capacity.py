@@ -7,7 +7,7 @@ from segattn.config import Plan
 
 # More work buys both more steps and larger ones. The voxels of a step grow as a power of the work, from what is
 # best for minutes on a CPU (2 × 32³ voxels) to nnU-Net's 250,000 steps of 2 × 128³.
-_SHORT_RUN_WORK = 2**26
+SHORT_RUN_WORK = 2**26
 _SHORT_RUN_STEP_VOXELS = 2 * 32**3
 _STEP_POWER = 0.39
 _MIN_STEP_VOXELS = 2 * 24**3
@@ -34,7 +34,7 @@ class Capacity:
 
     def step_voxels(self, dim: int, outputs: int) -> tuple[float, str]:
         """The voxels that a batch may hold, and whether the "budget" or the "memory" sets that limit."""
-        by_budget = _SHORT_RUN_STEP_VOXELS * (self.rounded_work / _SHORT_RUN_WORK) ** _STEP_POWER
+        by_budget = _SHORT_RUN_STEP_VOXELS * (self.rounded_work / SHORT_RUN_WORK) ** _STEP_POWER
         by_memory = self.memory / _voxel_bytes(dim, outputs)
         return min((max(_MIN_STEP_VOXELS, by_budget), "budget"), (by_memory, "memory"))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -13,12 +14,15 @@ from segattn.data.preprocess import intensity_range
 from segattn.volumes.geometry import Orientation, Volume
 from segattn.volumes.hounsfield import Scale, intensity_scale
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.units import length_text
 
 # The intensities that are sampled from a case are shared among its labels, but each gets a minimum.
 _SAMPLES_PER_CASE = 2000
 _MIN_SAMPLES_PER_LABEL = 100
 # A part smaller than this is taken for a slip of the pen, unless the label has no larger one.
 _SPECK_VOXELS = 10
+# A thumbnail has this many cells along each axis, and each cell is the mean of this many samples along each.
+_THUMBNAIL_CELLS, _CELL_SAMPLES = 8, 3
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,21 @@ class Structure:
 
 
 @dataclass(frozen=True)
+class LabelSize:
+    """How large a label is along each axis: its length in a typical case, and its chord in the thinner cases."""
+
+    name: str
+    extent_mm: np.ndarray
+    chord_mm: np.ndarray
+
+
+@dataclass(frozen=True)
 class Measurement:
     """What is measured of one case.
 
     `intensity_range` is (channels, 2), the 1st and 99th percentiles. The keys of `structures` are mask values.
     `scales` says what each channel would be as a CT, and `extremes` holds its lowest and highest finite value.
+    `thumbnail` is a tiny copy of the first channel, with a mean of 0 and a deviation of 1.
     """
 
     shape: tuple[int, ...]
@@ -57,6 +71,7 @@ class Measurement:
     calibrated: bool = True
     scales: tuple[Scale, ...] = ()
     extremes: tuple[tuple[float, float], ...] = ()
+    thumbnail: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +107,21 @@ class Fingerprint:
     def single_slices(self) -> bool:
         """Whether every scan is one voxel deep along some axis."""
         return all(1 in case.shape for case in self.cases)
+
+    @cached_property
+    def label_sizes(self) -> list[LabelSize]:
+        """The size of each label that some case holds."""
+        sizes = []
+        for name in self.labels.names:
+            if present := self.present(name):
+                # A rod's length is √12 times the standard deviation of the positions along it.
+                extent = math.sqrt(12) * np.median([found.spread_mm for found in present], axis=0)
+                sizes.append(LabelSize(name, extent, np.percentile([found.chord_mm for found in present], 25, axis=0)))
+        return sizes
+
+    def length_text(self, mm: float) -> str:
+        """A length to two digits, in the dataset's unit."""
+        return length_text(float(f"{mm:.2g}"), self.calibrated)
 
     def structures(self, name: str) -> list[Structure | None]:
         """A label's structure in each case, or None where the case lacks it."""
@@ -139,7 +169,17 @@ def measure(image: Volume, mask: np.ndarray) -> Measurement:
         chords, parts = _chords(inside)
         structures[value] = Structure(voxels, centre * spacing, spread * spacing, chords * spacing, intensities, parts)
     scales, extremes = tuple(map(intensity_scale, image.array)), tuple(map(finite_range, image.array))
-    return Measurement(shape, spacing, intensity_range(canonical), structures, image.calibrated, scales, extremes)
+    ranges = intensity_range(canonical)
+    thumbnail = _thumbnail(canonical.array[0], *ranges[0])
+    return Measurement(shape, spacing, ranges, structures, image.calibrated, scales, extremes, thumbnail)
+
+
+def _thumbnail(channel: np.ndarray, low: float, high: float) -> np.ndarray:
+    count = _THUMBNAIL_CELLS * _CELL_SAMPLES
+    positions = [((np.arange(count) + 0.5) * size / count).astype(int) for size in channel.shape]
+    samples = np.nan_to_num(channel[np.ix_(*positions)].astype(float), nan=low).clip(low, high)
+    cells = samples.reshape([_THUMBNAIL_CELLS, _CELL_SAMPLES] * 3).mean(axis=(1, 3, 5))
+    return ((cells - cells.mean()) / (cells.std() or 1)).astype(np.float32)
 
 
 def _centre_and_spread(inside: np.ndarray, axis: int) -> tuple[float, float]:

@@ -16,18 +16,25 @@ _MARGIN = 1.0
 # The share of cases that must agree. With fewer than five cases that means all, and chance alone often gives
 # it: mirroring is then given up, which is the safe mistake.
 _AGREEMENT = 0.8
+# A mirrored scan is unlike the others if its correlation with them falls by more than this.
+_CLEAR_DROP = 0.03
 
 
 def choose_mirror_axes(fingerprint: Fingerprint, axes: list[int], given: list[int] | None) -> tuple[list[int], str]:
-    """Those of the network's axes along which no label has a side, and the reason. Warns if `given` holds another."""
+    """Those of the network's axes along which the data is symmetric, and the reason.
+
+    It warns if `given` holds an axis along which a label has a side.
+    """
     sided = {axis: evidence for axis, evidence in sided_axes(fingerprint).items() if axis in axes}
     for axis in sided.keys() & set(given or ()):
         warn(
             f"plan.mirror_axes mirrors {AXIS_NAMES[axis]}, although {sided[axis]}.",
             f"Leave axis {axis} out, unless you are sure that the side does not matter.",
         )
-    reason = "; ".join(f"not {AXIS_NAMES[axis]}, since {evidence}" for axis, evidence in sided.items())
-    return [axis for axis in axes if axis not in sided], reason or "no label keeps to a side"
+    vetoes = _lopsided_axes(fingerprint) | sided
+    reason = "; ".join(f"not {AXIS_NAMES[axis]}, since {vetoes[axis]}" for axis in axes if axis in vetoes)
+    symmetric = "no label keeps to a side, and a mirrored scan looks like any other"
+    return [axis for axis in axes if axis not in vetoes], reason or symmetric
 
 
 def sided_axes(fingerprint: Fingerprint) -> dict[int, str]:
@@ -55,6 +62,22 @@ def sided_axes(fingerprint: Fingerprint) -> dict[int, str]:
             if words & side_words:
                 sided.setdefault(axis, f"the name {name} gives a side")
     return dict(sorted(sided.items()))
+
+
+def _lopsided_axes(fingerprint: Fingerprint) -> dict[int, str]:
+    """The axes along which most scans, once mirrored, look less like the other scans. Each has its evidence."""
+    thumbnails = np.array([case.thumbnail for case in fingerprint.cases if case.thumbnail is not None])
+    if len(thumbnails) < 2:
+        return {}
+    others = (thumbnails.sum(axis=0) - thumbnails) / (len(thumbnails) - 1)
+    upright = (thumbnails * others).mean(axis=(1, 2, 3))
+    lopsided = {}
+    for axis in range(3):
+        mirrored = (np.flip(thumbnails, 1 + axis) * others).mean(axis=(1, 2, 3))
+        if np.mean(upright - mirrored > _CLEAR_DROP) >= _AGREEMENT:
+            fall = f"from {upright.mean():.2f} to {mirrored.mean():.2f}"
+            lopsided[axis] = f"mirroring takes the correlation between scans {fall}"
+    return lopsided
 
 
 def _one_sided(offsets: np.ndarray) -> np.ndarray:

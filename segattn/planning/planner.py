@@ -8,11 +8,12 @@ from segattn.config import Plan, Settings
 from segattn.config.schema import validated
 from segattn.errors import InputError
 from segattn.planning.capacity import Capacity
+from segattn.planning.dimension import choose_dim, choose_slice_axis, warn_of_other_planes
 from segattn.planning.fingerprint import Fingerprint
 from segattn.planning.intensity import choose_normalization
 from segattn.planning.mirroring import choose_mirror_axes
 from segattn.planning.patch import affordable_patch_voxels, choose_batch_size, fit_patch, round_patch
-from segattn.planning.spacing import choose_slice_axis, choose_spacing, network_dim, warn_of_other_planes
+from segattn.planning.spacing import choose_spacing
 from segattn.planning.topology import choose_kernels, choose_strides, choose_widths
 from segattn.runtime.limits import require_voxels
 
@@ -30,8 +31,7 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, capacity: Capacity) 
         return fields[field]
 
     # The axes that the network sees.
-    dim = network_dim(fingerprint, settings)
-    settle("dim", dim, "the scans are single slices" if dim == 2 else "the scans are volumes")
+    dim = settle("dim", *choose_dim(fingerprint, settings))
     if dim == 3 and fixed.slice_axis is not None:
         raise InputError("plan.slice_axis is set for a 3D network.", "Pass --dim 2, or leave it out.")
     if fixed.patch_voxels and len(fixed.patch_voxels) != dim:

@@ -1,44 +1,40 @@
-"""The grid that the network works on: 2D or 3D, the slice axis, and the spacing."""
+"""The spacing that the network works at.
+
+A patch holds a fixed number of voxels. A coarser grid lets it see more of the anatomy, and lets the budget go through
+more scans, but it blurs the outlines. Each of the three is priced in Dice, and the cheapest grid wins.
+"""
+
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from segattn.config import Settings
-from segattn.errors import warn
-from segattn.planning.fingerprint import Fingerprint
-from segattn.volumes.geometry import AXIS_NAMES
+from segattn.planning.capacity import SHORT_RUN_WORK
+from segattn.planning.fingerprint import Fingerprint, LabelSize
 
 # Slices count as thick where the spacing across them is more than this many times that within them.
-_THICK_RATIO = 3
-# Two rounds of coarsening for each of 2D and 3D, as (patches, voxels). A round coarsens the scans until one holds
-# only that many patches, but leaves the thinnest structure at least that many voxels across. The second round is for
-# scans so large that most of the budget would otherwise go on their background.
-_COARSENING = {2: ((16, 8.0), (256, 4.0)), 3: ((4, 5.0), (32, 2.5))}
-# Coarsening also stops once the budget can go through this many scans.
-_AMPLE_SCANS = 5000
-# Resampling blurs, so it is only worth it if it divides the number of voxels by more than this.
+THICK_RATIO = 3
+# Each grid on trial is this much coarser than the one before.
+_STEP = 1.05
+# Resampling blurs the image too, so it is only worth it if it divides the number of voxels by more than this.
 _MIN_SAVING = 1.5
-
-
-def network_dim(fingerprint: Fingerprint, settings: Settings) -> int:
-    """The dimension that is set, or else 2 for single slices and 3 for volumes."""
-    return settings.dim or (2 if fingerprint.single_slices else 3)
-
-
-def choose_slice_axis(fingerprint: Fingerprint) -> tuple[int, str]:
-    """The axis across the slices that a 2D network sees, and the reason."""
-    single = np.flatnonzero(np.median(fingerprint.shapes, axis=0) == 1)
-    if single.size:
-        return int(single[-1]), "the scans are one voxel deep along it"
-    spacing = np.median(fingerprint.spacings_mm, axis=0)
-    if spacing.max() > 1.1 * spacing[2]:
-        return int(np.argmax(spacing)), "the slices are thickest along it"
-    return 2, "axial slices, since no other axis is coarser"
+# An outline moves by a quarter of a voxel on average, and a little more where it is curved.
+_OUTLINE_SHIFT = 0.27
+# No grid is used on which a label would keep less Dice than this.
+_LEAST_DICE = 0.6
+# To tell inside from outside, a patch should be twice as long as a structure. A thin one, such as a vessel, is known
+# by its close surroundings however far it runs, and needs only this many times its thickness.
+_VIEW_PER_EXTENT, _VIEW_PER_CHORD = 2, 16
+# The Dice that a short run loses if its patch is too short by a factor of e, or if it goes through e times too few
+# scans. The first grows with the square of the shortfall. A longer run loses less, by this power of its work.
+_VIEW_PRICE, _SCANS_PRICE, _PRICE_POWER = 0.2, 0.02, -0.25
+_AMPLE_SCANS = 100
 
 
 def choose_spacing(
     fingerprint: Fingerprint, axes: list[int], patch_voxels: float, work: float
 ) -> tuple[list[float], str]:
-    """The spacing in mm and the reason: the scans' typical spacing, coarsened where the budget is short.
+    """The spacing in mm and the reason: the scans' typical spacing, coarsened where that is the cheaper loss.
 
     Args:
         fingerprint: The dataset.
@@ -46,59 +42,86 @@ def choose_spacing(
         patch_voxels: The voxels that a patch may hold.
         work: The voxels that the budget can train on.
     """
-    spacing, reason = _typical_spacing(fingerprint)
-    coarse = _coarsened(fingerprint, spacing, axes, patch_voxels, work)
-    if (coarse / spacing).prod() > _MIN_SAVING:
-        spacing = coarse
-        reason += ", coarsened for this budget as far as the thinnest structure allows or a patch needs"
+    native, extent, sizes = typical_spacing(fingerprint), fingerprint.extent_mm, fingerprint.label_sizes
+    discount = (work / SHORT_RUN_WORK) ** _PRICE_POWER
+
+    def loss(spacing: np.ndarray) -> float:
+        view = _view_mm(extent[axes], spacing[axes], patch_voxels)
+        blurred = 1 - np.mean([surviving_dice(size, native, spacing) for size in sizes])
+        unseen = np.mean([np.log(_wanted_view_mm(size, extent)[axes] / view).clip(min=0) ** 2 for size in sizes])
+        too_few = max(0, math.log(_AMPLE_SCANS * (extent / spacing).clip(min=1).prod() / work))
+        return blurred + discount * (_VIEW_PRICE * unseen + _SCANS_PRICE * too_few)
+
+    spacing = min(_grids(fingerprint, native, axes), key=loss)
+    if (spacing / native).prod() > _MIN_SAVING:
+        reason = _reason_to_coarsen(fingerprint, native, spacing, axes, work)
+    else:
+        spacing, reason = native, _reason_to_keep(fingerprint, native, axes)
     return [float(f"{step:.6g}") for step in spacing], reason
 
 
-def warn_of_other_planes(fingerprint: Fingerprint, slice_axis: int | None) -> None:
-    """One plan serves all scans, so those sliced along another axis than most lose detail in their own plane."""
-    spacing, _ = _typical_spacing(fingerprint)
-    if slice_axis is None:
-        if spacing.max() <= _THICK_RATIO * spacing.min():
-            return
-        slice_axis = int(np.argmax(spacing))
-    shapes, spacings = fingerprint.shapes, fingerprint.spacings_mm
-    flat_elsewhere = (shapes == 1).any(axis=1) & (shapes[:, slice_axis] > 1)
-    thick_elsewhere = (shapes > 1).all(axis=1) & (spacings.max(axis=1) > _THICK_RATIO * spacings[:, slice_axis])
-    if count := np.count_nonzero(flat_elsewhere | thick_elsewhere):
-        warn(
-            f"{count} of the {len(spacings)} scans are sliced along another axis than {AXIS_NAMES[slice_axis]}, as the "
-            "plan is, so the network sees them across their slices. Stacks tilted near 45° fall on either side.",
-            "Train one model for each plane, or train in 3D with the same plan.spacing_mm on every axis.",
-        )
-
-
-def _typical_spacing(fingerprint: Fingerprint) -> tuple[np.ndarray, str]:
+def typical_spacing(fingerprint: Fingerprint) -> np.ndarray:
     """The median spacing. Across thick slices the 10th percentile keeps the detail of the finer scans."""
     spacing = np.median(fingerprint.spacings_mm, axis=0)
     thickest, in_plane = np.argmax(spacing), np.sort(spacing)[1]
     thinner = max(np.percentile(fingerprint.spacings_mm[:, thickest], 10), in_plane)
     has_slices = np.median(fingerprint.shapes, axis=0).min() > 1
-    if has_slices and spacing[thickest] > _THICK_RATIO * in_plane and thinner < 0.99 * spacing[thickest]:
+    if has_slices and spacing[thickest] > THICK_RATIO * in_plane and thinner < 0.99 * spacing[thickest]:
         spacing[thickest] = thinner
-        return spacing, "the median, with the 10th percentile across thick slices"
-    return spacing, "the median"
+    return spacing
 
 
-def _coarsened(
-    fingerprint: Fingerprint, spacing: np.ndarray, axes: list[int], patch_voxels: float, work: float
-) -> np.ndarray:
-    """Coarsen the finest axes, 5% at a time, until a patch sees enough of a scan or a structure would get too thin."""
-    extent_mm = fingerprint.extent_mm
-    chords_by_label = ([found.chord_mm for found in fingerprint.present(name)] for name in fingerprint.labels.names)
-    thinnest_mm = np.min([np.percentile(chords, 25, axis=0) for chords in chords_by_label if chords], axis=0)
+def surviving_dice(size: LabelSize, native: np.ndarray, spacing: np.ndarray) -> float:
+    """The Dice of a mask with itself, once it has been resampled from its native grid to a coarser one and back.
+
+    Resampling moves both ends of each chord, so the loss is that shift over the chord's length.
+    """
+    shift_mm = _OUTLINE_SHIFT * np.sqrt(spacing**2 - native**2)
+    return max(0.0, 1 - float(np.linalg.norm(shift_mm / size.chord_mm)))
+
+
+def _grids(fingerprint: Fingerprint, native: np.ndarray, axes: list[int]) -> Iterator[np.ndarray]:
+    """The native grid, and then ever coarser ones for as long as every label survives. The finest axes go first."""
     # The depth of a single slice is often nominal, and must not decide anything.
-    measured = np.isin(range(3), axes) | (np.median(fingerprint.shapes, axis=0) > 1)
-    result = spacing
-    for patches, voxels_across in _COARSENING[len(axes)]:
-        coarsest = np.where(np.isin(range(3), axes), np.maximum(thinnest_mm / voxels_across, spacing), spacing)
-        finest = spacing[measured].min()
-        scan_voxels = max(patches * patch_voxels, work / _AMPLE_SCANS)
-        while finest < coarsest[measured].max() and (extent_mm / result)[axes].prod() > scan_voxels:
-            finest *= 1.05
-            result = np.maximum(result, np.minimum(finest, coarsest))
-    return result
+    free = np.isin(range(3), axes) & (np.median(fingerprint.shapes, axis=0) > 1)
+    spacing, finest = native, native[free].min(initial=np.inf)
+    while min(surviving_dice(size, native, spacing) for size in fingerprint.label_sizes) >= _LEAST_DICE:
+        yield spacing
+        finest *= _STEP
+        spacing = np.where(free, np.maximum(native, finest), native)
+
+
+def _view_mm(extent_mm: np.ndarray, spacing: np.ndarray, patch_voxels: float) -> np.ndarray:
+    """The sides of the largest patch: as near to a cube as it can be without leaving the scan."""
+    view, volume = extent_mm.copy(), patch_voxels * spacing.prod()
+    for done, axis in enumerate(np.argsort(extent_mm)):
+        view[axis] = min(extent_mm[axis], volume ** (1 / (len(view) - done)))
+        volume /= view[axis]
+    return view
+
+
+def _wanted_view_mm(size: LabelSize, extent_mm: np.ndarray) -> np.ndarray:
+    return np.min([_VIEW_PER_EXTENT * size.extent_mm, _VIEW_PER_CHORD * size.chord_mm, extent_mm], axis=0)
+
+
+def _reason_to_coarsen(
+    fingerprint: Fingerprint, native: np.ndarray, spacing: np.ndarray, axes: list[int], work: float
+) -> str:
+    widest = max(fingerprint.label_sizes, key=lambda size: size.extent_mm[axes].max())
+    frailest = min(fingerprint.label_sizes, key=lambda size: surviving_dice(size, native, spacing))
+    scans = work / (fingerprint.extent_mm / spacing).clip(min=1).prod()
+    return (
+        f"label {widest.name} is about {fingerprint.length_text(widest.extent_mm[axes].max())} across, so a patch "
+        f"needs a coarser grid than the scans' own to see around it; the budget then buys {scans:,.0f} scans, and "
+        f"label {frailest.name} keeps a Dice of about {surviving_dice(frailest, native, spacing):.2f}"
+    )
+
+
+def _reason_to_keep(fingerprint: Fingerprint, native: np.ndarray, axes: list[int]) -> str:
+    thinnest = min(fingerprint.label_sizes, key=lambda size: size.chord_mm[axes].min())
+    thinner_slices = (native != np.median(fingerprint.spacings_mm, axis=0)).any()
+    return (
+        f"the median{', with the 10th percentile across thick slices' if thinner_slices else ''}; label "
+        f"{thinnest.name} is about {fingerprint.length_text(thinnest.chord_mm[axes].min())} thick, and a coarser "
+        "grid would cost more in detail than it gains in view"
+    )

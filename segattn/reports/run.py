@@ -42,6 +42,7 @@ def run_report(
     plan: Sequence[tuple[str, str, str]],
     curves: Curves,
     sections: Sequence[ScoredCases],
+    outlook: str | None = None,
 ) -> str:
     """The report as one HTML page that loads nothing.
 
@@ -51,6 +52,7 @@ def run_report(
         plan: Each choice's field, value and reason.
         curves: Rows of `metrics.csv`.
         sections: The groups of scored cases; none where no case was kept for validation.
+        outlook: What the curves say about a longer run.
     """
     return render(
         "run.html",
@@ -60,4 +62,5 @@ def run_report(
         curves=curves_figure(curves),
         validated=any(row.get("val_dice") is not None for row in curves),
         sections=sections,
+        outlook=outlook,
     )

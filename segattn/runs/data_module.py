@@ -8,6 +8,7 @@ from segattn.config.files import ConfigSource, Overrides, load_settings
 from segattn.errors import AnyPath, InputError, without_warnings
 from segattn.inference.model import Model
 from segattn.networks.unet import UNet
+from segattn.runs.dataset import load_dataset
 from segattn.runs.description import prepare
 from segattn.runs.device_planning import model_spec
 from segattn.runtime.cores import allowed_cores
@@ -22,6 +23,8 @@ _NOMINAL_STEPS = {"cpu": 2_500, "gpu": 25_000}
 
 class SegmentationDataModule(PatchData):
     """Checks, plans and caches a dataset as `train` does, and serves its patches to your own `Trainer`.
+
+    Volumes give 3D patches unless you set `dim`.
 
     Args:
         dataset: A dataset folder or manifest.
@@ -63,7 +66,11 @@ class SegmentationDataModule(PatchData):
             # A time would not do: by the clock, each process of a Trainer might plan another network.
             steps = _NOMINAL_STEPS["cpu" if choose_device(request.device).type == "cpu" else "gpu"]
             request = request.model_copy(update={"steps": steps})
-        run = prepare(dataset, request)
+        checked = load_dataset(dataset, request)
+        if not (request.dim or request.init or checked.fingerprint.single_slices):
+            # The user's own network has its dimension already, so the planner does not choose.
+            request = request.model_copy(update={"dim": 3})
+        run = prepare(checked, request)
         if len(run.folds) > 1:
             raise InputError("A data module serves one fold.", "Set `fold` too.")
         fold = run.split.folds[run.folds[0] or 0]

@@ -24,6 +24,7 @@ from segattn.runtime.cores import allowed_cores
 from segattn.runtime.outputs import writable_folder
 from segattn.runtime.partial_files import remove_abandoned
 from segattn.volumes.geometry import Volume
+from segattn.volumes.labels import LabelMap
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,18 @@ class CheckedDataset:
         fingerprint = replace(self.fingerprint, cases=[summary.measured for summary in cases])
         seconds = self.seconds * len(cases) / len(self.cases)
         return replace(self, report=replace(self.report, cases=cases), fingerprint=fingerprint, seconds=seconds)
+
+    def with_labels(self, labels: LabelMap) -> "CheckedDataset":
+        """The same masks, with their values named and grouped in another way."""
+        report, fingerprint = replace(self.report, labels=labels), replace(self.fingerprint, labels=labels)
+        return replace(self, report=report, fingerprint=fingerprint)
+
+    def continues(self, earlier: SplitRecord) -> bool:
+        """Whether this is an earlier run's data. There may be further cases, if their masks hold no new value."""
+        pairs = {(scan, earlier.masks.get(name)) for name, scan in earlier.scans.items()}
+        shared = [each for each in self.report.cases if (each.digest, each.mask_digest) in pairs]
+        values = {value for each in shared for value in each.label_voxels}
+        return bool(shared) and all(each.label_voxels.keys() <= values for each in self.report.cases)
 
     def _candidates(self) -> list[Candidate]:
         classes = self.report.labels.classes

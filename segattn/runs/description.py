@@ -8,7 +8,7 @@ from typing import Any
 from segattn.config import Plan, Settings
 from segattn.config.duration import parse_duration
 from segattn.data.split_record import SplitRecord
-from segattn.errors import AnyPath, InputError
+from segattn.errors import AnyPath, InputError, warn
 from segattn.planning.table import plan_rows
 from segattn.runs.dataset import CheckedDataset, load_dataset
 
@@ -79,6 +79,8 @@ def prepare(
     pretrained = PretrainedModel.load(request.init) if request.init else None
     if pretrained:
         pretrained = in_units_of(dataset, pretrained)
+        if not request.labels and pretrained.record and dataset.continues(pretrained.record):
+            dataset = _with_inherited_labels(dataset, pretrained.spec.plan)
     split = split or dataset.split(request, pretrained.seen if pretrained else frozenset())
     resolved, plan = plan_for_device(dataset.fingerprint, request, pretrained, voxels_per_second)
     try_prediction(model_spec(resolved, plan, dataset.fingerprint), resolved.device)
@@ -87,6 +89,13 @@ def prepare(
     if request.has_folds:
         shared |= {"folds": len(split.folds), "fold": None}
     return RunDescription(request, resolved.model_copy(update=shared), plan, split, dataset)
+
+
+def _with_inherited_labels(dataset: CheckedDataset, plan: Plan) -> CheckedDataset:
+    if list(dataset.fingerprint.labels.declaration().items()) != list(plan.labels.items()):
+        cause = f"The model to start from was trained on these masks, so its labels are kept: {plan.labels}."
+        warn(cause, "Set `labels` to train on others.", severity="note")
+    return dataset.with_labels(plan.label_map)
 
 
 def absolute(path: str | None) -> str | None:

@@ -18,8 +18,10 @@ from segattn.inference.model import Model
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.scale import at_training_scale
 from segattn.networks.sites import gate_sites
+from segattn.planning.capacity import Capacity
+from segattn.planning.dimension import network_dim
 from segattn.planning.fingerprint import Fingerprint
-from segattn.planning.planner import Capacity, make_plan, network_dim
+from segattn.planning.planner import make_plan
 from segattn.planning.recipe import choose_recipe
 from segattn.runs.dataset import CheckedDataset
 from segattn.runtime.devices import MEMORY_ADVICE, choose_device, is_out_of_memory
@@ -32,6 +34,8 @@ DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
 _WORK_PER_SQUARED_STEP = 40
 _MEMORY_RETRIES = 4
 _SAMPLED_CASES = 15
+# A patch of this many times the voxels comes with about ten times the budget.
+_LARGER_PATCH = 2.5
 # A spacing this many times the scans' own, or as much finer, may be in other units.
 _SUSPECT_FACTOR = 10
 _FEWEST_VOXELS = 8
@@ -116,6 +120,8 @@ def _plan_on(
     settings = pretrained.inherit_settings(request) if pretrained else request
     settings, work, reason = _budget(device, fingerprint, settings, known_speed)
     capacity = Capacity(work, usable_memory(device))
+    if pretrained:
+        _mention_larger_network(fingerprint, pretrained.spec.plan, capacity)
     retries = 0 if request.plan.patch_voxels or request.plan.batch_size else _MEMORY_RETRIES
     while True:
         plan = make_plan(fingerprint, settings, capacity)
@@ -134,6 +140,18 @@ def _plan_on(
         warn(f"A step of {math.prod(shape):,} voxels does not fit in memory.", "The plan shrinks.", severity="note")
         retries -= 1
         capacity = capacity.below(plan)
+
+
+def _mention_larger_network(fingerprint: Fingerprint, inherited: Plan, capacity: Capacity) -> None:
+    with without_warnings():
+        own = make_plan(fingerprint, Settings(dim=inherited.dim), capacity)
+    larger_patch = math.prod(own.patch_voxels) >= _LARGER_PATCH * math.prod(inherited.patch_voxels)
+    if own.widths[0] > inherited.widths[0] or larger_patch:
+        cause = (
+            f"This budget affords widths of {own.widths} on patches of {own.patch_voxels}, and the model to start "
+            f"from has {inherited.widths} on {inherited.patch_voxels}."
+        )
+        warn(cause, "A run without --init may end better, unless the new cases are few.", severity="note")
 
 
 def _budget(

@@ -31,6 +31,7 @@ from segattn.training.distributed import Processes
 from segattn.training.fitting import fit
 from segattn.training.loggers import CurveLoggers
 from segattn.training.monitor import CURVES, FitContext
+from segattn.training.outlook import outlook
 from segattn.training.transfer import PretrainedModel
 from segattn.training.workers import count_workers
 
@@ -168,12 +169,15 @@ class FoldRun:
             facts["Largest part only"] = ", ".join(self._spec.largest_part)
         if extra_scores:
             sections.insert(0, extra_scores(Model(self._spec, network, self._device)))
+        if advice := outlook(checkpoint.curves):
+            self.job.progress.say(advice)
         html = run_report(
             title=out.root.resolve().name if self.fold is None else self._name,
             facts=facts | {"Training": f"{checkpoint.step:,} steps, done after {checkpoint.seconds:.0f} s"},
             plan=plan_rows(self.run.resolved, self.run.plan),
             curves=checkpoint.curves,
             sections=sections,
+            outlook=advice,
         )
         out.write_text(REPORT, html)
         self.steps, self.seconds = checkpoint.step, time.monotonic() - self._started

@@ -53,7 +53,11 @@ class StoredRun:
     def description(self, request: Settings, dataset: CheckedDataset) -> RunDescription:
         """The description for a job that joins the run, with the settings that a job is free to choose."""
         resolved = load_settings(self.resolved.model_dump(), job_keys(request))
-        return RunDescription(request, resolved, self.plan, self.split, dataset)
+        return RunDescription(request, resolved, self.plan, self.split, self.as_labelled(dataset, request))
+
+    def as_labelled(self, dataset: CheckedDataset, request: Settings) -> CheckedDataset:
+        """The dataset with this run's labels, where they may have come from a model to start from."""
+        return dataset.with_labels(self.plan.label_map) if self.resolved.init and not request.labels else dataset
 
     def differences(self, request: Settings, *, defaults_count: bool) -> list[str]:
         """How a request departs from this run. A key that it leaves out counts only with `defaults_count`."""

@@ -1,6 +1,7 @@
 """A run from start to end: begun or joined, cached, and then trained fold by fold."""
 
 import math
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -17,6 +18,7 @@ from segattn.runs.ensemble import read_validation, write_ensemble
 from segattn.runs.fold import ExtraScores, FoldRun
 from segattn.runs.folder import RunFolder, StoredRun
 from segattn.runs.job import Job, Run
+from segattn.runs.race import race
 from segattn.runtime.devices import choose_device, precision_name, using_cores
 from segattn.runtime.extras import import_extra
 from segattn.training.distributed import Processes
@@ -103,6 +105,8 @@ class TrainingRun:
                 folder.require_idle()
                 description = description or prepare(self.dataset, self.request)
                 description = description.with_resolved(devices=self.processes.devices, nodes=self.processes.nodes)
+                if not self.prepared and self.processes.size == 1:
+                    description = race(description, self._train_heat, self.job.progress)
                 entries = self._begin(description)
                 locks.enter_context(folder.occupying(description.folds))
                 return description, entries
@@ -124,7 +128,7 @@ class TrainingRun:
         if stored is None:
             return None
         differences = stored.differences(request, defaults_count=not job.resume)
-        differences += stored.data_differences(self.dataset)
+        differences += stored.data_differences(stored.as_labelled(self.dataset, request))
         before = (stored.resolved.devices or 1) * (stored.resolved.nodes or 1)
         if before != self.processes.size:
             differences.append(f"there are {self.processes.size} processes, and there were {before}")
@@ -136,6 +140,12 @@ class TrainingRun:
             return None
         folder.require_same(differences)
         return stored
+
+    def _train_heat(self, heat: RunDescription) -> Run:
+        """Train one heat of a race, and keep nothing of it but its scores."""
+        job = Job(self.job.cache, progress=self.job.progress.bars_only())
+        with tempfile.TemporaryDirectory(prefix="segattn-race-") as folder:
+            return TrainingRun(heat.dataset, heat.request, RunFolder(folder), job, heat).complete()
 
     def _begin(self, description: RunDescription) -> Entries:
         """Fill the cache and write the run's description. An earlier run stays until all is ready."""

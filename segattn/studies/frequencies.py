@@ -18,7 +18,7 @@ from segattn.evaluation.comparison import patient_scores
 from segattn.evaluation.selection import Selection, select, set_sizes
 from segattn.gates import _frequencies
 from segattn.gates._frequencies import Frequency
-from segattn.planning.planner import network_dim
+from segattn.planning.dimension import network_dim
 from segattn.reports.selection import frequency_figure, selection_report
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import absolute

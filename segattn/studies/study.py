@@ -16,7 +16,7 @@ from segattn.data.cases import Case
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.comparison import CONTROL, Trial
 from segattn.inference.model import Model, load_model
-from segattn.planning.planner import network_dim
+from segattn.planning.dimension import network_dim
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import RunDescription, prepare
 from segattn.runs.device_planning import DEFAULT_TIME

@@ -26,12 +26,14 @@ class PretrainedModel:
 
     Attributes:
         seen: The hashes of the scans that it was trained on, if its run folder is at hand.
+        record: That run's cases.
     """
 
     path: Path
     spec: ModelSpec
     network: UNet
     seen: frozenset[str]
+    record: SplitRecord | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> "PretrainedModel":
@@ -40,7 +42,7 @@ class PretrainedModel:
         fold, network = next(iter(networks.items()))
         run = path.resolve().parent if (path / DESCRIPTION).exists() else path
         record = SplitRecord.read(run) if (run / "model" / DESCRIPTION).exists() else None
-        return cls(path, spec, network, record.trained_on(fold) if record else frozenset())
+        return cls(path, spec, network, record.trained_on(fold) if record else frozenset(), record)
 
     def save(self, folder: Path) -> None:
         write_model(OutputFolder(folder), "", self.spec.model_copy(update={"folds": None}), {0: self.network})
@@ -81,7 +83,7 @@ class PretrainedModel:
         sources = self._match_channels(plan)
         old = self.network.state_dict()
         same_channels = sources == list(range(self.network.in_channels))
-        same_labels = list(plan.labels.items()) == list(self.spec.plan.labels.items())
+        same_labels = self._has_labels_of(plan)
         reused = {}
         for name, tensor in network.state_dict().items():
             if name not in old or (name.startswith(_OUTPUT_LAYERS) and not same_labels):
@@ -95,6 +97,13 @@ class PretrainedModel:
         first = "as it was" if same_channels else f"adapted, with {kept} of {len(sources)} channels known"
         head = "as it was" if same_labels else "new, since the labels differ"
         return f"the encoder, gates and decoder; the first layer is {first}; the head is {head}"
+
+    def _has_labels_of(self, plan: Plan) -> bool:
+        """Whether the head suits a plan: the labels have the same values, and no other names unless they have none."""
+        ours, theirs = self.spec.plan.label_map.classes, plan.label_map.classes
+        if list(ours.values()) != list(theirs.values()):
+            return False
+        return all(new in (old, str(values[0])) for old, (new, values) in zip(ours, theirs.items(), strict=True))
 
     def _match_channels(self, plan: Plan) -> list[int | None]:
         """The model's index of each of the plan's channels, or None. They are matched by name, or else by position."""
