@@ -29,10 +29,14 @@ class ScoredCases:
     def examples(self) -> list[tuple[str, str, float]]:
         """The cases to draw, each as its rank, name and Dice. None is drawn twice."""
         dice = case_dice(self.evaluation)
-        ranked = sorted((case for case in self.snapshots if case in dice), key=lambda case: -dice[case])
-        if len(ranked) > 3:
-            ranked = [ranked[0], ranked[len(ranked) // 2], ranked[-1]]
+        ranked = best_median_worst({case: dice[case] for case in self.snapshots if case in dice})
         return [(rank, case, dice[case]) for rank, case in zip(_RANKS[len(ranked)], ranked, strict=True)]
+
+
+def best_median_worst(dice: Mapping[str, float]) -> list[str]:
+    """These three cases, or all if there are fewer."""
+    ranked = sorted(dice, key=lambda case: -dice[case])
+    return [ranked[0], ranked[len(ranked) // 2], ranked[-1]] if len(ranked) > 3 else ranked
 
 
 def run_report(

@@ -21,7 +21,7 @@ from segattn.runs.description import RunDescription
 from segattn.runs.device_planning import model_spec
 from segattn.runs.folder import REPORT, RESULT, RunFolder, read_record
 from segattn.runs.job import Job
-from segattn.runs.validation import validate
+from segattn.runs.validation import repeated_predictions, validate
 from segattn.runtime.devices import choose_device, precision_name, using_cores
 from segattn.runtime.outputs import OutputFolder, csv_text, json_text
 from segattn.training.budget import CLOSING_SECONDS, StepBudget, TimeBudget
@@ -157,7 +157,9 @@ class FoldRun:
         voxels = sum(window_work(self.entries[name].load("codes").shape, plan) for name in validation)
         steps = voxels / (plan.batch_size * math.prod(plan.patch_voxels))
         seconds = _VALIDATION_PER_CHECK * dataset.seconds * len(validation) / len(dataset.cases)
-        return TimeBudget(self._started + self.run.seconds, self.run.seconds, steps, seconds, start.progress)
+        again = 1 + repeated_predictions(len(validation)) / max(1, len(validation))
+        deadline = self._started + self.run.seconds
+        return TimeBudget(deadline, self.run.seconds, again * steps, again * seconds, start.progress)
 
     def _finish(self, network: UNet, checkpoint: Checkpoint, extra_scores: ExtraScores | None) -> None:
         out, facts = self._out, self._facts(network)

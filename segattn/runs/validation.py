@@ -9,13 +9,13 @@ import numpy as np
 from segattn.data.cases import Case
 from segattn.errors import warn, without_warnings
 from segattn.evaluation.scores import Scores, score_case
-from segattn.evaluation.summary import Evaluation, summarize
+from segattn.evaluation.summary import Evaluation, case_dice, summarize
 from segattn.evaluation.wording import mixed_sizes
 from segattn.inference.model import Model
 from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.networks.sites import gate_sites
-from segattn.reports.run import ScoredCases
+from segattn.reports.run import ScoredCases, best_median_worst
 from segattn.reports.snapshot import Snapshot, snapshot
 from segattn.runtime.progress import Progress
 from segattn.volumes.geometry import Orientation, Volume
@@ -27,8 +27,9 @@ _Results = dict[str, tuple[dict[str, Scores], Snapshot | None]]
 
 _HEADING = "Validation cases"
 _WORTHWHILE_DICE = 0.001
-# The report picks its examples among this many cases, each of which keeps up to 2 MB.
-_MAX_SNAPSHOTS = 300
+# The report draws three cases with their attention maps. Up to this many cases, it is cheaper to keep every case's
+# maps than to predict those three again.
+_EXAMPLES, _FEW_CASES = 3, 9
 
 
 def validate(
@@ -43,36 +44,49 @@ def validate(
     """Score the cases in turn: at least one, and no more than fit before the deadline.
 
     The labels in `one_piece` are also scored with only their largest part. Those that gain from it keep these scores,
-    and are returned too.
+    and are returned too. If the time allows only one of several cases, that decides nothing.
     """
     labels = model.plan.label_map
+    repeats = repeated_predictions(len(cases))
     plain: _Results = {}
     pruned: _Results = {}
 
-    def score(prediction: Prediction, mask: np.ndarray, drawn: bool) -> tuple[dict[str, Scores], Snapshot | None]:
-        scores = _score(prediction, mask, tolerance_mm)
-        return scores, snapshot_against(prediction, mask) if drawn else None
+    def predict(case: Case, *, drawn: bool) -> tuple[Prediction, np.ndarray]:
+        scan, mask = read(case)
+        with without_warnings():
+            return model.predict(scan, attention=drawn and bool(gate_sites(model.network)), name=case.name), mask
+
+    def score(prediction: Prediction, mask: np.ndarray) -> tuple[dict[str, Scores], Snapshot | None]:
+        return _score(prediction, mask, tolerance_mm), None if repeats else snapshot_against(prediction, mask)
 
     started = time.monotonic()
     for done, case in enumerate(progress.track(cases, _HEADING)):
-        if done and time.monotonic() + (time.monotonic() - started) / done > deadline:
+        if done and time.monotonic() + (1 + repeats) * (time.monotonic() - started) / done > deadline:
             warn(f"The time ran out after {done} of the {len(cases)} validation cases.", "Give the run more --time.")
             break
-        scan, mask = read(case)
-        with without_warnings():
-            prediction = model.predict(scan, attention=bool(gate_sites(model.network)), name=case.name)
-        plain[case.name] = pruned[case.name] = score(prediction, mask, done < _MAX_SNAPSHOTS)
-        kept = prediction.labels.array[0].copy(order="K")
-        if keep_largest_parts(Orientation.of(scan.affine).apply(kept), labels, one_piece):
-            pruned[case.name] = score(replace(prediction, labels=scan.with_array(kept)), mask, done < _MAX_SNAPSHOTS)
+        prediction, mask = predict(case, drawn=not repeats)
+        plain[case.name] = pruned[case.name] = score(prediction, mask)
+        if (kept := _largest_parts(prediction, one_piece)) is not prediction:
+            pruned[case.name] = score(kept, mask)
 
-    section = _section(plain, labels.names)
+    section, gaining = _adopt_gains(plain, pruned, labels.names, one_piece if len(plain) >= min(2, len(cases)) else [])
     _warn_of_labels_never_predicted(section.evaluation)
     if mixed := mixed_sizes(section.evaluation):
         warn(mixed)
+    if repeats:
+        examples, snapshots = best_median_worst(case_dice(section.evaluation)), {}
+        for case in (case for case in cases if case.name in examples):
+            prediction, mask = predict(case, drawn=True)
+            snapshots[case.name] = snapshot_against(_largest_parts(prediction, gaining), mask)
+        section = replace(section, snapshots=snapshots)
     if len(plain) < len(cases):
-        return replace(section, heading=f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out"), []
-    return _adopt_gains(plain, pruned, labels.names, one_piece)
+        section = replace(section, heading=f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out")
+    return section, gaining
+
+
+def repeated_predictions(cases: int) -> int:
+    """How many of this many cases are predicted a second time, with their attention maps, to be drawn."""
+    return 0 if cases <= _FEW_CASES else _EXAMPLES
 
 
 def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: float) -> Evaluation:
@@ -82,6 +96,13 @@ def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: f
         scan, mask = read(case)
         scores[case.name] = _score(model.predict(scan), mask, tolerance_mm)
     return summarize(scores, model.plan.label_map.names)
+
+
+def _largest_parts(prediction: Prediction, names: list[str]) -> Prediction:
+    """The prediction with only the largest part of these labels. It is the same object if that removes nothing."""
+    scan, kept = prediction.scan, prediction.labels.array[0].copy(order="K")
+    removed = keep_largest_parts(Orientation.of(scan.affine).apply(kept), prediction._label_map, names)
+    return replace(prediction, labels=scan.with_array(kept)) if removed else prediction
 
 
 def _score(prediction: Prediction, mask: np.ndarray, tolerance_mm: float) -> dict[str, Scores]:
@@ -111,7 +132,7 @@ def _adopt_gains(
     gaining = [
         name for name in one_piece if (after[name]["dice"] or 0) > (before[name]["dice"] or 0) + _WORTHWHILE_DICE
     ]
-    drawn = pruned if gaining == one_piece else plain
+    drawn = pruned if gaining and gaining == one_piece else plain
     results = {}
     for case, (scores, _) in plain.items():
         pruned_scores, _ = pruned[case]
