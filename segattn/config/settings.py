@@ -75,6 +75,7 @@ class TrainingSettings(Section):
     learning_rate: PositiveFloat | None = None
     weight_decay: Annotated[float, Field(ge=0)] | None = None
     foreground_fraction: Annotated[float, Field(ge=0, le=1)] = 0.5
+    missed_label_weight: Annotated[float, Field(ge=0)] = 0.0
     augmentation: Annotated[float, Field(ge=0, le=3)] | None = None
     postprocessing: Literal["auto", "none"] = "auto"
     precision: Precision = "auto"

@@ -1,7 +1,7 @@
 """The recipe that suits a plan and a budget. A pure function, like the plan."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,8 @@ class Rates(NamedTuple):
 
 RATES = {"muon": Rates(0.02, 0.05), "sgd": Rates(0.01, 3e-5)}
 
-_SHORT_RUN = {"network": {"head": "deep"}}
+_MISSED_LABEL_WEIGHT = 0.2
+_FOREGROUND_RANGE = (0.5, 0.9)
 # From this much work on, which is about a tenth of nnU-Net's own run, nnU-Net's proven recipe is used.
 _LARGE_WORK = 2.6e11
 # Augmentation has strength 1 where each voxel is seen this often, and 0.5 more for each tenfold of that.
@@ -32,7 +33,7 @@ def choose_recipe(
     """The settings with the recipe filled in around what the user set, and the plan with the reasons for it."""
     given = settings.given()
     large = capacity.rounded_work >= _LARGE_WORK
-    settings = load_settings(presets()["large_budget"] if large else _SHORT_RUN, given)
+    settings = load_settings(presets()["large_budget"] if large else _short_run(len(plan.label_map.names)), given)
     dataset_voxels = (fingerprint.shapes * fingerprint.spacings_mm / plan.spacing_mm).clip(min=1).prod(axis=1).sum()
     passes = capacity.rounded_work / dataset_voxels
     strength = round(float(np.clip(1 + math.log10(passes / _USUAL_PASSES) / 2, *_STRENGTH_RANGE)), 1)
@@ -45,3 +46,12 @@ def choose_recipe(
     }
     settings = settings.model_copy(update={"training": settings.training.model_copy(update=unset)})
     return settings, plan.model_copy(update={"reasons": plan.reasons | reasons})
+
+
+def _short_run(labels: int) -> dict[str, Any]:
+    """Each label is given as many patches as are placed at random, so that the rare ones are seen often enough."""
+    foreground = round(float(np.clip(labels / (labels + 1), *_FOREGROUND_RANGE)), 2)
+    return {
+        "network": {"head": "deep"},
+        "training": {"foreground_fraction": foreground, "missed_label_weight": _MISSED_LABEL_WEIGHT},
+    }

@@ -25,6 +25,8 @@ _LEAST_DICE = 0.6
 # To tell inside from outside, a patch should be twice as long as a structure. A thin one, such as a vessel, is known
 # by its close surroundings however far it runs, and needs only this many times its thickness.
 _VIEW_PER_EXTENT, _VIEW_PER_CHORD = 2, 16
+# A network's outline is off by a share of a voxel. So a grid that is coarser by a label's chord costs this much Dice.
+_BLUR_PRICE = 0.2
 # The Dice that a short run loses if its patch is too short by a factor of e, or if it goes through e times too few
 # scans. The first grows with the square of the shortfall. A longer run loses less, by this power of its work.
 _VIEW_PRICE, _SCANS_PRICE, _PRICE_POWER = 0.2, 0.02, -0.25
@@ -47,16 +49,16 @@ def choose_spacing(
 
     def loss(spacing: np.ndarray) -> float:
         view = _view_mm(extent[axes], spacing[axes], patch_voxels)
-        blurred = 1 - np.mean([surviving_dice(size, native, spacing) for size in sizes])
+        blurred = _BLUR_PRICE * np.mean([np.linalg.norm((spacing - native) / size.chord_mm) for size in sizes])
         unseen = np.mean([np.log(_wanted_view_mm(size, extent)[axes] / view).clip(min=0) ** 2 for size in sizes])
         too_few = max(0, math.log(_AMPLE_SCANS * (extent / spacing).clip(min=1).prod() / work))
         return blurred + discount * (_VIEW_PRICE * unseen + _SCANS_PRICE * too_few)
 
-    spacing = min(_grids(fingerprint, native, axes), key=loss)
-    if (spacing / native).prod() > _MIN_SAVING:
-        reason = _reason_to_coarsen(fingerprint, native, spacing, axes, work)
+    spacing = min([native, *_coarser_grids(fingerprint, native, axes)], key=loss)
+    if spacing is native:
+        reason = _reason_to_keep(fingerprint, native, axes)
     else:
-        spacing, reason = native, _reason_to_keep(fingerprint, native, axes)
+        reason = _reason_to_coarsen(fingerprint, native, spacing, axes, work)
     return [float(f"{step:.6g}") for step in spacing], reason
 
 
@@ -80,13 +82,17 @@ def surviving_dice(size: LabelSize, native: np.ndarray, spacing: np.ndarray) -> 
     return max(0.0, 1 - float(np.linalg.norm(shift_mm / size.chord_mm)))
 
 
-def _grids(fingerprint: Fingerprint, native: np.ndarray, axes: list[int]) -> Iterator[np.ndarray]:
-    """The native grid, and then ever coarser ones for as long as every label survives. The finest axes go first."""
+def _coarser_grids(fingerprint: Fingerprint, native: np.ndarray, axes: list[int]) -> Iterator[np.ndarray]:
+    """Ever coarser grids, for as long as every label survives. The finest axes go first."""
     # The depth of a single slice is often nominal, and must not decide anything.
     free = np.isin(range(3), axes) & (np.median(fingerprint.shapes, axis=0) > 1)
     spacing, finest = native, native[free].min(initial=np.inf)
-    while min(surviving_dice(size, native, spacing) for size in fingerprint.label_sizes) >= _LEAST_DICE:
-        yield spacing
+    while (
+        finest < fingerprint.extent_mm.max()
+        and min(surviving_dice(size, native, spacing) for size in fingerprint.label_sizes) >= _LEAST_DICE
+    ):
+        if (spacing / native).prod() > _MIN_SAVING:
+            yield spacing
         finest *= _STEP
         spacing = np.where(free, np.maximum(native, finest), native)
 

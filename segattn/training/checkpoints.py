@@ -31,7 +31,7 @@ class Checkpoint:
         progress: The share of the budget that they stand for.
         seconds: The run's wall clock so far, summed over resumes.
         curves: The rows of `metrics.csv`.
-        states: The state dicts of the network, the optimiser and the loss scaler.
+        states: The state dicts of the network, the optimiser, the loss scaler and the term for missed labels.
     """
 
     step: int = 0

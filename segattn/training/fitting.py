@@ -25,6 +25,7 @@ from segattn.training.stopping import Paused, SignalFlag, exit_for_signal
 
 _PRECISIONS: dict[torch.dtype, Any] = {torch.float32: 32, torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 _SGD_GRADIENT_NORM = 12
+_MODULE_OPTIONS = {"optimizer", "learning_rate", "weight_decay", "channels_last", "missed_label_weight"}
 
 
 def fit(
@@ -38,7 +39,7 @@ def fit(
     recipe = settings.training
     with _quiet_lightning(), closing(SignalFlag()) as flag, _plain_errors():
         monitor = Monitor(context, settings, processes, flag)
-        options = recipe.model_dump(include={"optimizer", "learning_rate", "weight_decay", "channels_last"})
+        options = recipe.model_dump(include=_MODULE_OPTIONS)
         Trainer(
             accelerator=device.type,
             devices=processes.devices,

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from monai.losses import DiceLoss
 from torch import Tensor
 
+from segattn.training.missed_labels import MissedLabels
 from segattn.volumes.targets import Targets
 
 # Dice is taken over the whole batch, since a single patch often lacks a class.
@@ -19,29 +20,45 @@ def foreground_masks(label: Tensor, targets: Targets) -> Tensor:
     return label == classes.view(1, -1, *[1] * (label.ndim - 2))
 
 
-def segmentation_loss(logits: Tensor, label: Tensor, targets: Targets, valid: Tensor | None = None) -> Tensor:
+def segmentation_loss(
+    logits: Tensor, label: Tensor, targets: Targets, valid: Tensor | None = None, missed: MissedLabels | None = None
+) -> Tensor:
     """The loss of logits (N, K, *S) against class indices (N, 1, *S) or region masks (N, K, *S)."""
     logits = logits.float().contiguous()
     masks = foreground_masks(label, targets).float()
     if targets.regions:
         probabilities = logits.sigmoid()
-        entropy = F.binary_cross_entropy_with_logits(logits, masks, reduction="none").mean(1, keepdim=True)
+        entropy = F.binary_cross_entropy_with_logits(logits, masks, reduction="none")
     else:
         log_probabilities = logits.log_softmax(1)
         probabilities = log_probabilities[:, 1:].exp()
         entropy = -log_probabilities.gather(1, label.long())
     if valid is None:
-        return _dice(probabilities, masks) + entropy.mean()
-    return _dice(probabilities * valid, masks * valid) + (entropy * valid).sum() / valid.sum().clamp(min=1)
+        mean_entropy = entropy.mean()
+    else:
+        probabilities, masks = probabilities * valid, masks * valid
+        mean_entropy = (entropy.mean(1, keepdim=True) * valid).sum() / valid.sum().clamp(min=1)
+    loss = _dice(probabilities, masks) + mean_entropy
+    return loss + missed(entropy, masks) if missed else loss
 
 
-def supervised_loss(scales: list[Tensor], label: Tensor, targets: Targets, valid: Tensor | None = None) -> Tensor:
-    """Deep supervision: the mean of the loss at each scale, finest first, with weights that halve at each scale."""
+def supervised_loss(
+    scales: list[Tensor],
+    label: Tensor,
+    targets: Targets,
+    valid: Tensor | None = None,
+    missed: MissedLabels | None = None,
+) -> Tensor:
+    """Deep supervision: the mean of the loss at each scale, finest first, with weights that halve at each scale.
+
+    Only the finest scale has the term for `missed` labels, since the smallest ones vanish from the others.
+    """
     weights = [0.5**level for level in range(len(scales))]
     losses = []
     for weight, logits in zip(weights, scales, strict=True):
         counted = None if valid is None else _shrink_to(logits, valid)
-        losses.append(weight * segmentation_loss(logits, _shrink_to(logits, label), targets, counted))
+        losses.append(weight * segmentation_loss(logits, _shrink_to(logits, label), targets, counted, missed))
+        missed = None
     return torch.stack(losses).sum() / sum(weights)
 
 

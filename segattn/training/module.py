@@ -16,6 +16,7 @@ from segattn.planning.recipe import RATES
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import memory_format, set_memory_format
 from segattn.training.loss import foreground_masks, segmentation_loss, supervised_loss
+from segattn.training.missed_labels import MissedLabels
 from segattn.training.optimizers import make_optimizer, rate_factor
 from segattn.volumes.targets import Targets
 
@@ -35,6 +36,7 @@ class SegmentationModule(LightningModule):
         channels_last: Whether a `UNet` uses the channels-last memory format. By default it follows the device.
         budget_spent: Returns the share of the budget that is spent. By default that is the share of the trainer's
             `max_steps`, `max_epochs` or `max_time`; without any, the rate is constant.
+        missed_label_weight: The weight of a term that draws the network to the labels that it keeps missing.
 
     Raises:
         InputError: The optimiser is unknown.
@@ -62,6 +64,7 @@ class SegmentationModule(LightningModule):
         weight_decay: float | None = None,
         channels_last: bool | None = None,
         budget_spent: Callable[[], float] | None = None,
+        missed_label_weight: float = 0.0,
     ) -> None:
         super().__init__()
         if optimizer not in RATES:
@@ -71,6 +74,7 @@ class SegmentationModule(LightningModule):
         self._weight_decay = RATES[optimizer].weight_decay if weight_decay is None else weight_decay
         self._channels_last, self._budget_spent = channels_last, budget_spent
         self._overlaps: list[Tensor] = []
+        self._missed_labels = MissedLabels(missed_label_weight, self._averaged) if missed_label_weight else None
 
     def forward(self, image: Tensor) -> Tensor:
         return self.network(image)
@@ -94,9 +98,9 @@ class SegmentationModule(LightningModule):
             group["lr"] = rate
         image, label, valid = _unpack(batch)
         scales = self.network.forward_deep(image) if isinstance(self.network, UNet) else [self.network(image)]
-        loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid)
+        loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid, self._missed_labels)
         # The loss is averaged over the processes, so that all of them stop together if it is not finite.
-        mean = self.trainer.strategy.reduce(loss.detach().clone())
+        mean = self._averaged(loss)
         if not torch.isfinite(mean):
             raise TrainingError(
                 f"The loss is {mean.item()}, so training has stopped. "
@@ -123,6 +127,9 @@ class SegmentationModule(LightningModule):
         self._overlaps.clear()
         if total.any():
             self.log("val_dice", (overlap / total).nanmean(), prog_bar=True, sync_dist=True)
+
+    def _averaged(self, value: Tensor) -> Tensor:
+        return self.trainer.strategy.reduce(value.detach().clone())
 
     def _trainer_progress(self) -> float | None:
         """The share of the trainer's steps or of its time that is spent, whichever is more. None without limits."""

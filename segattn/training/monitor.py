@@ -156,5 +156,6 @@ class Monitor(Callback):
 
 def _stateful(trainer: Trainer) -> dict[str, Any]:
     """The parts of the trainer whose state a checkpoint holds, by name."""
-    network = trainer.lightning_module.network
-    return {"network": network, "optimizer": trainer.optimizers[0], "scaler": trainer.precision_plugin}
+    module = trainer.lightning_module
+    parts = {"network": module.network, "optimizer": trainer.optimizers[0], "scaler": trainer.precision_plugin}
+    return parts | ({"missed_labels": module._missed_labels} if module._missed_labels else {})
