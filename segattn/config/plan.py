@@ -22,9 +22,12 @@ class ZScore(Section):
 
 
 class Window(Section):
-    """Clip, then scale alike in every scan, so that HU ("ct"), uptake ("suv") or other values keep their meaning."""
+    """Clip, then scale alike in every scan, so that HU ("ct"), uptake ("suv") or other values keep their meaning.
 
-    kind: Literal["ct", "suv", "fixed"]
+    A "mixed" window is in HU, and only for the scans that are CTs. Any other is scaled as by `ZScore`.
+    """
+
+    kind: Literal["ct", "suv", "fixed", "mixed"]
     low: float
     high: float
     mean: float

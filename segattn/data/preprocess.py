@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 
 from segattn.config import Plan
-from segattn.config.plan import Normalization, Window
+from segattn.config.plan import Normalization, Window, ZScore
 from segattn.runtime.limits import require_voxels
 from segattn.runtime.memory import MORE_MEMORY, refusing_lack_of_memory
 from segattn.volumes.geometry import Grid, Shape, Volume
+from segattn.volumes.hounsfield import CT_OFFSETS, intensity_scale
 from segattn.volumes.resampling import resize_image
 
 AIR_HU = -1000
@@ -34,12 +35,23 @@ def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
     action = f"resample this scan to the model's spacing, where it has {' × '.join(map(str, shape))} voxels"
     with refusing_lack_of_memory(action, scan.path, f"Check the scan's spacing. {MORE_MEMORY}"):
         result = np.empty((len(scan.array), *shape), np.float32)
-        for channel, scheme, output in zip(canonical.array, plan.normalization, result, strict=True):
+        for channel, planned, output in zip(canonical.array, plan.normalization, result, strict=True):
+            scheme = scheme_for(channel, planned)
             output[...] = resize_image(channel, shape, partial(_clean, scheme=scheme))
             mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _mean_and_std(output)
             output -= mean
             output /= std
     return result
+
+
+def scheme_for(channel: np.ndarray, planned: Normalization) -> Normalization:
+    """How one channel of one scan, in canonical orientation, is normalised. Only a mixed plan depends on the scan."""
+    if not isinstance(planned, Window) or planned.kind != "mixed":
+        return planned
+    offset = CT_OFFSETS.get(intensity_scale(channel))
+    if offset is None:
+        return ZScore()
+    return planned.model_copy(update={name: getattr(planned, name) + offset for name in ("low", "high", "mean")})
 
 
 def intensity_range(scan: Volume) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 
 from segattn.config import Plan
 from segattn.config.plan import Normalization, TrainingRanges, Window
-from segattn.data.preprocess import intensity_range
+from segattn.data.preprocess import intensity_range, scheme_for
 from segattn.errors import warn
 from segattn.volumes.geometry import AXIS_NAMES, Volume
 from segattn.volumes.hounsfield import NEAR_ZERO, OFFSET_HU, intensity_scale
@@ -42,10 +42,11 @@ def warn_of_domain_shift(scan: Volume, plan: Plan, ranges: TrainingRanges) -> No
     names = plan.channels if len(plan.channels) == len(scan.array) else range(len(scan.array))
     for channel, (low, high) in enumerate(intensity_range(canonical)):
         lows, highs, spreads = ranges.low[channel], ranges.high[channel], ranges.spread[channel]
-        slack = spreads[1] * (_CT_SHIFT if isinstance(plan.normalization[channel], Window) else _OTHER_SHIFT)
+        scheme = scheme_for(canonical.array[channel], plan.normalization[channel])
+        slack = spreads[1] * (_CT_SHIFT if isinstance(scheme, Window) else _OTHER_SHIFT)
         near = lows[0] - slack <= low <= lows[1] + slack and highs[0] - slack <= high <= highs[1] + slack
         found = f"The intensities of channel {names[channel]} run from {low:.4g} to {high:.4g}"
-        if offset := _offset_from_training(scan.array[channel], plan.normalization[channel], lows, highs):
+        if offset := _offset_from_training(scan.array[channel], scheme, lows, highs):
             cause, remedy = offset
             warn(f"{found}, and {cause}", remedy, scan.path)
         elif not near or high - low < spreads[0] / _SPREAD_FACTOR:

@@ -168,7 +168,7 @@ def measure(image: Volume, mask: np.ndarray) -> Measurement:
         value = int(present.written_values[code])
         chords, parts = _chords(inside)
         structures[value] = Structure(voxels, centre * spacing, spread * spacing, chords * spacing, intensities, parts)
-    scales, extremes = tuple(map(intensity_scale, image.array)), tuple(map(finite_range, image.array))
+    scales, extremes = tuple(map(intensity_scale, canonical.array)), tuple(map(finite_range, image.array))
     ranges = intensity_range(canonical)
     thumbnail = _thumbnail(canonical.array[0], *ranges[0])
     return Measurement(shape, spacing, ranges, structures, image.calibrated, scales, extremes, thumbnail)

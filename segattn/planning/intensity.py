@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,16 @@ from segattn.config.plan import Normalization, Window, ZScore
 from segattn.data.preprocess import AIR_HU
 from segattn.errors import InputError
 from segattn.planning.fingerprint import Fingerprint
-from segattn.volumes.hounsfield import names_ct, odd_scales
+from segattn.volumes.hounsfield import CT_OFFSETS, Scale, names_ct, odd_scales
 
 # Uptake is clipped here or higher, so that a hot bladder does not drown the rest.
 _SUV_CEILING = 15.0
 # The uptake of muscle.
 _SUV_BACKGROUND = 0.7
-# One window serves the CTs best, and is given up only if this share of the scans is on another scale.
+# A channel is mixed if this share of its scans are CTs of one scale, and this share are on another.
 _MIXED_SHARE = 0.1
+# A window holds at least these percentiles of every label, however few its voxels are.
+_LABEL_PERCENTILES = (10, 90)
 # The channel names by which nnU-Net chooses another normalisation than CT's.
 _NNUNET_NAMES = ("nonorm", "rgb_to_0_1", "rescale_to_0_1", "zscore")
 
@@ -46,20 +49,35 @@ def _choose(fingerprint: Fingerprint, channel: int, name: str, given: Any) -> tu
     """One channel's scheme, and the reason."""
     if not given and name.lower() in _NNUNET_NAMES:
         return _as_in_nnunet(name, np.array([case.extremes[channel] for case in fingerprint.cases]))
-    ranges = fingerprint.intensity_ranges[:, channel]
-    values = _labelled_values(fingerprint, channel)
-    colour = fingerprint.intensity_ranges.shape[1] == 3 and fingerprint.single_slices
-    kind, reason = (given, "as set") if given else _detect_kind(name, ranges, values, colour)
-    if kind == "ct" and not given:
-        _, odd = odd_scales([case.scales[channel] for case in fingerprint.cases if case.scales], name)
-        if len(odd) >= _MIXED_SHARE * len(ranges):
-            mixed = f"{len(odd)} of the {len(ranges)} scans are on another scale than the other CTs"
-            return ZScore(), f"{mixed}, so no window suits all, and each is scaled by its own mean and deviation"
+    if not given and (choice := _mixed(fingerprint, channel, name)):
+        return choice
+    kind, reason = (given, "as set") if given else _detect_kind(fingerprint, channel, name)
     if kind == "ct":
-        return _ct_window(ranges, values), reason
+        return _ct_window(fingerprint, channel), reason
     if kind == "suv":
-        return _suv_window(values), reason
+        return _suv_window(np.concatenate(_labelled_values(fingerprint, channel))), reason
+    if kind == "windowed":
+        return _ct_window(fingerprint, channel).model_copy(update={"kind": "fixed"}), reason
     return (ZScore() if kind == "zscore" else given), reason
+
+
+def _mixed(fingerprint: Fingerprint, channel: int, name: str) -> tuple[Normalization, str] | None:
+    """A scheme for CTs among other scans, or for CTs with and without an offset. None if the channel is not mixed."""
+    scales = _scales(fingerprint, channel)
+    usual, odd = odd_scales(scales, name)
+    least = _MIXED_SHARE * len(fingerprint.cases)
+    if len(odd) < least or scales.count(usual) < least:
+        return None
+    cts = [case for case, scale in zip(fingerprint.cases, scales, strict=True) if scale == usual]
+    others = f"{len(odd)} of the {len(scales)} scans are on another scale than the other CTs"
+    if not replace(fingerprint, cases=cts).label_sizes:
+        return ZScore(), f"{others}, so each is scaled by its own mean and deviation"
+    window = _ct_window(replace(fingerprint, cases=cts), channel)
+    in_hu = {field: getattr(window, field) - CT_OFFSETS[usual] for field in ("low", "high", "mean")}
+    return (
+        window.model_copy(update={"kind": "mixed", **in_hu}),
+        f"{others}, so each scan that is a CT gets one window, and any other its own mean and deviation",
+    )
 
 
 def _as_in_nnunet(name: str, extremes: np.ndarray) -> tuple[Normalization, str]:
@@ -80,15 +98,10 @@ def _as_in_nnunet(name: str, extremes: np.ndarray) -> tuple[Normalization, str]:
     return ZScore(), f"{named}, but nnU-Net's rule of that name is not followed: {own_scale}"
 
 
-def _detect_kind(name: str, ranges: np.ndarray, values: np.ndarray, colour: bool) -> tuple[str, str]:
-    """Whether a channel is "ct", "suv" or else "zscore", and the reason.
-
-    Args:
-        name: The channel's name, which may be empty.
-        ranges: Its 1st and 99th percentile in each scan, (cases, 2).
-        values: A sample of its intensities inside the labels.
-        colour: Whether the scans are colour pictures.
-    """
+def _detect_kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
+    """Whether a channel is "ct", "suv", "windowed" or else "zscore", and the reason. Its name may be empty."""
+    ranges = fingerprint.intensity_ranges[:, channel]
+    values = np.concatenate(_labelled_values(fingerprint, channel))
     words = set(re.findall("[a-z]+", name.lower()))
     pet = words & {"pet", "pt", "suv"}
     mr = words & {"mr", "mri"}
@@ -100,11 +113,18 @@ def _detect_kind(name: str, ranges: np.ndarray, values: np.ndarray, colour: bool
     low, high = np.median(ranges, axis=0)
     if AIR_HU - 100 <= low <= -700 and -100 <= high <= 3100 and not mr:
         return "ct", "the intensities run from air to tissue in HU, so they are clipped to the labels' range"
+    if not (mr or pet) and _scales(fingerprint, channel).count("offset") > (1 - _MIXED_SHARE) * len(ranges):
+        return (
+            "ct",
+            "soft tissue lies near 1024, as in CT with an offset, so the scans are clipped to the labels' range",
+        )
     if (pet or not mr) and _looks_like_suv(ranges, values, named=bool(pet)):
         return "suv", "the intensities are on the SUV scale, so they are clipped and scaled alike in every scan"
     if pet:
         return "zscore", "PET, but not in SUV in every scan, so each is scaled by its own mean and deviation"
-    if colour:
+    if not mr and _shares_a_window(fingerprint, channel):
+        return "windowed", "all scans are cut off at the same two values, as by a CT window, so they are scaled alike"
+    if fingerprint.intensity_ranges.shape[1] == 3 and fingerprint.single_slices:
         return (
             "zscore",
             "each colour of each picture is scaled by its own mean and deviation, which evens out the light",
@@ -123,11 +143,24 @@ def _looks_like_suv(ranges: np.ndarray, values: np.ndarray, *, named: bool) -> b
     return bool(on_scale and (named or hot_labels))
 
 
-def _labelled_values(fingerprint: Fingerprint, channel: int) -> np.ndarray:
-    """The sampled intensities inside all labels. What is not finite, or is below air, counts as air."""
-    samples = [found.intensities[channel] for name in fingerprint.labels.names for found in fingerprint.present(name)]
-    values = np.concatenate(samples, dtype=np.float64)
-    return np.where(np.isfinite(values), values, AIR_HU).clip(min=AIR_HU)
+def _shares_a_window(fingerprint: Fingerprint, channel: int) -> bool:
+    """Whether all scans are volumes with the same extremes, and with many voxels at both. Pictures often are too."""
+    if fingerprint.single_slices or set(_scales(fingerprint, channel)) != {"windowed"}:
+        return False
+    extremes = {case.extremes[channel] for case in fingerprint.cases}
+    (low, high), *others = extremes
+    return not others and np.median(fingerprint.intensity_ranges[:, channel, 1]) >= high - 0.1 * (high - low)
+
+
+def _scales(fingerprint: Fingerprint, channel: int) -> list[Scale]:
+    return [case.scales[channel] for case in fingerprint.cases if case.scales]
+
+
+def _labelled_values(fingerprint: Fingerprint, channel: int) -> list[np.ndarray]:
+    """The sampled intensities inside each label. What is not finite, or is below air, counts as air."""
+    labels = filter(None, map(fingerprint.present, fingerprint.labels.names))
+    samples = [np.concatenate([found.intensities[channel] for found in label], dtype=np.float64) for label in labels]
+    return [np.where(np.isfinite(values), values, AIR_HU).clip(min=AIR_HU) for values in samples]
 
 
 def _suv_window(values: np.ndarray) -> Window:
@@ -135,8 +168,11 @@ def _suv_window(values: np.ndarray) -> Window:
     return Window(kind="suv", low=0, high=high, mean=_SUV_BACKGROUND, std=2 * high / _SUV_CEILING)
 
 
-def _ct_window(ranges: np.ndarray, values: np.ndarray) -> Window:
-    low, high = np.percentile(values, (0.5, 99.5))
+def _ct_window(fingerprint: Fingerprint, channel: int) -> Window:
+    ranges, labels = fingerprint.intensity_ranges[:, channel], _labelled_values(fingerprint, channel)
+    values = np.concatenate(labels)
+    bounds = [np.percentile(values, (0.5, 99.5)), *(np.percentile(label, _LABEL_PERCENTILES) for label in labels)]
+    low, high = np.min(bounds), np.max(bounds)
     # Labels of nearly one intensity must not flatten their surroundings into the same value.
     scan_range = np.ptp(np.median(ranges, axis=0))
     margin = max(0, 0.1 * scan_range - (high - low)) / 2

@@ -15,6 +15,8 @@ Arms = dict[str, dict[str, Any]]
 
 # The keys that an arm may set. The others say on what, for how long and how the arms are compared.
 _ARM_KEYS = re.compile(r"gate|dim|(plan|network)\..*|training\.(?!workers|checkpoint_every).*")
+_PLAN_KEYS = ("plan.", "dim")
+_RECIPE_KEYS = ("training.foreground_fraction", "training.missed_label_weight")
 _OPTIONS = "network.gate_options"
 _NAME = re.compile(r"\w([\w +.-]{0,58}\w)?")
 
@@ -61,13 +63,21 @@ def _changes(name: str, own: Settings, shared: Settings) -> dict[str, Any]:
     return {key: value for key, value in given.items() if _ARM_KEYS.fullmatch(key)}
 
 
+def planned_for(control: Settings, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """What a later arm takes over from the control, for which an earlier release may have planned by other rules."""
+    # A gate for each level sets the depth of the network.
+    own_plan = isinstance(changes["gate"], list) or any(key.startswith(_PLAN_KEYS) for key in changes)
+    keys = _RECIPE_KEYS if own_plan else _RECIPE_KEYS + _PLAN_KEYS + ("training.augmentation",)
+    return {key: value for key, value in flat_settings(control).items() if key.startswith(keys)}
+
+
 def departures(name: str, changes: Mapping[str, Any], arm: Settings, control: Settings) -> dict[str, Any]:
     """The resolved settings in which an arm differs from the control. Of its gates' options, only those that it set."""
     ours = flat_settings(arm) | {_OPTIONS: changes.get(_OPTIONS)}
     theirs = flat_settings(control) | {_OPTIONS: None}
     found = {key: value for key, value in ours.items() if _ARM_KEYS.fullmatch(key) and value != theirs[key]}
     planned = [key for key in found if key.startswith("plan.")]
-    if planned and not any(key.startswith(("plan.", "dim")) for key in changes):
+    if planned and not any(key.startswith(_PLAN_KEYS) for key in changes):
         cause = f"The arm {name!r} has another {', '.join(planned)} than the control."
         warn(cause, "For an equal contest, fix these for all arms with --set.")
     return found

@@ -25,7 +25,7 @@ from segattn.runs.folder import FREE_KEYS, job_keys
 from segattn.runs.run import TrainingRun
 from segattn.runs.validation import score_all
 from segattn.runtime.devices import choose_device
-from segattn.studies.arms import Arms, departures
+from segattn.studies.arms import Arms, departures, planned_for
 from segattn.studies.folder import RunId, StudyFolder, identity
 from segattn.studies.request import StudyRequest
 from segattn.training.speed import measure_speed
@@ -143,13 +143,15 @@ class Study:
         speed = self._record["speed"]
         own = {key: value for key, value in self._settings.given().items() if not _binds_all_jobs(key)}
         fastest = {f"training.{key}": value for key, value in speed["training"].items()}
-        given = own | self._record["shared"] | fastest | changes
+        control = self._record["arms"].get(CONTROL)
+        planned_earlier = control and CONTROL not in self._descriptions
+        earlier = planned_for(load_settings(control["resolved"]), changes) if planned_earlier else {}
+        given = own | earlier | self._record["shared"] | fastest | changes
         # The validation cases decide on post-processing, and so could not score it.
         if given.setdefault("training.postprocessing", "none") != "none" and not self._test:
             warn(f"The arm {name!r} gets no post-processing, which the scored cases would choose.", "Give --test.")
             given["training.postprocessing"] = "none"
         resolved = self._prepare(name, load_settings(None, given, time=speed["time"])).resolved
-        control = self._record["arms"].get(CONTROL)
         found = departures(name, changes, resolved, load_settings(control["resolved"])) if control else {}
         return {"changes": changes, "departures": found, "resolved": resolved.model_dump(mode="json")}
 

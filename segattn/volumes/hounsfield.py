@@ -11,6 +11,8 @@ import numpy as np
 Scale = Literal["hu", "offset", "windowed", "other", "unclear"]
 
 OFFSET_HU = 1024
+# What each scale of CT adds to HU.
+CT_OFFSETS: dict[Scale, int] = {"hu": 0, "offset": OFFSET_HU}
 _SAMPLES = 30_000
 # Scanners pad the corners with a value below this. Air lies below the next, and the body above the last.
 _PADDING_HU, _AIR_HU, _BODY_HU = -1100, -700, -500

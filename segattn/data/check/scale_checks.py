@@ -27,7 +27,7 @@ _REMEDIES = {
     "hu": "Store all scans in HU, by subtracting the offset from the others.",
     "offset": "Subtract the offset, or convert the scan again with its rescale intercept.",
     "windowed": "Export the scan again in HU, without a window.",
-    "other": "Train a model for each modality, or one for both with --set plan.normalization=zscore.",
+    "other": "If this is meant, see that the plan's normalization is mixed or a z-score. A CT window would ruin it.",
 }
 
 
