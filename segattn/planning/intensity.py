@@ -66,11 +66,11 @@ def _mixed(fingerprint: Fingerprint, channel: int, name: str) -> tuple[Normaliza
     scales = _scales(fingerprint, channel)
     usual, odd = odd_scales(scales, name)
     least = _MIXED_SHARE * len(fingerprint.cases)
-    if len(odd) < least or scales.count(usual) < least:
+    if len(odd) < least:
         return None
     cts = [case for case, scale in zip(fingerprint.cases, scales, strict=True) if scale == usual]
-    others = f"{len(odd)} of the {len(scales)} scans are on another scale than the other CTs"
-    if not replace(fingerprint, cases=cts).label_sizes:
+    others = f"{len(odd)} of the {len(scales)} scans are on another scale than the CTs"
+    if len(cts) < least or not replace(fingerprint, cases=cts).label_sizes:
         return ZScore(), f"{others}, so each is scaled by its own mean and deviation"
     window = _ct_window(replace(fingerprint, cases=cts), channel)
     in_hu = {field: getattr(window, field) - CT_OFFSETS[usual] for field in ("low", "high", "mean")}
