@@ -18,6 +18,8 @@ _SAMPLES = 30_000
 _PADDING_HU, _AIR_HU, _BODY_HU = -1100, -700, -500
 # Fat, water and organs lie within this many HU of 0.
 _SOFT_HU = 200
+# Hardly any tissue lies in this range of HU, between lung and fat. An MR's values have no such gap.
+_GAP_HU = (-600, -300)
 # Organs are brighter than this in HU, and the background of most MRs is darker.
 _DARK = 15
 # Noise and interpolation take a scan without negative values down to this.
@@ -44,7 +46,7 @@ def intensity_scale(channel: np.ndarray) -> Scale:
     clipped = np.mean(values == values.min()) >= 0.05
     if np.mean(values < NEAR_ZERO) >= 0.01:
         return "windowed" if clipped else "unclear"
-    if _soft_share(values - OFFSET_HU) >= 0.5:
+    if _soft_share(values - OFFSET_HU) >= 0.5 and _has_gap_below_fat(values - OFFSET_HU):
         return "offset"
     if values.max() <= 255:
         return "windowed" if clipped else "unclear"
@@ -60,6 +62,11 @@ def odd_scales(scales: Sequence[Scale], channel: str) -> tuple[Scale, list[int]]
         return "unclear", []
     usual: Scale = "hu" if scales.count("hu") >= scales.count("offset") else "offset"
     return usual, [index for index, scale in enumerate(scales) if scale not in (usual, "unclear")]
+
+
+def _has_gap_below_fat(hu: np.ndarray) -> bool:
+    in_gap = np.count_nonzero((hu > _GAP_HU[0]) & (hu < _GAP_HU[1]))
+    return bool(in_gap < 0.25 * np.count_nonzero(np.abs(hu) <= _SOFT_HU))
 
 
 def _soft_share(hu: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from segattn.inference.postprocessing import keep_largest_parts
 from segattn.runs.validation import validate
 from segattn.runtime.progress import Progress
 from segattn.volumes.labels import LabelMap
-from tests.builders import random_model
+from tests.builders import random_model, smooth_scan
 
 
 def test_only_the_named_label_loses_its_smaller_parts():
@@ -54,3 +54,22 @@ def test_a_validation_that_the_clock_cuts_short_says_so_and_decides_nothing():
     with pytest.warns(InputWarning, match="after 1 of the 2"):
         scored, adopted = validate(threshold_model([]), *arguments)
     assert (adopted, "only 1 of 2" in scored.heading) == ([], True)
+
+
+@pytest.mark.parametrize(("count", "with_maps"), [(4, 4), (12, 3)])
+def test_of_many_cases_only_the_best_the_median_and_the_worst_get_attention_maps(count, with_maps, monkeypatch):
+    model, scan, asked = random_model(spacing_mm=[1, 1, 1]), smooth_scan(affine=np.eye(4)), []
+    predicted, predict = model.predict(scan).labels.array[0], model.predict
+    monkeypatch.setattr(model, "predict", lambda *scan, **how: asked.append(how["attention"]) or predict(*scan, **how))
+
+    def read(case):
+        """A later case has lost more of its reference."""
+        reference = predicted.copy()
+        reference[: int(case.name)] = 0
+        return scan, reference
+
+    scored, _ = validate(
+        model, [Case(str(index), ()) for index in range(count)], read, 2.0, Progress(False), np.inf, []
+    )
+    assert [case for _, case, _ in scored.examples] == ["0", str(count // 2), str(count - 1)]
+    assert (sum(asked), len(scored.evaluation.cases)) == (with_maps, count)

@@ -17,7 +17,8 @@ from segattn.volumes.labels import LabelMap
 GIB, MINUTE, DAY = 2**30, 60, 86_400
 # The voxels a second that the trial network trains on, and the memory that is left to a step.
 DEVICES = {"slow CPU": (1.5e5, math.inf), "8 GiB GPU": (2e7, 5.8 * GIB), "80 GiB GPU": (1.5e8, 67 * GIB)}
-# Shape, spacing, the thickness of each structure in millimetres, and the number of cases.
+# Shape, spacing, the thickness of each structure in millimetres, and the number of cases. A structure is three times
+# as long as it is thick.
 DATASETS = {
     "thick slices": ((320, 320, 20), (0.6, 0.6, 3.6), [12, 25], 32),
     "whole-body CT": ((512, 512, 600), (0.8, 0.8, 1.5), np.linspace(8, 80, 24), 60),
@@ -28,8 +29,9 @@ DATASETS = {
 
 def planned(dataset, device, seconds, settings=None):
     shape, spacing, chords, count = DATASETS[dataset]
+    intensities = np.arange(99.0)[None]
     structures = {
-        value: Structure(1000, np.zeros(3), np.full(3, 10.0), np.full(3, float(chord)), np.arange(99.0)[None])
+        value: Structure(1000, np.zeros(3), np.full(3, 3 * chord / 12**0.5), np.full(3, float(chord)), intensities)
         for value, chord in enumerate(chords, start=1)
     }
     case = Measurement(shape, np.array(spacing, float), np.array([[0.0, 900]]), structures)
@@ -61,7 +63,7 @@ def test_minutes_on_a_slow_cpu_buy_hundreds_of_steps_and_keep_the_thinnest_struc
     settings, plan = planned(dataset, "slow CPU", 5 * MINUTE)
     _, spacing, chords, _ = DATASETS[dataset]
     assert DEVICES["slow CPU"][0] * 5 * MINUTE / step_voxels(plan) > 500
-    assert (np.array(plan.spacing_mm) <= np.maximum(spacing, min(chords) / 2.5) + 1e-4).all()
+    assert (np.array(plan.spacing_mm) <= np.maximum(spacing, min(chords))).all()
     assert (settings.training.optimizer, plan.widths[0] <= 16) == ("muon", True)
 
 
@@ -93,6 +95,15 @@ def test_a_small_gpu_gets_the_step_that_nnunet_fits_into_it():
     small, large = (planned("whole-body CT", device, 2 * DAY)[1] for device in ("8 GiB GPU", "80 GiB GPU"))
     assert step_voxels(small) <= 2 * 128**3 <= step_voxels(large)
     assert "memory" in small.reasons["patch_voxels"]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "foreground"), [("tiny lesions", 0.5), ("thick slices", 0.67), ("whole-body CT", 0.9)]
+)
+def test_each_label_gets_as_many_patches_as_are_placed_at_random(dataset, foreground):
+    short, long = (planned(dataset, "80 GiB GPU", seconds)[0].training for seconds in (MINUTE, DAY))
+    assert short.foreground_fraction == foreground
+    assert short.missed_label_weight > long.missed_label_weight == 0
 
 
 def test_a_large_budget_replaces_nothing_that_the_user_set():

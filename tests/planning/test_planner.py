@@ -15,9 +15,9 @@ from tests.builders import ORIENTATIONS, blob_case, oblique_affine, stored_as
 TEN_MINUTES = 3e8
 
 
-def recorded(shape, spacing, *, chord_mm=30, channel="MRI", intensities=(0, 900)):
+def recorded(shape, spacing, *, chord_mm=30, extent_mm=35, channel="MRI", intensities=(0, 900)):
     sample = np.linspace(-20, 180, 201)[None]
-    structure = Structure(1000, np.zeros(3), np.full(3, 10.0), np.full(3, float(chord_mm)), sample)
+    structure = Structure(1000, np.zeros(3), np.ones(3) * extent_mm / 12**0.5, np.ones(3) * chord_mm, sample)
     case = Measurement(shape, np.array(spacing, float), np.array([intensities], float), {1: structure})
     return Fingerprint((channel,) if channel else (), LabelMap.of_values([1]), [case] * 5)
 
@@ -53,7 +53,7 @@ def test_a_box_is_measured_in_canonical_millimetres_however_it_is_stored():
 
 
 def test_thick_slices_are_neither_convolved_nor_pooled_at_first():
-    plan = planned(recorded((256, 256, 20), (0.6, 0.6, 4), chord_mm=3))
+    plan = planned(recorded((256, 256, 20), (0.6, 0.6, 4), chord_mm=1, extent_mm=60))
     assert plan.spacing_mm == [0.6, 0.6, 4]
     assert (plan.kernels[0], plan.strides[0], plan.kernels[-1]) == ([3, 3, 1], [2, 2, 1], [3, 3, 3])
 
@@ -69,10 +69,22 @@ def test_single_slices_are_planned_in_2d():
     assert (plan.dim, plan.slice_axis) == (2, 1)
 
 
-def test_large_scans_are_coarsened_but_not_past_their_thinnest_structure():
-    organ, lesion = (planned(recorded((512, 512, 200), (0.8, 0.8, 1.5), chord_mm=chord)) for chord in (60, 6))
-    assert min(organ.spacing_mm) > 3
-    assert lesion.spacing_mm == pytest.approx([6 / 2.5] * 3)
+@pytest.mark.parametrize(
+    ("spacing", "extent_mm", "overrides", "dim"),
+    [
+        ((1.5, 1.5, 10), 80, {}, 2),
+        ((1.5, 1.5, 10), 150, {}, 3),
+        ((1.5, 1.5, 4), 20, {}, 3),
+        ((1.5, 1.5, 10), 80, {"dim": 3}, 3),
+        ((1.5, 1.5, 10), 80, {"plan__patch_voxels": [64, 64, 8]}, 3),
+        ((1.5, 1.5, 10), 80, {"plan__strides": [[2, 2, 1]]}, 3),
+        ((1.5, 1.5, 10), 80, {"plan__spacing_mm": [3, 3, 3]}, 3),
+    ],
+)
+def test_a_structure_across_few_thick_slices_gets_a_2d_network_unless_a_setting_needs_3d(
+    spacing, extent_mm, overrides, dim
+):
+    assert planned(recorded((200, 200, 20), spacing, extent_mm=extent_mm), **overrides).dim == dim
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -168,6 +180,18 @@ def test_symmetric_data_keeps_its_mirroring():
     rng = np.random.default_rng(0)
     assert not sided_axes(boxes(*({1: rng.integers(0, 34, 3), 2: rng.integers(0, 34, 3)} for _ in range(20))))
     assert not sided_axes(boxes(*[{1: (5, 17, 17), 2: (29, 17, 17)}] * 6, labels={"kidneys": [1, 2]}))
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_scans_that_have_an_up_and_a_down_are_not_turned_over_though_their_label_is_central(axis):
+    def mirrored_axes(directions):
+        mask = np.pad(np.ones((4, 4, 4), np.uint8), 10)
+        ramp = np.indices(mask.shape)[axis]
+        cases = [measure(Volume(100.0 + direction * ramp + 20 * mask, np.eye(4)), mask) for direction in directions]
+        return planned(Fingerprint((), LabelMap.of_values([1]), cases)).mirror_axes
+
+    assert mirrored_axes([1] * 6) == [other for other in range(3) if other != axis]
+    assert mirrored_axes([1, -1] * 3) == [0, 1, 2]
 
 
 def test_names_give_a_side_where_crops_hide_it():

@@ -9,7 +9,7 @@ import segattn
 from segattn import InputError, InputWarning
 from segattn.data.phantoms import make_phantom
 from tests.builders import blob_case, blob_dataset, save, write_dataset
-from tests.workflows.runs import record, train, weights
+from tests.workflows.runs import ONE_STEP, record, train, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
 
@@ -58,6 +58,22 @@ def test_other_labels_of_the_same_number_get_a_new_head_and_nothing_else(parent,
     old = segattn.load_model(parent).network.state_dict()
     new = started_from(parent, named(tmp_path, ["t1", "t2"], values=(7,))).state_dict()
     assert {name.split(".")[0] for name in old if not torch.equal(old[name], new[name])} == {"heads"}
+
+
+def test_more_time_on_the_same_masks_keeps_the_labels_and_the_head(tmp_path):
+    dataset = blob_dataset(tmp_path / "data", values=(1, 2, 3))
+    first = train(dataset, tmp_path / "first", steps=1, overrides={"labels": {"organ": [1, 2], "lesion": 3}})
+    old, new = segattn.load_model(first).network.state_dict(), started_from(first, dataset).state_dict()
+    assert all(torch.equal(old[name], new[name]) for name in old)
+    assert not train(dataset, tmp_path / "second", init=first, stop_after=ONE_STEP).finished
+    assert list(train(dataset, tmp_path / "second", init=first, resume=True).validation.labels) == ["organ", "lesion"]
+    own = train(dataset, tmp_path / "third", steps=1, init=first, overrides={"labels": {"lesion": 3}})
+    assert list(own.validation.labels) == ["lesion"]
+
+
+def test_a_budget_that_deserves_a_larger_network_says_so(parent, cli):
+    outcome = cli("plan", parent.path.parent / "cases.csv", "--set", f"init={parent.path}", "--steps", 1000)
+    assert "This budget affords widths of [16, " in outcome.err
 
 
 def test_cases_that_any_ancestor_was_trained_on_are_recognised_under_other_names(tmp_path):

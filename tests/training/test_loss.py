@@ -1,9 +1,12 @@
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
 from monai.losses import DiceCELoss, DiceLoss
 
 from segattn.training.loss import segmentation_loss, supervised_loss
+from segattn.training.missed_labels import MissedLabels
 from segattn.volumes.targets import Targets
 
 CLASSES = Targets(3)
@@ -46,3 +49,37 @@ def test_deep_supervision_halves_the_weight_with_each_scale(batch):
     fine_loss = segmentation_loss(logits, label, CLASSES)
     coarse_loss = segmentation_loss(coarse, label[..., 1::2, 1::2, 1::2], CLASSES)
     torch.testing.assert_close(supervised_loss([logits, coarse], label, CLASSES), (2 * fine_loss + coarse_loss) / 3)
+
+
+def missed_term(logits, label, targets, missed=None, valid=None):
+    with_term = segmentation_loss(logits, label, targets, valid, missed or MissedLabels(0.5))
+    return (with_term - segmentation_loss(logits, label, targets, valid)).item()
+
+
+def sure_of(label, probability=0.999):
+    """Logits that give each voxel's label this probability."""
+    return torch.where(torch.arange(3).view(1, 3, 1) == label, probability, (1 - probability) / 2).log()
+
+
+@pytest.mark.parametrize("voxels", [1, 40])
+def test_a_missed_label_costs_the_same_however_small_it_is_and_a_found_one_nothing(voxels):
+    label = torch.ones(1, 1, 100, dtype=torch.long)
+    label[..., :voxels] = 2
+    logits = torch.where(label == 2, sure_of(label, 0.1), sure_of(label))
+    assert missed_term(logits, label, CLASSES) == pytest.approx(0.5 * 0.9**4 * -math.log(0.1) / 2, rel=1e-4)
+    assert missed_term(logits, label, CLASSES, valid=label == 1) == pytest.approx(0, abs=1e-6)
+
+
+def test_each_region_is_missed_by_itself():
+    regions = torch.ones(1, 2, 10, dtype=torch.bool)
+    logits = torch.tensor([20.0, 0.0]).view(1, 2, 1).expand(1, 2, 10)
+    expected = 0.5 * 0.5**4 * math.log(2) / 2
+    assert missed_term(logits, regions, Targets(2, regions=True)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_one_bad_batch_does_not_make_a_found_label_a_missed_one():
+    label, missed = torch.ones(1, 1, 10, dtype=torch.long), MissedLabels(0.5)
+    for _ in range(30):
+        missed_term(sure_of(label), label, CLASSES, missed)
+    assert missed_term(sure_of(label, 0.01), label, CLASSES, missed) < 1e-3
+    assert missed_term(sure_of(label, 0.01), label, CLASSES) > 2

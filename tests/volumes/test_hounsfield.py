@@ -49,6 +49,7 @@ def padded(scan, value):
         (windowed() / 255, "windowed"),
         (ct().clip(-160, 240), "windowed"),
         (mr(), "other"),
+        (np.linspace(0, 1250, 1000).reshape(10, 10, 10), "other"),
         (ct()[3:13, 3:13], "unclear"),
         (ct()[6:13, 6:13], "unclear"),
         (np.full((2, 2, 2), np.nan), "unclear"),
