@@ -26,10 +26,10 @@ _LEAST_DICE = 0.6
 # by its close surroundings however far it runs, and needs only this many times its thickness.
 _VIEW_PER_EXTENT, _VIEW_PER_CHORD = 2, 16
 # A network's outline is off by a share of a voxel. So a grid that is coarser by a label's chord costs this much Dice.
-_BLUR_PRICE = 0.2
+_BLUR_PRICE = 0.25
 # The Dice that a short run loses if its patch is too short by a factor of e, or if it goes through e times too few
 # scans. The first grows with the square of the shortfall. A longer run loses less, by this power of its work.
-_VIEW_PRICE, _SCANS_PRICE, _PRICE_POWER = 0.2, 0.02, -0.25
+_VIEW_PRICE, _SCANS_PRICE, _PRICE_POWER = 0.2, 0.02, -0.3
 _AMPLE_SCANS = 100
 
 

@@ -71,5 +71,5 @@ def test_of_many_cases_only_the_best_the_median_and_the_worst_get_attention_maps
     scored, _ = validate(
         model, [Case(str(index), ()) for index in range(count)], read, 2.0, Progress(False), np.inf, []
     )
-    assert [case for _, case, _ in scored.examples] == ["0", str(count // 2), str(count - 1)]
+    assert [case for _, case, _ in scored.examples()] == ["0", str(count // 2), str(count - 1)]
     assert (sum(asked), len(scored.evaluation.cases)) == (with_maps, count)

@@ -53,7 +53,7 @@ def test_an_organ_gets_a_coarser_grid_than_a_lesion_in_the_same_scans():
     assert max(lesion.spacing_mm) <= 1.5
 
 
-@pytest.mark.parametrize("work", [1e6, TWO_MINUTES, 1e12])
+@pytest.mark.parametrize("work", [TWO_MINUTES / 8, TWO_MINUTES, 1e12])
 @pytest.mark.parametrize("dim", [2, 3])
 def test_thick_slices_of_one_thickness_are_never_resampled(work, dim):
     assert planned(recorded((256, 216, 10), (1.5, 1.5, 10), extent_mm=70), work, dim=dim).spacing_mm[2] == 10

@@ -67,7 +67,8 @@ def test_more_time_on_the_same_masks_keeps_the_labels_and_the_head(tmp_path):
     assert all(torch.equal(old[name], new[name]) for name in old)
     assert not train(dataset, tmp_path / "second", init=first, stop_after=ONE_STEP).finished
     assert list(train(dataset, tmp_path / "second", init=first, resume=True).validation.labels) == ["organ", "lesion"]
-    own = train(dataset, tmp_path / "third", steps=1, init=first, overrides={"labels": {"lesion": 3}})
+    lesion_alone = {"labels": {"lesion": 3, "background": [0, 1, 2]}}
+    own = train(dataset, tmp_path / "third", steps=1, init=first, overrides=lesion_alone)
     assert list(own.validation.labels) == ["lesion"]
 
 

@@ -15,7 +15,7 @@ from tests.builders import blob_case, write_dataset
 from tests.workflows.runs import record, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
-SMALL = {"plan.widths": [4, 8], "plan.batch_size": 2, "device": "cpu"}
+SMALL = {"plan.widths": [4, 8], "plan.batch_size": 2, "plan.spacing_mm": [1, 1, 8], "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def short_heats(monkeypatch):
     monkeypatch.setattr(race, "_HEAT_STEPS", (2, 2))
 
 
-def raced(dataset, monkeypatch, dice_by_dim, **settings):
+def raced(dataset, monkeypatch, dice_by_dim, finer_gain=0, **settings):
     """The run before and after a race whose heats score as given, and the heats."""
     run, heats = prepare(dataset, load_settings(None, SMALL | {"steps": 40} | settings)), []
 
@@ -38,7 +38,8 @@ def raced(dataset, monkeypatch, dice_by_dim, **settings):
         heats.append(heat)
         if dice_by_dim[heat.plan.dim] is None:
             raise TrainingError("The loss is nan.")
-        return SimpleNamespace(validation=dict.fromkeys(heat.split.folds[0].validation, dice_by_dim[heat.plan.dim]))
+        dice = dice_by_dim[heat.plan.dim] + finer_gain * (heat.plan.spacing_mm[0] < run.plan.spacing_mm[0])
+        return SimpleNamespace(validation=dict.fromkeys(heat.split.folds[0].validation, dice))
 
     monkeypatch.setattr(race, "case_dice", dict)
     return run, race.race(run, train, Progress(False)), heats
@@ -52,6 +53,13 @@ def test_a_rival_must_win_clearly_and_the_reason_gives_both_scores(
     assert (before.plan.dim, after.plan.dim, after.resolved.dim) == (2, dim, dim)
     assert f"a 3D network scored Dice {dice_3d:.3f} against 0.800" in after.plan.reasons["dim"]
     assert (after.request, after.split) == (before.request, before.split)
+
+
+@pytest.mark.parametrize(("gain", "wins"), [(0.05, True), (-0.05, False)])
+def test_a_coarsened_plan_races_a_finer_grid(thick_slices, short_heats, monkeypatch, gain, wins):
+    before, after, _ = raced(thick_slices, monkeypatch, {2: 0.8}, gain, dim=2, **{"plan.spacing_mm": None})
+    assert (after.plan.spacing_mm[0] < before.plan.spacing_mm[0]) == wins
+    assert f"a finer grid scored Dice {0.8 + gain:.3f} against 0.800" in after.plan.reasons["spacing_mm"]
 
 
 def test_the_heats_share_their_cases_and_see_none_of_the_runs_validation(thick_slices, short_heats, monkeypatch):
