@@ -52,7 +52,7 @@ def train(
         dataset: A dataset folder or CSV manifest, or the root of the patterns.
         out: The run folder.
         gate: A gate's name, a chain such as "attention+se", or one of those for each skip.
-        dim: 2 trains on slices, 3 on volumes.
+        dim: 2 trains on slices, 3 on volumes. By default the planner chooses.
         time: The wall clock for the whole call, such as "90s", "10m" or "2h".
         steps: A number of steps instead. The run then repeats bit for bit on the same CPU.
         seed: Seeds the weights and the samples.
