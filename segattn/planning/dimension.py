@@ -1,5 +1,7 @@
 """Whether the network sees slices or volumes, and which way the slices lie."""
 
+from collections.abc import Sized
+
 import numpy as np
 
 from segattn.config import Settings
@@ -67,7 +69,7 @@ def warn_of_other_planes(fingerprint: Fingerprint, slice_axis: int | None) -> No
 def _has_three_axes(settings: Settings) -> bool:
     """Whether the settings hold something that only a 3D network can use."""
     plan = settings.plan
-    per_axis = [plan.patch_voxels or [], *(plan.kernels or []), *(plan.strides or [])]
+    per_axis: list[Sized] = [plan.patch_voxels or [], *(plan.kernels or []), *(plan.strides or [])]
     for options in settings.network.gate_options.values():
         rows = [row for value in options.values() if isinstance(value, list) for row in (value, *value)]
         per_axis += [row for row in rows if isinstance(row, list)]
