@@ -9,7 +9,7 @@ from segattn.config.plan import Normalization, Window, ZScore
 from segattn.runtime.limits import require_voxels
 from segattn.runtime.memory import MORE_MEMORY, refusing_lack_of_memory
 from segattn.volumes.geometry import Grid, Shape, Volume
-from segattn.volumes.hounsfield import CT_OFFSETS, intensity_scale
+from segattn.volumes.hounsfield import ct_offset
 from segattn.volumes.resampling import resize_image
 
 AIR_HU = -1000
@@ -48,7 +48,7 @@ def scheme_for(channel: np.ndarray, planned: Normalization) -> Normalization:
     """How one channel of one scan, in canonical orientation, is normalised. Only a mixed plan depends on the scan."""
     if not isinstance(planned, Window) or planned.kind != "mixed":
         return planned
-    offset = CT_OFFSETS.get(intensity_scale(channel))
+    offset = ct_offset(channel)
     if offset is None:
         return ZScore()
     return planned.model_copy(update={name: getattr(planned, name) + offset for name in ("low", "high", "mean")})

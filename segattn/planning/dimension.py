@@ -19,6 +19,11 @@ def network_dim(fingerprint: Fingerprint, settings: Settings) -> int:
     return settings.dim or choose_dim(fingerprint, settings)[0]
 
 
+def scan_dim(fingerprint: Fingerprint, settings: Settings) -> int:
+    """The dimension that is set, or else the scans' own. It serves where the user's inputs assume one."""
+    return settings.dim or (2 if fingerprint.single_slices else 3)
+
+
 def choose_dim(fingerprint: Fingerprint, settings: Settings) -> tuple[int, str]:
     """2 for single slices and for structures that cross only a few thick ones, and else 3. Also the reason."""
     if fingerprint.single_slices:
@@ -30,6 +35,8 @@ def choose_dim(fingerprint: Fingerprint, settings: Settings) -> tuple[int, str]:
     if ratio <= THICK_RATIO:
         return 3, "the scans are volumes"
     across = np.argmax(spacing)
+    if (given := settings.plan.spacing_mm) and not np.isclose(given[across], spacing[across], rtol=0.05):
+        return 3, "plan.spacing_mm resamples across the slices"
     slices = max(size.extent_mm[across] for size in fingerprint.label_sizes) / spacing[across]
     thick = f"the slices are {ratio:.1f} times as thick as their pixels are wide"
     if slices < _FEW_SLICES:

@@ -56,8 +56,8 @@ def _choose(fingerprint: Fingerprint, channel: int, name: str, given: Any) -> tu
         return _ct_window(fingerprint, channel), reason
     if kind == "suv":
         return _suv_window(np.concatenate(_labelled_values(fingerprint, channel))), reason
-    if kind == "windowed":
-        return _ct_window(fingerprint, channel).model_copy(update={"kind": "fixed"}), reason
+    if kind == "fixed":
+        return _ct_window(fingerprint, channel).model_copy(update={"kind": kind}), reason
     return (ZScore() if kind == "zscore" else given), reason
 
 
@@ -99,7 +99,7 @@ def _as_in_nnunet(name: str, extremes: np.ndarray) -> tuple[Normalization, str]:
 
 
 def _detect_kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str, str]:
-    """Whether a channel is "ct", "suv", "windowed" or else "zscore", and the reason. Its name may be empty."""
+    """Whether a channel is "ct", "suv", "fixed" or else "zscore", and the reason. Its name may be empty."""
     ranges = fingerprint.intensity_ranges[:, channel]
     values = np.concatenate(_labelled_values(fingerprint, channel))
     words = set(re.findall("[a-z]+", name.lower()))
@@ -123,7 +123,7 @@ def _detect_kind(fingerprint: Fingerprint, channel: int, name: str) -> tuple[str
     if pet:
         return "zscore", "PET, but not in SUV in every scan, so each is scaled by its own mean and deviation"
     if not mr and _shares_a_window(fingerprint, channel):
-        return "windowed", "all scans are cut off at the same two values, as by a CT window, so they are scaled alike"
+        return "fixed", "all scans are cut off at the same two values, as by a CT window, so they are scaled alike"
     if fingerprint.intensity_ranges.shape[1] == 3 and fingerprint.single_slices:
         return (
             "zscore",

@@ -31,6 +31,8 @@ _BLUR_PRICE = 0.25
 # scans. The first grows with the square of the shortfall. A longer run loses less, by this power of its work.
 _VIEW_PRICE, _SCANS_PRICE, _PRICE_POWER = 0.2, 0.02, -0.3
 _AMPLE_SCANS = 100
+# A mere trial of a few steps is given the grid of this much work, so that it shows what a real run would do.
+_LEAST_WORK = 5e6
 
 
 def choose_spacing(
@@ -45,13 +47,14 @@ def choose_spacing(
         work: The voxels that the budget can train on.
     """
     native, extent, sizes = typical_spacing(fingerprint), fingerprint.extent_mm, fingerprint.label_sizes
-    discount = (work / SHORT_RUN_WORK) ** _PRICE_POWER
+    priced_work = max(work, _LEAST_WORK)
+    discount = (priced_work / SHORT_RUN_WORK) ** _PRICE_POWER
 
     def loss(spacing: np.ndarray) -> float:
         view = _view_mm(extent[axes], spacing[axes], patch_voxels)
         blurred = _BLUR_PRICE * np.mean([np.linalg.norm((spacing - native) / size.chord_mm) for size in sizes])
         unseen = np.mean([np.log(_wanted_view_mm(size, extent)[axes] / view).clip(min=0) ** 2 for size in sizes])
-        too_few = max(0, math.log(_AMPLE_SCANS * (extent / spacing).clip(min=1).prod() / work))
+        too_few = max(0, math.log(_AMPLE_SCANS * (extent / spacing).clip(min=1).prod() / priced_work))
         return blurred + discount * (_VIEW_PRICE * unseen + _SCANS_PRICE * too_few)
 
     spacing = min([native, *_coarser_grids(fingerprint, native, axes)], key=loss)
@@ -125,7 +128,7 @@ def _reason_to_coarsen(
 
 def _reason_to_keep(fingerprint: Fingerprint, native: np.ndarray, axes: list[int]) -> str:
     thinnest = min(fingerprint.label_sizes, key=lambda size: size.chord_mm[axes].min())
-    thinner_slices = (native != np.median(fingerprint.spacings_mm, axis=0)).any()
+    thinner_slices = (native != np.median(fingerprint.spacings_mm, axis=0))[axes].any()
     return (
         f"the median{', with the 10th percentile across thick slices' if thinner_slices else ''}; label "
         f"{thinnest.name} is about {fingerprint.length_text(thinnest.chord_mm[axes].min())} thick, and a coarser "

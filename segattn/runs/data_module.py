@@ -8,6 +8,7 @@ from segattn.config.files import ConfigSource, Overrides, load_settings
 from segattn.errors import AnyPath, InputError, without_warnings
 from segattn.inference.model import Model
 from segattn.networks.unet import UNet
+from segattn.planning.dimension import scan_dim
 from segattn.runs.dataset import load_dataset
 from segattn.runs.description import prepare
 from segattn.runs.device_planning import model_spec
@@ -67,9 +68,9 @@ class SegmentationDataModule(PatchData):
             steps = _NOMINAL_STEPS["cpu" if choose_device(request.device).type == "cpu" else "gpu"]
             request = request.model_copy(update={"steps": steps})
         checked = load_dataset(dataset, request)
-        if not (request.dim or request.init or checked.fingerprint.single_slices):
+        if not request.init:
             # The user's own network has its dimension already, so the planner does not choose.
-            request = request.model_copy(update={"dim": 3})
+            request = request.model_copy(update={"dim": scan_dim(checked.fingerprint, request)})
         run = prepare(checked, request)
         if len(run.folds) > 1:
             raise InputError("A data module serves one fold.", "Set `fold` too.")

@@ -102,6 +102,10 @@ class CheckedDataset:
         report, fingerprint = replace(self.report, labels=labels), replace(self.fingerprint, labels=labels)
         return replace(self, report=report, fingerprint=fingerprint)
 
+    def declares_labels(self, settings: Settings) -> bool:
+        """Whether the settings or the dataset's own files name the labels."""
+        return bool(settings.labels or self.found.labels)
+
     def continues(self, earlier: SplitRecord) -> bool:
         """Whether this is an earlier run's data. There may be further cases, if their masks hold no new value."""
         pairs = {(scan, earlier.masks.get(name)) for name, scan in earlier.scans.items()}

@@ -79,7 +79,7 @@ def prepare(
     pretrained = PretrainedModel.load(request.init) if request.init else None
     if pretrained:
         pretrained = in_units_of(dataset, pretrained)
-        if not request.labels and pretrained.record and dataset.continues(pretrained.record):
+        if not dataset.declares_labels(request) and pretrained.record and dataset.continues(pretrained.record):
             dataset = _with_inherited_labels(dataset, pretrained.spec.plan)
     split = split or dataset.split(request, pretrained.seen if pretrained else frozenset())
     resolved, plan = plan_for_device(dataset.fingerprint, request, pretrained, voxels_per_second)

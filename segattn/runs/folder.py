@@ -57,7 +57,8 @@ class StoredRun:
 
     def as_labelled(self, dataset: CheckedDataset, request: Settings) -> CheckedDataset:
         """The dataset with this run's labels, where they may have come from a model to start from."""
-        return dataset.with_labels(self.plan.label_map) if self.resolved.init and not request.labels else dataset
+        may_inherit = self.resolved.init and not dataset.declares_labels(request)
+        return dataset.with_labels(self.plan.label_map) if may_inherit else dataset
 
     def differences(self, request: Settings, *, defaults_count: bool) -> list[str]:
         """How a request departs from this run. A key that it leaves out counts only with `defaults_count`."""

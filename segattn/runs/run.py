@@ -104,9 +104,9 @@ class TrainingRun:
             if stored is None:
                 folder.require_idle()
                 description = description or prepare(self.dataset, self.request)
-                description = description.with_resolved(devices=self.processes.devices, nodes=self.processes.nodes)
                 if not self.prepared and self.processes.size == 1:
                     description = race(description, self._train_heat, self.job.progress)
+                description = description.with_resolved(devices=self.processes.devices, nodes=self.processes.nodes)
                 entries = self._begin(description)
                 locks.enter_context(folder.occupying(description.folds))
                 return description, entries

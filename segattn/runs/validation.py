@@ -48,6 +48,7 @@ def validate(
     """
     labels = model.plan.label_map
     repeats = repeated_predictions(len(cases))
+    draws_all = not repeats
     plain: _Results = {}
     pruned: _Results = {}
 
@@ -57,14 +58,14 @@ def validate(
             return model.predict(scan, attention=drawn and bool(gate_sites(model.network)), name=case.name), mask
 
     def score(prediction: Prediction, mask: np.ndarray) -> tuple[dict[str, Scores], Snapshot | None]:
-        return _score(prediction, mask, tolerance_mm), None if repeats else snapshot_against(prediction, mask)
+        return _score(prediction, mask, tolerance_mm), snapshot_against(prediction, mask) if draws_all else None
 
     started = time.monotonic()
     for done, case in enumerate(progress.track(cases, _HEADING)):
         if done and time.monotonic() + (1 + repeats) * (time.monotonic() - started) / done > deadline:
             warn(f"The time ran out after {done} of the {len(cases)} validation cases.", "Give the run more --time.")
             break
-        prediction, mask = predict(case, drawn=not repeats)
+        prediction, mask = predict(case, drawn=draws_all)
         plain[case.name] = pruned[case.name] = score(prediction, mask)
         if (kept := _largest_parts(prediction, one_piece)) is not prediction:
             pruned[case.name] = score(kept, mask)
@@ -73,7 +74,7 @@ def validate(
     _warn_of_labels_never_predicted(section.evaluation)
     if mixed := mixed_sizes(section.evaluation):
         warn(mixed)
-    if repeats:
+    if not draws_all:
         examples, snapshots = best_median_worst(case_dice(section.evaluation)), {}
         for case in (case for case in cases if case.name in examples):
             prediction, mask = predict(case, drawn=True)

@@ -18,7 +18,7 @@ from segattn.evaluation.comparison import patient_scores
 from segattn.evaluation.selection import Selection, select, set_sizes
 from segattn.gates import _frequencies
 from segattn.gates._frequencies import Frequency
-from segattn.planning.dimension import network_dim
+from segattn.planning.dimension import scan_dim
 from segattn.reports.selection import frequency_figure, selection_report
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import absolute
@@ -45,7 +45,7 @@ def run_selection(
 ) -> Selection:
     """Select among the given candidates. With test cases, compare the chosen set with the rivals afterwards."""
     asked, say = request.settings, request.job.progress.say
-    dim = network_dim(dataset.fingerprint, asked)
+    dim = scan_dim(dataset.fingerprint, asked)
     candidates = _candidates(given, dim)
     training, inner_settings, outer_split = _training_cases(dataset, asked)
     study = Study(replace(request, settings=inner_settings), training, None)

@@ -112,12 +112,13 @@ class Study:
         with self.folder.lock():
             self.folder.remove_abandoned()
             earlier = self.folder.join(self._identity, overwrite=self._overwrite)
-            self._record = earlier or self._new_record()
+            dim = self._shared_dim(arms, earlier["arms"].get(CONTROL) if earlier else None)
+            self._record = earlier or self._new_record(dim)
             recorded = self._record["arms"]
             for name, changes in arms.items():
                 known = next((known for known in recorded if known.casefold() == name.casefold()), None)
                 if known is None:
-                    recorded[name] = self._plan_arm(name, changes)
+                    recorded[name] = self._plan_arm(name, changes, dim)
                 elif known != name or recorded[known]["changes"] != changes:
                     cause = f"The study has an arm {known!r} already, with other settings."
                     raise InputError(cause, "Give this one another name.", self.folder.root)
@@ -126,19 +127,25 @@ class Study:
             self.folder.write_record(self._record)
         self._overwrite = False
 
-    def _new_record(self) -> dict[str, Any]:
+    def _shared_dim(self, arms: Arms, control: dict[str, Any] | None) -> int:
+        """The dimension of the arms that set none: a recorded control's, or else 3 if any of them needs it."""
+        if control:
+            return control["resolved"]["dim"]
+        given = [self._settings.given() | changes for changes in arms.values() if not changes.get("dim")]
+        return max(network_dim(self._dataset.fingerprint, load_settings(None, each)) for each in given)
+
+    def _new_record(self, dim: int) -> dict[str, Any]:
         settings = self._settings
         # A key that is set to its default is not left to the planner, so later arms go by what the first job set.
         shared = {key: value for key, value in settings.given().items() if _binds_all_jobs(key)}
         speed: dict[str, Any] = {"voxels_per_second": None, "time": None, "training": {}}
         if not settings.steps:
-            dim = network_dim(self._dataset.fingerprint, settings)
             measured = measure_speed(choose_device(settings.device), dim, settings.training)
             fastest = measured.training.model_dump(include={"precision", "channels_last"})
             speed = {"voxels_per_second": measured.voxels_per_second, "time": self.time, "training": fastest}
         return {"identity": self._identity, "shared": shared, "speed": speed, "arms": {}}
 
-    def _plan_arm(self, name: str, changes: dict[str, Any]) -> dict[str, Any]:
+    def _plan_arm(self, name: str, changes: dict[str, Any], dim: int) -> dict[str, Any]:
         """The arm's entry in the record."""
         speed = self._record["speed"]
         own = {key: value for key, value in self._settings.given().items() if not _binds_all_jobs(key)}
@@ -146,7 +153,7 @@ class Study:
         control = self._record["arms"].get(CONTROL)
         planned_earlier = control and CONTROL not in self._descriptions
         earlier = planned_for(load_settings(control["resolved"]), changes) if planned_earlier else {}
-        given = own | earlier | self._record["shared"] | fastest | changes
+        given = own | earlier | self._record["shared"] | fastest | {"dim": dim} | changes
         # The validation cases decide on post-processing, and so could not score it.
         if given.setdefault("training.postprocessing", "none") != "none" and not self._test:
             warn(f"The arm {name!r} gets no post-processing, which the scored cases would choose.", "Give --test.")

@@ -39,7 +39,7 @@ def segmentation_loss(
         probabilities, masks = probabilities * valid, masks * valid
         mean_entropy = (entropy.mean(1, keepdim=True) * valid).sum() / valid.sum().clamp(min=1)
     loss = _dice(probabilities, masks) + mean_entropy
-    return loss + missed(entropy, masks) if missed else loss
+    return loss + missed(entropy, probabilities, masks) if missed else loss
 
 
 def supervised_loss(

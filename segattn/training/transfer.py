@@ -9,7 +9,7 @@ from torch import Tensor
 from segattn.config import Plan, Settings
 from segattn.config.settings import NetworkSettings
 from segattn.data.split_record import SplitRecord
-from segattn.errors import InputError
+from segattn.errors import InputError, warn
 from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
 from segattn.networks.unet import UNet
 from segattn.runtime.outputs import OutputFolder
@@ -76,6 +76,10 @@ class PretrainedModel:
             known = self.spec.plan.normalization
             schemes = [own if source is None else known[source] for own, source in zip(schemes, sources, strict=True)]
             reasons["normalization"] = "as in the model to start from, for the channels that it knows"
+            ours, theirs = ([scheme.kind for scheme in each] for each in (plan.normalization, schemes))
+            if ours != theirs:
+                cause = f"These scans would get the normalisation {ours}, but keep {theirs} of the model to start from."
+                warn(cause, "If they are another kind of scan, set plan.normalization.")
         return plan.model_copy(update={"normalization": schemes, "reasons": plan.reasons | reasons})
 
     def transfer(self, network: UNet, plan: Plan) -> str:

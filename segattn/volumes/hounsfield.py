@@ -34,17 +34,14 @@ def names_ct(channel: str) -> bool:
 
 def intensity_scale(channel: np.ndarray) -> Scale:
     """What one channel would be as a CT, from a regular sample of its voxels."""
-    long_axes = max(1, sum(size > 1 for size in channel.shape))
-    step = math.ceil((channel.size / _SAMPLES) ** (1 / long_axes))
-    sample = channel[::step, ::step, ::step].astype(np.float64)
-    values = sample[np.isfinite(sample) & (sample > _PADDING_HU)]
+    values = _sample(channel)
     if not values.size or values.min() == values.max():
         return "unclear"
     if np.mean(values <= _AIR_HU) >= 0.01:
         return "hu" if _soft_share(values) >= 0.25 else "unclear"
     # A window leaves all the air on its lowest value.
     clipped = np.mean(values == values.min()) >= 0.05
-    if np.mean(values < NEAR_ZERO) >= 0.01:
+    if _has_negative_values(values):
         return "windowed" if clipped else "unclear"
     if _soft_share(values - OFFSET_HU) >= 0.5 and _has_gap_below_fat(values - OFFSET_HU):
         return "offset"
@@ -55,6 +52,12 @@ def intensity_scale(channel: np.ndarray) -> Scale:
     return "unclear" if cropped_ct and not clipped else "other"
 
 
+def ct_offset(channel: np.ndarray) -> int | None:
+    """What a scan among CTs and MRs adds to HU, or None if it is no CT. Without air, its fat still shows a CT."""
+    scale = intensity_scale(channel)
+    return 0 if scale == "unclear" and _has_negative_values(_sample(channel)) else CT_OFFSETS.get(scale)
+
+
 def odd_scales(scales: Sequence[Scale], channel: str) -> tuple[Scale, list[int]]:
     """The scale of most CTs in a channel, given each case's, and the indices of the cases that clearly have another."""
     # An MR may happen to look like an offset CT, so that scale needs a name or a true CT beside it.
@@ -62,6 +65,17 @@ def odd_scales(scales: Sequence[Scale], channel: str) -> tuple[Scale, list[int]]
         return "unclear", []
     usual: Scale = "hu" if scales.count("hu") >= scales.count("offset") else "offset"
     return usual, [index for index, scale in enumerate(scales) if scale not in (usual, "unclear")]
+
+
+def _sample(channel: np.ndarray) -> np.ndarray:
+    long_axes = max(1, sum(size > 1 for size in channel.shape))
+    step = math.ceil((channel.size / _SAMPLES) ** (1 / long_axes))
+    sample = channel[::step, ::step, ::step].astype(np.float64)
+    return sample[np.isfinite(sample) & (sample > _PADDING_HU)]
+
+
+def _has_negative_values(values: np.ndarray) -> bool:
+    return bool(np.count_nonzero(values < NEAR_ZERO) >= max(1, 0.01 * values.size))
 
 
 def _has_gap_below_fat(hu: np.ndarray) -> bool:

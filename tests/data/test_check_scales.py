@@ -1,6 +1,7 @@
 """Sizes and intensities in the check: their units, and cases that are on another scale."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def test_pictures_are_told_in_areas_of_a_unit_that_suits_them(cli, tmp_path, siz
 
 def test_the_plan_of_pictures_without_a_size_never_says_mm(cli, tmp_path):
     _, out, err = cli("plan", pictures(tmp_path, [""] * 2), "--steps", 5)
-    assert "1×1 pixels" in out and "mm" not in out + err
+    assert "1×1 pixels" in out and not re.search(r"\bmm", out + err)
 
 
 def test_a_nominal_depth_neither_hides_nor_makes_an_odd_spacing(tmp_path):

@@ -30,6 +30,13 @@ def test_cts_among_mrs_get_the_window_of_cts_alone_and_the_mrs_a_z_score(channel
     assert planned(mixed, plan__normalization="ct").normalization[0].kind == "ct"
 
 
+def test_among_mrs_a_ct_that_is_cropped_to_the_body_gets_the_window_too():
+    plan = planned(measured((), [*map(ct, range(5)), *map(mr, range(3))]))
+    without_air = np.where(ct(9) < -500, np.random.default_rng(0).normal(-100, 10, ct(9).shape), ct(9))
+    inside = organ() == 1
+    np.testing.assert_allclose(normalised(without_air, plan)[inside], normalised(ct(9), plan)[inside], atol=1e-5)
+
+
 @pytest.mark.parametrize("offsets", [[0, 0, 0, 1024], [0, 1024, 1024, 1024]])
 def test_where_some_cts_have_an_offset_all_are_seen_alike(offsets):
     plan = planned(measured(("CT",), [ct(seed) + offset for seed, offset in enumerate(offsets)]))

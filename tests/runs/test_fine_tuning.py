@@ -72,6 +72,31 @@ def test_more_time_on_the_same_masks_keeps_the_labels_and_the_head(tmp_path):
     assert list(own.validation.labels) == ["lesion"]
 
 
+@pytest.mark.parametrize(("value", "names"), [(2, ["organ", "lesion"]), (3, ["1", "2", "3"])])
+def test_further_cases_keep_the_labels_unless_they_bring_a_new_value(tmp_path, value, names):
+    dataset = blob_dataset(tmp_path / "data", values=(1, 2))
+    first = train(dataset, tmp_path / "first", steps=1, overrides={"labels": {"organ": 1, "lesion": 2}})
+    for kind, array in zip(("images", "labels"), blob_case(50, values=(1, value)), strict=True):
+        save(dataset / kind / "further.nii.gz", array)
+    assert segattn.plan(dataset, steps=1, overrides={"init": str(first.path)}).label_map.names == names
+
+
+def test_labels_that_the_dataset_declares_are_not_replaced_by_the_models(tmp_path):
+    dataset = blob_dataset(tmp_path / "data", values=(1, 2))
+    first = train(dataset, tmp_path / "first", steps=1, overrides={"labels": {"left": 1, "right": 2}})
+    for kind in ("images", "labels"):
+        (dataset / kind).rename(dataset / f"{kind}Tr")
+    (dataset / "dataset.json").write_text('{"labels": {"0": "background", "1": "organ", "2": "lesion"}}')
+    assert segattn.plan(dataset, steps=1, overrides={"init": str(first.path)}).label_map.names == ["organ", "lesion"]
+
+
+def test_a_normalisation_that_the_new_scans_would_not_get_is_mentioned(tmp_path):
+    dataset = blob_dataset(tmp_path / "data")
+    first = train(dataset, tmp_path / "first", steps=1, overrides={"plan.normalization": "ct"})
+    with pytest.warns(InputWarning, match=r"would get the normalisation \['zscore'\], but keep \['ct'\]"):
+        segattn.plan(dataset, steps=1, overrides={"init": str(first.path)})
+
+
 def test_a_budget_that_deserves_a_larger_network_says_so(parent, cli):
     outcome = cli("plan", parent.path.parent / "cases.csv", "--set", f"init={parent.path}", "--steps", 1000)
     assert "This budget affords widths of [16, " in outcome.err

@@ -25,6 +25,13 @@ def thick_slices(tmp_path_factory):
     return write_dataset(tmp_path_factory.mktemp("data"), cases, np.diag([1, 1, 8, 1]))
 
 
+@pytest.fixture(scope="module")
+def wide_slices(tmp_path_factory):
+    """The same with a box that is too wide for a patch, so that the rules coarsen the grid too."""
+    cases = [blob_case(seed, (160, 160, 8)) for seed in range(15)]
+    return write_dataset(tmp_path_factory.mktemp("data"), cases, np.diag([1, 1, 8, 1]))
+
+
 @pytest.fixture
 def short_heats(monkeypatch):
     monkeypatch.setattr(race, "_HEAT_STEPS", (2, 2))
@@ -56,10 +63,17 @@ def test_a_rival_must_win_clearly_and_the_reason_gives_both_scores(
 
 
 @pytest.mark.parametrize(("gain", "wins"), [(0.05, True), (-0.05, False)])
-def test_a_coarsened_plan_races_a_finer_grid(thick_slices, short_heats, monkeypatch, gain, wins):
-    before, after, _ = raced(thick_slices, monkeypatch, {2: 0.8}, gain, dim=2, **{"plan.spacing_mm": None})
+def test_a_coarsened_plan_races_a_finer_grid(wide_slices, short_heats, monkeypatch, gain, wins):
+    before, after, _ = raced(wide_slices, monkeypatch, {2: 0.8}, gain, dim=2, **{"plan.spacing_mm": None})
     assert (after.plan.spacing_mm[0] < before.plan.spacing_mm[0]) == wins
     assert f"a finer grid scored Dice {0.8 + gain:.3f} against 0.800" in after.plan.reasons["spacing_mm"]
+
+
+def test_two_rivals_need_three_heats_and_the_winner_keeps_the_other_result(wide_slices, short_heats, monkeypatch):
+    _, after, heats = raced(wide_slices, monkeypatch, {2: 0.8, 3: 0.5}, 0.05, **{"plan.spacing_mm": None})
+    assert [heat.plan.dim for heat in heats] == [2, 3, 2]
+    assert "a 3D network scored" in after.plan.reasons["dim"]
+    assert after.plan.reasons["spacing_mm"].startswith("in a race")
 
 
 def test_the_heats_share_their_cases_and_see_none_of_the_runs_validation(thick_slices, short_heats, monkeypatch):
@@ -74,8 +88,12 @@ def test_a_rival_that_fails_does_not_end_the_run(thick_slices, short_heats, monk
     assert (after.plan, len(heats)) == (before.plan, 2)
 
 
-@pytest.mark.parametrize("settings", [{"dim": 2}, {"steps": 20}, {"validation_fraction": 0.5}])
-def test_there_is_no_race_over_what_is_set_or_with_few_steps_or_cases(thick_slices, short_heats, monkeypatch, settings):
+@pytest.mark.parametrize(
+    "settings", [{"dim": 2}, {"plan.slice_axis": 2}, {"steps": 20}, {"validation_fraction": 0.5}, {"folds": 5}]
+)
+def test_there_is_no_race_over_what_is_set_or_with_folds_or_few_steps_or_cases(
+    thick_slices, short_heats, monkeypatch, settings
+):
     before, after, heats = raced(thick_slices, monkeypatch, {2: 0.1, 3: 0.9}, **settings)
     assert (after.plan, heats) == (before.plan, [])
 

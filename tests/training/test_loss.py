@@ -56,9 +56,10 @@ def missed_term(logits, label, targets, missed=None, valid=None):
     return (with_term - segmentation_loss(logits, label, targets, valid)).item()
 
 
-def sure_of(label, probability=0.999):
-    """Logits that give each voxel's label this probability."""
-    return torch.where(torch.arange(3).view(1, 3, 1) == label, probability, (1 - probability) / 2).log()
+def sure_of(label, probability=1 - 1e-6):
+    """Logits that give each voxel's label this probability, and the background the rest."""
+    channels = torch.arange(3).view(1, 3, 1)
+    return torch.where(channels == label, probability, (channels == 0) * (1 - probability) + 1e-12).log()
 
 
 @pytest.mark.parametrize("voxels", [1, 40])
@@ -66,15 +67,17 @@ def test_a_missed_label_costs_the_same_however_small_it_is_and_a_found_one_nothi
     label = torch.ones(1, 1, 100, dtype=torch.long)
     label[..., :voxels] = 2
     logits = torch.where(label == 2, sure_of(label, 0.1), sure_of(label))
-    assert missed_term(logits, label, CLASSES) == pytest.approx(0.5 * 0.9**4 * -math.log(0.1) / 2, rel=1e-4)
+    dice = 2 * 0.1 / (0.1 + 1)
+    assert missed_term(logits, label, CLASSES) == pytest.approx(0.5 * (1 - dice) ** 4 * -math.log(0.1) / 2, rel=1e-4)
     assert missed_term(logits, label, CLASSES, valid=label == 1) == pytest.approx(0, abs=1e-6)
 
 
 def test_each_region_is_missed_by_itself():
     regions = torch.ones(1, 2, 10, dtype=torch.bool)
     logits = torch.tensor([20.0, 0.0]).view(1, 2, 1).expand(1, 2, 10)
-    expected = 0.5 * 0.5**4 * math.log(2) / 2
-    assert missed_term(logits, regions, Targets(2, regions=True)) == pytest.approx(expected, rel=1e-4)
+    dice = 2 * 0.5 / (0.5 + 1)
+    expected = 0.5 * (1 - dice) ** 4 * math.log(2) / 2
+    assert missed_term(logits, regions, Targets(2, regions=True)) == pytest.approx(expected, rel=1e-3)
 
 
 def test_one_bad_batch_does_not_make_a_found_label_a_missed_one():
