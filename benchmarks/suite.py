@@ -28,10 +28,28 @@ def dataset(task: str, data: Path, out: Path) -> Path:
     return out / "generated"
 
 
-def validation_scores(data: Path, run: Path, *options: object) -> dict:
+def trained(data: Path, run: Path, *options: object) -> Path:
     if not (run / "result.json").exists():
         train_cold(data, run, "--overwrite", *options)
-    return json.loads((run / "validation" / "scores.json").read_text())
+    return run
+
+
+def validation_scores(data: Path, run: Path) -> dict:
+    """The scores of all validation cases. A short run may have had time to score only some."""
+    scores = json.loads((run / "validation" / "scores.json").read_text())
+    held_out = json.loads((run / "split.json").read_text())["validation"]
+    if len(scores["cases"]) == len(held_out):
+        return scores
+    # Only now: a command's peak memory would count that of the process which started it.
+    from segattn import load_model
+    from segattn.config.files import load_settings
+    from segattn.runs.dataset import load_dataset
+    from segattn.runs.validation import score_all
+
+    settings = load_settings(run / "config.yaml")
+    checked = load_dataset(data, settings)
+    cases = [case for case in checked.cases if case.name in held_out]
+    return vars(score_all(load_model(run), cases, checked.read, settings.tolerance_mm))
 
 
 def table_row(task: str, runs: list[dict]) -> str:
@@ -54,14 +72,13 @@ def main() -> None:
     options, train_options = parser.parse_known_args()
     train_options += ["--steps", options.steps] if options.steps else ["--time", options.time]
     # Runs with other options get another folder, or their scores would be taken for these.
-    runs = options.out / re.sub(r"[^\w.]+", "_", " ".join(train_options)).strip("_")
-    rows = []
-    for task in options.tasks:
-        data = dataset(task, options.data, options.out)
-        scores = [
-            validation_scores(data, runs / f"{task}-{seed}", "--seed", seed, *train_options) for seed in options.seeds
-        ]
-        rows.append(table_row(task, scores))
+    folder = options.out / re.sub(r"[^\w.]+", "_", " ".join(train_options)).strip("_")
+    datasets = {task: dataset(task, options.data, options.out) for task in options.tasks}
+    runs = {
+        task: [trained(data, folder / f"{task}-{seed}", "--seed", seed, *train_options) for seed in options.seeds]
+        for task, data in datasets.items()
+    }
+    rows = [table_row(task, [validation_scores(datasets[task], run) for run in runs[task]]) for task in runs]
     print("| Task | Validation Dice | By seed | Worst label | Cases |", "| --- " * 5 + "|", *rows, sep="\n")
     print(describe_machine())
 
