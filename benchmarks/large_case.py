@@ -18,6 +18,7 @@ from segattn.config import Plan
 from segattn.config.plan import TrainingRanges
 from segattn.config.settings import NetworkSettings
 from segattn.inference.model_folder import ModelSpec
+from segattn.inference.tiling import Windows
 from segattn.io import write_volume
 
 
@@ -45,6 +46,7 @@ def large_model(classes: int = 25, norm: str = "batch") -> segattn.Model:
     )
     ranges = TrainingRanges(spacing_mm=[(0.8, 1.5)] * 3, low=[(-1030, -990)], high=[(60, 80)], spread=[(1000, 1100)])
     spec = ModelSpec(gate="attention", network=NetworkSettings(norm=norm), plan=plan, ranges=ranges)
+    spec = spec.model_copy(update={"windows": Windows(growth=1.5, overlap=0.25, skip_background=True)})
     torch.manual_seed(0)
     network = spec.build_network().eval().requires_grad_(False)
     # As built, it would find only background, which is the cheapest mask to decide on and to write.

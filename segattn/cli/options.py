@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from segattn.runtime.choices import DeviceName, Precision
+from segattn.runtime.choices import DeviceName, PredictionPrecision, WindowChoice
 
 PAUSED = 75
 
@@ -97,8 +97,10 @@ class Predicting:
     """Where to predict."""
     engine: Literal["torch", "openvino"] = "torch"
     """openvino can be faster for large scans on a CPU, and needs the extra [fast]."""
-    precision: Precision = "auto"
-    """auto takes half precision where the device has it."""
+    precision: PredictionPrecision = "auto"
+    """auto takes half precision where the device has it. int8 needs --engine openvino."""
+    windows: WindowChoice = "auto"
+    """auto takes the windows that the model records. overlapping takes half-patch steps, which is slower."""
     format: str | None = None
     """The masks' format, such as nifti, nrrd, mha, png or tiff. By default it follows each scan's."""
     resume: bool = False

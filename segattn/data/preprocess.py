@@ -37,7 +37,7 @@ def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
         result = np.empty((len(scan.array), *shape), np.float32)
         for channel, planned, output in zip(canonical.array, plan.normalization, result, strict=True):
             scheme = scheme_for(channel, planned)
-            output[...] = resize_image(channel, shape, partial(_clean, scheme=scheme))
+            resize_image(channel, shape, partial(_clean, scheme=scheme), output)
             mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _mean_and_std(output)
             output -= mean
             output /= std

@@ -90,6 +90,7 @@ class Gate(nn.Module, ABC):
     Attributes:
         paper: Where the mechanism was published.
         attends_to: A few words on what the gate weighs, which `segattn gates` shows.
+        is_local: Whether each weight depends on nearby voxels only. A gate that pools over its window is not local.
         features: What the gate was built for.
 
     Example:
@@ -106,6 +107,7 @@ class Gate(nn.Module, ABC):
 
     paper: ClassVar[str] = ""
     attends_to: ClassVar[str] = ""
+    is_local: ClassVar[bool] = False
 
     def __init__(self, features: Features) -> None:
         super().__init__()

@@ -42,6 +42,7 @@ class AttentionGate(Gate):
 
     paper = "Oktay et al. 2018, arXiv:1804.03999"
     attends_to = "positions, guided by the decoder"
+    is_local = True
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ class NoGate(Gate):
 
     paper = "Ronneberger et al. 2015, arXiv:1505.04597"
     attends_to = "nothing"
+    is_local = True
 
     def modulate(self, x: Tensor, context: Tensor | None, expose: Expose) -> Tensor:
         return x

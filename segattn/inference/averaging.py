@@ -36,13 +36,13 @@ class MeanOfPasses:
     """A `WindowFunction` for one scan, which gives class probabilities and then the map of each site in `sites`.
 
     There is an engine for each fold. Its key is a suffix for the names of its channel weights, which must be kept
-    apart since each fold's channels mean something else. A 2D model's windows have their slice axis last.
+    apart since each fold's channels mean something else.
     """
 
     def __init__(self, engines: Mapping[str, Engine], plan: Plan, device: torch.device, *, tta: bool) -> None:
-        self._is_2d = plan.dim == 2
+        self._slice_axis = plan.slice_axis
         self._targets = plan.label_map.targets
-        self._engines, self._device = engines, device
+        self._engines, self.device = engines, device
         axes = [2 + axis for axis in plan.patch_mirror_axes] if tta else []
         mirrors = [flips for count in range(len(axes) + 1) for flips in combinations(axes, count)]
         self._passes = list(product(engines, mirrors))
@@ -54,13 +54,13 @@ class MeanOfPasses:
         return self._engines[self._first].module.sites
 
     def __call__(self, windows: Tensor) -> list[Tensor]:
-        x = (windows.squeeze(4) if self._is_2d else windows).to(self._device)
+        x = (windows if self._slice_axis is None else windows.squeeze(2 + self._slice_axis)).to(self.device)
         totals = self._run(self._first, x)
         for fold, flips in self._passes[1:]:
             _add_mirrored(totals, self._run(fold, x.flip(flips)), [flip - 1 for flip in flips])
         if len(self._passes) > 1:
             totals = [total.div_(len(self._passes)) for total in totals]
-        return [total.unsqueeze(3) for total in totals] if self._is_2d else totals
+        return totals if self._slice_axis is None else [total.unsqueeze(1 + self._slice_axis) for total in totals]
 
     def channel_weights(self) -> dict[str, dict[str, ChannelWeights]]:
         """By site and name, the channel and branch weights of all the windows so far."""

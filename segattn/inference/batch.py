@@ -17,10 +17,11 @@ from segattn.errors import InputError, Problem, without_warnings
 from segattn.inference.case_files import write_prediction
 from segattn.inference.model import Model
 from segattn.inference.model_input import read_model_input
+from segattn.inference.options import PredictOptions
 from segattn.inference.pipeline import Pipeline
 from segattn.inference.prediction import Prediction
 from segattn.inference.prediction_folder import PredictionFolder
-from segattn.inference.predictor import PredictOptions, Predictor, Prepared
+from segattn.inference.predictor import Predictor, Prepared
 from segattn.inference.resuming import Origin, adopt_unchecked, is_intact, recipe_hash
 from segattn.io import output_suffix
 from segattn.runtime.progress import Progress

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from segattn.errors import InputError, InputWarning
 from segattn.gates._interface import spatial_map
+from segattn.inference.cpu_kernels import CpuKernels
+from segattn.inference.tracing import Tracer
 from segattn.layers import resize
 from segattn.networks.sites import capture_attention
 from segattn.runtime.devices import autocast, exact_float32, memory_format
@@ -34,7 +35,7 @@ class Pass(nn.Module):
         weights: After a call, the site, name, kind and labels of each of the channel and branch weights.
     """
 
-    def __init__(self, network: nn.Module, *, attention: bool) -> None:
+    def __init__(self, network: Any, *, attention: bool) -> None:
         super().__init__()
         self.network, self.attention = network, attention
         self.sites: list[str] = []
@@ -70,22 +71,8 @@ class Engine(ABC):
 
 class TorchEngine(Engine):
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
-        one_dnn = x.is_cpu and self.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-        with autocast(x.device, self.dtype), exact_float32(), _AlwaysOneDnn() if one_dnn else nullcontext():
+        with autocast(x.device, self.dtype), exact_float32(), CpuKernels() if x.is_cpu else nullcontext():
             return self.module(x.contiguous(memory_format=memory_format(x.device, x.ndim - 2)))
-
-
-class _AlwaysOneDnn(TorchFunctionMode):
-    """Sends 3D convolutions to oneDNN.
-
-    torch overlooks the last axis when it judges a single window too small for oneDNN, and takes three times as long.
-    """
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is torch.conv3d and len(args) == 7 and all(isinstance(sizes, tuple) for sizes in args[3:6]):
-            x, weight, bias, stride, padding, dilation, groups = args
-            return torch.mkldnn_convolution(x, weight, bias, padding, stride, dilation, groups)
-        return function(*args, **kwargs or {})
 
 
 @dataclass
@@ -94,6 +81,7 @@ class OpenVinoEngine(Engine):
 
     def __post_init__(self) -> None:
         self._openvino = import_extra("openvino", "fast", "--engine openvino")
+        self._tracer = Tracer(self.module, self.module.network.reduction)
         self._request = lru_cache(_KEPT_SIZES)(self._compile)
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
@@ -108,14 +96,13 @@ class OpenVinoEngine(Engine):
         return outputs
 
     def _compile(self, shape: torch.Size) -> Any:
-        window = torch.zeros(1, *shape)
-        # torch warns that a trace holds for one size only, which is intended.
+        # torch warns that a trace may hold for one size only, which is checked.
         with warnings.catch_warnings(action="ignore"):
             # The filters apply to the whole process, and another thread may be reading the next scan.
             warnings.simplefilter("always", InputWarning)
-            traced = torch.jit.trace(self.module, window, check_trace=False)
+            traced, example = self._tracer.trace(shape)
             with _refusing_openvino_errors():
-                graph = self._openvino.convert_model(traced, example_input=window, input=[list(window.shape)])
+                graph = self._openvino.convert_model(traced, example_input=example, input=[[1, *shape]])
         config = {
             "INFERENCE_PRECISION_HINT": "bf16" if self.dtype == torch.bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),

@@ -10,8 +10,9 @@ from segattn.config import Plan
 from segattn.errors import AnyPath
 from segattn.inference.export import export_onnx
 from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, weights_digest, write_model
+from segattn.inference.options import PredictOptions
 from segattn.inference.prediction import Prediction
-from segattn.inference.predictor import PredictOptions, Predictor
+from segattn.inference.predictor import Predictor
 from segattn.networks.ensemble import Ensemble
 from segattn.networks.unet import UNet
 from segattn.runtime.devices import choose_device, memory_format, set_memory_format
@@ -102,6 +103,7 @@ class Model:
         name: str | None = None,
         spacing_mm: SizeOption = None,
         frames: bool = False,
+        windows: str = "auto",
     ) -> Prediction:
         """Segment a scan.
 
@@ -111,13 +113,15 @@ class Model:
             attention: Also keep the gates' maps.
             probabilities: Also keep the class probabilities and their entropy.
             tta: Average over the mirrorings that training allowed.
-            precision: "auto" takes half precision where the device has it; "fp32" never does.
+            precision: "auto" takes half precision where the device has it; "fp32" never does. "int8" needs the engine
+                "openvino".
             engine: "torch", or "openvino", which runs on the CPU and needs the extra `fast`.
             name: The case's name. By default the file's.
             spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It
                 outranks what the files say.
             frames: Take a 4D scan as a series in time, with one such scan for each of the model's channels. The
                 result's `frames` then holds the prediction of each frame.
+            windows: "auto" takes the windows that the model records; "overlapping" takes half-patch steps.
 
         Returns:
             The labels and the maps that were asked for, all on the scan's own grid.
@@ -134,7 +138,7 @@ class Model:
             >>> "skip0" in prediction.attention
             True
         """
-        options = PredictOptions(attention, probabilities, tta, precision, engine, frames)
+        options = PredictOptions(attention, probabilities, tta, precision, engine, frames, windows)
         predictor = Predictor(self._spec, self.network, options) if engine == "torch" else self._compiled(options)
         return predictor.segment(predictor.prepare(scan, name, size_option(spacing_mm)))
 

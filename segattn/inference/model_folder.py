@@ -22,6 +22,7 @@ from segattn.config.schema import Section, validated
 from segattn.config.settings import NetworkSettings, gate_names
 from segattn.errors import AnyPath, InputError, require_format, unknown_name, warn
 from segattn.gates import list_gates
+from segattn.inference.tiling import Windows
 from segattn.networks.unet import UNet
 from segattn.runtime.limits import MAX_CONFIG_BYTES, read_text
 from segattn.runtime.outputs import OutputFolder, json_text
@@ -37,6 +38,8 @@ class ModelSpec(Section):
     Attributes:
         folds: How many networks a whole ensemble has; None for a single network.
         largest_part: The labels of which prediction keeps only the largest connected part.
+        windows: How prediction covers a scan.
+        input_ranges: By convolution, the least and the greatest input that int8 has to represent.
     """
 
     gate: str | list[str]
@@ -45,6 +48,8 @@ class ModelSpec(Section):
     ranges: TrainingRanges
     folds: Annotated[int, Field(ge=1, le=100)] | None = None
     largest_part: list[str] = Field(default_factory=list)
+    windows: Windows = Windows()
+    input_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _require_known_labels(self) -> Self:

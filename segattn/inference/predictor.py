@@ -1,7 +1,6 @@
 """Predicting scans with one model and one set of options. What the scans share is set up once."""
 
 import hashlib
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,44 +11,33 @@ import numpy as np
 import torch
 
 from segattn.data.preprocess import preprocess
-from segattn.errors import InputError, unknown_name, warn
+from segattn.errors import InputError, warn
 from segattn.inference.averaging import MeanOfPasses
+from segattn.inference.covering import CPU_BATCH, Covering
 from segattn.inference.domain_shift import warn_of_domain_shift
-from segattn.inference.engines import ENGINES, Pass
+from segattn.inference.engines import ENGINES, Engine, Pass
 from segattn.inference.folding import folded
 from segattn.inference.measuring import label_volumes_ml
 from segattn.inference.model_folder import ModelSpec, weights_digest
 from segattn.inference.model_input import default_name, read_model_input, split_frames
+from segattn.inference.options import PredictOptions
 from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
+from segattn.inference.quantization import InputRanges, measure_ranges, quantized, telling_patches
 from segattn.inference.restore import decide, entropy, planes_at_slices, resized
 from segattn.inference.scale import at_training_scale
 from segattn.inference.scratch import ScratchFile, ScratchMap
-from segattn.inference.windows import blended_planes, choose_window
+from segattn.inference.tiling import Windows, rolling_axis
 from segattn.networks.ensemble import Ensemble
 from segattn.networks.sites import require_gates
 from segattn.runtime.allocator import keeping_large_blocks
 from segattn.runtime.cores import allowed_cores
-from segattn.runtime.devices import compute_dtype, is_out_of_memory, using_cores
+from segattn.runtime.devices import autocast, compute_dtype, is_out_of_memory, using_cores
 from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Orientation, Volume
 from segattn.volumes.sizes import VoxelSize
 
 _NOTABLE_REMOVAL = 0.2
-# The voxels of a batch of windows: enough to keep the device busy. On a CPU, more would only fall out of the caches.
-_CPU_BATCH, _GPU_BATCH = 1 << 18, 1 << 21
-
-
-@dataclass(frozen=True)
-class PredictOptions:
-    """The options of `Model.predict`, which describes them."""
-
-    attention: bool = False
-    probabilities: bool = False
-    tta: bool = False
-    precision: str = "auto"
-    engine: str = "torch"
-    frames: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,23 +59,22 @@ class Predictor:
     """
 
     def __init__(self, spec: ModelSpec, network: torch.nn.Module, options: PredictOptions) -> None:
-        if options.engine not in ENGINES:
-            raise unknown_name("engine", options.engine, ENGINES)
+        options.check()
         if options.attention:
             require_gates(network)
         if options.tta and not spec.plan.patch_mirror_axes:
             warn("This model was trained without mirroring, so mirror TTA changes nothing.", severity="note")
         self._spec, self._options = spec, options
+        self._windows = spec.windows if options.windows == "auto" else Windows()
         # Both leave out the defaults, so that a release which adds a field or an option still knows these masks.
         model = weights_digest(network) + spec.model_dump_json(exclude_defaults=True)
         self.recipe = f"{model}{sorted(vars(options).items() - vars(PredictOptions()).items())}"
         self.model_id = hashlib.sha256(model.encode()).hexdigest()[:12]
         self._device = next(network.parameters()).device if options.engine == "torch" else torch.device("cpu")
-        dtype = compute_dtype(self._device, options.precision)
-        copy = folded(network).to(self._device)
-        folds = {f".{name}": fold for name, fold in copy.items()} if isinstance(copy, Ensemble) else {"": copy}
-        passes = {suffix: Pass(fold, attention=options.attention).eval() for suffix, fold in folds.items()}
-        self._engines = {suffix: ENGINES[options.engine](module, dtype) for suffix, module in passes.items()}
+        self._network = folded(network).to(self._device)
+        self._is_int8 = options.precision == "int8"
+        self._dtype = compute_dtype(self._device, "auto" if self._is_int8 else options.precision)
+        self._engines = self._new_engines(spec.input_ranges if self._is_int8 else {})
 
     def prepare(self, scan: Any, name: str | None = None, spacing_mm: VoxelSize | None = None) -> Prepared:
         plan = self._spec.plan
@@ -99,7 +86,7 @@ class Predictor:
 
     def segment(self, prepared: Prepared) -> Prediction:
         # Memory is given back only after a large scan. Getting it again costs a small one a tenth of its time.
-        large = prepared.image.numel() > _CPU_BATCH
+        large = prepared.image.numel() > CPU_BATCH
         with (
             self._naming_failures(prepared.scan),
             torch.no_grad(),
@@ -111,6 +98,20 @@ class Predictor:
             cause = "The mask is empty: the model found no label."
             warn(cause, "Check that the scan suits the model.", prepared.scan.path)
         return prediction
+
+    def _new_engines(self, ranges: InputRanges) -> dict[str, Engine]:
+        """An engine for each fold. The convolutions that have a range run in int8."""
+        whole = quantized(self._network, ranges) if ranges else self._network
+        folds = {f".{name}": fold for name, fold in whole.items()} if isinstance(whole, Ensemble) else {"": whole}
+        passes = {suffix: Pass(fold, attention=self._options.attention).eval() for suffix, fold in folds.items()}
+        return {suffix: ENGINES[self._options.engine](module, self._dtype) for suffix, module in passes.items()}
+
+    def _engines_for(self, image: torch.Tensor) -> dict[str, Engine]:
+        """A model without ranges gets them from each scan, so that no mask depends on the other scans of its batch."""
+        if not self._is_int8 or self._spec.input_ranges:
+            return self._engines
+        with autocast(self._device, self._dtype):
+            return self._new_engines(measure_ranges(self._network, telling_patches(image, self._spec.plan)))
 
     def _preprocess(self, frame: Volume) -> torch.Tensor:
         return torch.from_numpy(preprocess(frame, self._spec.plan))
@@ -154,18 +155,17 @@ class Predictor:
         plan = self._spec.plan
         label_map = plan.label_map
         targets = label_map.targets
-        # The slab rolls along the last axis. A 2D model's slices go there, so that it is one slice deep.
-        axis = 2 if plan.slice_axis is None else plan.slice_axis
         canonical = Orientation.of(scan.affine).apply(labels)
+        axis = rolling_axis(tuple(map(max, canonical.shape, image.shape[1:])), plan)
         rolled = np.moveaxis(canonical, axis, 2)
         counts = np.zeros(len(label_map.written_values), np.int64)
         channels = {"probabilities": targets.channels, "uncertainty": 1} if self._options.probabilities else {}
         scores = {kind: ScratchMap(scan, count, axis, file) for kind, count in channels.items()}
         attention: dict[str, ScratchMap] = {}
 
-        passes = MeanOfPasses(self._engines, plan, self._device, tta=self._options.tta)
-        shape = rolled.shape
-        planes = self._planes(image, axis, passes)
+        passes = MeanOfPasses(self._engines_for(image), plan, self._device, tta=self._options.tta)
+        shape, attending = rolled.shape, self._options.attention
+        planes = Covering(plan, self._windows, passes, axis).planes(image, everywhere=bool(scores) or attending)
         for z, (probabilities, *maps) in enumerate(planes_at_slices(planes, image.shape[1 + axis], shape[2])):
             if scores:
                 probabilities = resized(probabilities, shape)
@@ -184,13 +184,6 @@ class Predictor:
         weights = passes.channel_weights()
         mask = scan.with_array(labels)
         return Prediction(name, scan, mask, volumes, weights, label_map, scores, attention, self.model_id)
-
-    def _planes(self, image: torch.Tensor, axis: int, passes: MeanOfPasses) -> Iterator[list[torch.Tensor]]:
-        """The blended outputs on the working grid, one plane across `axis` at a time."""
-        window = list(choose_window(image.shape[1:], self._spec.plan))
-        window.append(window.pop(axis))
-        batch_size = max(1, (_CPU_BATCH if self._device.type == "cpu" else _GPU_BATCH) // math.prod(window))
-        return blended_planes(image.movedim(1 + axis, 3), tuple(window), passes, batch_size)
 
     def _prune_and_measure(self, canonical: np.ndarray, counts: np.ndarray, scan: Volume) -> dict[str, float]:
         """Keep only the largest part where the model says so, and give each label's volume in ml."""

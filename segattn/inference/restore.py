@@ -4,24 +4,29 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from segattn.layers import resize
-from segattn.volumes.geometry import Shape
+from segattn.volumes.geometry import Shape, bounding_box
 from segattn.volumes.targets import Targets
 
 
 def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) -> Iterator[list[Tensor]]:
     """Interpolate `depth` working planes linearly to the positions of the scan's slices."""
-    positions = ((np.arange(slices) + 0.5) * depth / slices - 0.5).clip(0, depth - 1)
     below = above = next(planes)
     top = 0
-    for position in positions:
+    for position in _positions(depth, slices):
         while top < position:
             below, above = above, next(planes)
             top += 1
         share = float(top - position)
         yield [torch.lerp(high, low, share) if share else high for low, high in zip(below, above, strict=True)]
+
+
+def _positions(size: int, new_size: int) -> np.ndarray:
+    """Where the voxels of a resized axis lie among the old ones, if the outer edges stay in place."""
+    return ((np.arange(new_size) + 0.5) * size / new_size - 0.5).clip(0, size - 1)
 
 
 def resized(plane: Tensor, shape: Shape) -> Tensor:
@@ -30,17 +35,56 @@ def resized(plane: Tensor, shape: Shape) -> Tensor:
 
 
 def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> np.ndarray:
-    """The codes of a slice: the likeliest class or, with regions, the smallest one that is more likely than not."""
+    """The codes (y, x) of a slice: the likeliest class or, with regions, the smallest that is more likely than not."""
     if targets.regions:
         return targets.paint((resized(probabilities, shape) > 0.5).cpu().numpy())
-    # Only the classes that can win are resized, and in most slices those are few. A winner has a probability of at
-    # least 1 / classes, and interpolation never exceeds a class's peak. A peak that is NaN stays among them.
-    peaks = probabilities.amax(0).amax(0)
+    if not probabilities.is_cpu:
+        return resized(probabilities, shape).argmax(-1).cpu().numpy()
+    codes = np.zeros(shape[:2], np.uint16)
+    # Interpolation stays between the values that it starts from. So the background wins wherever it has more than
+    # half all around, and a class can win only if it reaches 1 / classes somewhere. NaN is ruled out by neither.
+    box = bounding_box(~(probabilities[..., 0].numpy() > 0.5))
+    if box is None:
+        return codes.T
+    rows, columns = map(_Interpolation, probabilities.shape[:2], (shape[1], shape[0]), box)
+    scores = probabilities[rows.source, columns.source]
+    peaks = scores.amax(0).amax(0)
     candidates = (~(peaks < 0.99 / len(peaks))).nonzero()[:, 0]
-    scores = resized(probabilities if len(candidates) == len(peaks) else probabilities[..., candidates], shape)
-    # On the CPU, NumPy finds a maximum several times as fast.
-    winners = scores.numpy().argmax(-1) if scores.is_cpu else scores.argmax(-1).cpu().numpy()
-    return candidates.cpu().numpy()[winners]
+    scores = scores if len(candidates) == len(peaks) else scores[..., candidates]
+    if rows.length and columns.length:
+        scores = columns.apply(rows.apply(scores).permute(1, 2, 0))
+        codes[columns.target, rows.target] = candidates.numpy()[_argmax_of_middle_axis(scores).numpy()]
+    return codes.T
+
+
+class _Interpolation:
+    """Linear interpolation to those voxels of a resized axis that a span of the old ones reaches.
+
+    Attributes:
+        target: Those new voxels, of which there are `length`.
+        source: The old voxels that they are made from.
+    """
+
+    def __init__(self, size: int, new_size: int, span: slice) -> None:
+        positions = _positions(size, new_size)
+        self.source = slice(max(0, span.start - 1), min(size, span.stop + 1))
+        self.target = slice(positions.searchsorted(span.start - 1, "right"), positions.searchsorted(span.stop))
+        within = positions[self.target] - self.source.start
+        self.length = len(within)
+        self._neighbours = torch.from_numpy(np.stack([np.floor(within), np.ceil(within)], 1)).long()
+        self._weights = torch.from_numpy(np.stack([1 - within % 1, within % 1], 1)).float()
+
+    def apply(self, values: Tensor) -> Tensor:
+        """Interpolate along the first axis. Each new row is a weighted sum of two old ones."""
+        table = values.contiguous().flatten(1)
+        rows = F.embedding_bag(self._neighbours, table, mode="sum", per_sample_weights=self._weights)
+        return rows.unflatten(1, values.shape[1:])
+
+
+def _argmax_of_middle_axis(scores: Tensor) -> Tensor:
+    """`scores.argmax(1)`. Pooling finds it six times as fast, since it compares whole rows at a time."""
+    _, winners = F.max_pool2d(scores.unsqueeze(2).movedim(3, 1), (scores.shape[1], 1), return_indices=True)
+    return winners[..., 0, 0]
 
 
 def entropy(probabilities: Tensor, targets: Targets) -> Tensor:

@@ -1,6 +1,5 @@
 """Sliding windows, blended in a slab that rolls along z, so that scores never exist for a whole scan."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, product
 
@@ -9,63 +8,39 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from segattn.config import Plan
-from segattn.volumes.geometry import Shape
+from segattn.inference.tiling import Tiling
 
 # From windows (N, C, x, y, z) to any number of outputs (N, x, y, z, channels).
 WindowFunction = Callable[[Tensor], list[Tensor]]
 
-# A window may be this many times as long as the patch on an axis, and may then have this many voxels.
-_STRETCH, _STRETCHED_VOXELS = 1.5, 1 << 20
 # Normalised voxels that differ by less were equal before resampling rounded them.
 _ROUNDING = 1e-4
 
 
-def choose_window(shape: Shape, plan: Plan) -> Shape:
-    """The training patch, stretched over the whole scan along each axis where the scan is only a little longer."""
-    window = list(plan.window_voxels)
-    for axis, multiple in zip(plan.axes, np.prod(plan.strides, axis=0).tolist(), strict=True):
-        if window[axis] < shape[axis] <= _STRETCH * window[axis]:
-            window[axis] = math.ceil(shape[axis] / multiple) * multiple
-    return tuple(window) if math.prod(window) <= _STRETCHED_VOXELS else plan.window_voxels
-
-
-def window_starts(size: int, window: int) -> list[int]:
-    """Evenly spread starts, at most half a window apart, from one end of an axis to the other."""
-    room = max(0, size - window)
-    return np.linspace(0, room, math.ceil(room / max(1, window // 2)) + 1).round().astype(int).tolist()
-
-
-def window_work(shape: Shape, plan: Plan) -> int:
-    """The most voxels that pass through the network for a scan of this working shape."""
-    window = choose_window(shape, plan)
-    return math.prod(side * len(window_starts(size, side)) for size, side in zip(shape, window, strict=True))
-
-
-def blended_planes(image: Tensor, window: Shape, run: WindowFunction, batch_size: int) -> Iterator[list[Tensor]]:
+def blended_planes(image: Tensor, tiling: Tiling, run: WindowFunction, batch_size: int) -> Iterator[list[Tensor]]:
     """Yield, for each z of an image (C, x, y, z) in turn, every output of `run` as a plane (y, x, channels).
 
     An image smaller than the window is centred in zeros, as in training.
     """
     shape = image.shape[1:]
-    short = [max(0, side - size) for size, side in zip(shape, window, strict=True)]
+    short = [max(0, side - size) for size, side in zip(shape, tiling.window, strict=True)]
     if any(short):
         image = F.pad(image, [amount for total in short[::-1] for amount in (total // 2, total - total // 2)])
     x_kept, y_kept, z_kept = (slice(total // 2, total // 2 + size) for total, size in zip(short, shape, strict=True))
-    for z, planes in enumerate(_rolling_slab(image, window, run, batch_size)):
+    for z, planes in enumerate(_rolling_slab(image, tiling, run, batch_size)):
         if z_kept.start <= z < z_kept.stop:
             kept = (plane[x_kept, y_kept].transpose(0, 1) for plane in planes)
             yield [plane.clone(memory_format=torch.contiguous_format) for plane in kept]
 
 
-def _rolling_slab(image: Tensor, window: Shape, run: WindowFunction, batch_size: int) -> Iterator[list[Tensor]]:
+def _rolling_slab(image: Tensor, tiling: Tiling, run: WindowFunction, batch_size: int) -> Iterator[list[Tensor]]:
     """Yield, for each z in turn, views (x, y, channels) of the slab. They hold until the next are asked for.
 
     The slab has the weighted sums of each output, on the outputs' device. It is one window deep, and plane z lies
     at z modulo that depth.
     """
-    width, height, depth = window
-    along_x, along_y, along_z = map(_axis_weights, image.shape[1:], window)
+    width, height, depth = tiling.window
+    along_x, along_y, along_z = map(_axis_weights, tiling.window, tiling.starts)
     corners = product(along_z, along_x, along_y)
     outputs = _outputs([image[:, x : x + width, y : y + height, z : z + depth] for z, x, y in corners], run, batch_size)
     slab: list[Tensor] = []
@@ -121,14 +96,13 @@ def _blank(windows: list[Tensor]) -> list[int]:
     return blank
 
 
-def _axis_weights(size: int, window: int) -> dict[int, Tensor]:
+def _axis_weights(window: int, starts: Sequence[int]) -> dict[int, Tensor]:
     """By start, each window's Gaussian weights along one axis, scaled so that overlapping windows sum to one.
 
     Both the Gaussian and the grid of windows are separable, so no volume of summed weights is needed.
     """
     gaussian = np.exp(-0.5 * ((np.arange(window) - (window - 1) / 2) / (window / 8)) ** 2)
-    starts = window_starts(size, window)
-    total = np.zeros(size)
+    total = np.zeros(starts[-1] + window)
     for start in starts:
         total[start : start + window] += gaussian
     return {start: torch.from_numpy(gaussian / total[start : start + window]).float() for start in starts}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
@@ -21,8 +22,8 @@ from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Volume
 
 # What the libraries raise for damaged bytes. SimpleITK has only RuntimeError, and Pillow uses SyntaxError.
-_DAMAGE = (
-    *(OSError, EOFError, zlib.error, HeaderDataError, WrapStructError),
+_DAMAGE: tuple[type[Exception], ...] = (
+    *(OSError, EOFError, zlib.error, isal_zlib.error, HeaderDataError, WrapStructError),
     *(ValueError, KeyError, OverflowError, RuntimeError, SyntaxError),
 )
 

@@ -1,12 +1,13 @@
 """The bytes of a plain or compressed file, never inflated further than a reader asks."""
 
 import io
-import zlib
 from pathlib import Path
 from typing import Any
 
+from isal import isal_zlib
+
 _GZIP_MAGIC = b"\x1f\x8b\x08"
-_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
+_ZLIB_OR_GZIP = 32 + isal_zlib.MAX_WBITS
 _CHUNK_BYTES = 1 << 16
 
 
@@ -36,7 +37,7 @@ class _Inflated(io.RawIOBase):
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._file = file
-        self._inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+        self._inflater = isal_zlib.decompressobj(_ZLIB_OR_GZIP)
 
     def readable(self) -> bool:
         return True
@@ -61,7 +62,7 @@ class _Inflated(io.RawIOBase):
         following = self._file.read(_CHUNK_BYTES)
         if following.startswith(_GZIP_MAGIC):
             self._file.seek(end)
-            self._inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+            self._inflater = isal_zlib.decompressobj(_ZLIB_OR_GZIP)
             return True
         if len(following) == _CHUNK_BYTES:
             raise ValueError("other data follows its compressed data")

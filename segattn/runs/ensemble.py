@@ -12,6 +12,7 @@ from segattn.reports.run import ScoredCases, run_report
 from segattn.runs.description import RunDescription
 from segattn.runs.device_planning import model_spec
 from segattn.runs.folder import REPORT, RESULT, RunFolder, read_record
+from segattn.runs.window_trial import common_windows
 from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
 from segattn.runtime.outputs import OutputFolder, csv_text
 from segattn.training.checkpoints import Row
@@ -56,12 +57,17 @@ def write_ensemble(folder: RunFolder, run: RunDescription) -> None:
 
 
 def _write_model(out: OutputFolder, run: RunDescription, finished: dict[int, Path]) -> None:
-    """The ensemble keeps only a label's largest part where most of its folds do."""
+    """The ensemble keeps only a label's largest part where most of its folds do, and its windows follow them too."""
     models = {fold: read_model(root) for fold, root in finished.items()}
     votes = Counter(name for spec, _ in models.values() for name in spec.largest_part)
     pruned = [name for name, count in votes.items() if 2 * count > len(models)]
     spec = model_spec(run.resolved, run.plan, run.dataset.fingerprint)
-    spec = spec.model_copy(update={"folds": len(run.split.folds), "largest_part": pruned})
+    windows = common_windows([own.windows for own, _ in models.values()])
+    ranges = {
+        f"fold{fold}.{name}": span for fold, (own, _) in models.items() for name, span in own.input_ranges.items()
+    }
+    fields = {"folds": len(run.split.folds), "largest_part": pruned, "windows": windows, "input_ranges": ranges}
+    spec = spec.model_copy(update=fields)
     write_model(out, "model/", spec, {fold: networks[0] for fold, (_, networks) in models.items()})
 
 

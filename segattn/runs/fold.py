@@ -13,15 +13,17 @@ from segattn.errors import InputError, warn
 from segattn.evaluation.summary import write_scores
 from segattn.inference.model import Model
 from segattn.inference.model_folder import read_model, write_model
-from segattn.inference.windows import window_work
+from segattn.inference.tiling import tile
 from segattn.networks.unet import UNet
 from segattn.planning.table import plan_rows
 from segattn.reports.run import ScoredCases, run_report
+from segattn.runs.calibration import input_ranges
 from segattn.runs.description import RunDescription
 from segattn.runs.device_planning import model_spec
 from segattn.runs.folder import REPORT, RESULT, RunFolder, read_record
 from segattn.runs.job import Job
 from segattn.runs.validation import repeated_predictions, validate
+from segattn.runs.window_trial import WindowTrial, safe_windows
 from segattn.runtime.devices import choose_device, precision_name, using_cores
 from segattn.runtime.outputs import OutputFolder, csv_text, json_text
 from segattn.training.budget import CLOSING_SECONDS, StepBudget, TimeBudget
@@ -40,6 +42,8 @@ ExtraScores = Callable[[Model], ScoredCases]
 
 # Apart from the network, validating a case costs about this many times as much as checking it did.
 _VALIDATION_PER_CHECK = 5
+# The time that it takes to measure the ranges for int8, and to look for plain background.
+_TUNING_SECONDS = 1
 # The folds' seeds lie far apart, or one seed's second fold would start from the weights of the next seed's first.
 _SEEDS_BETWEEN_FOLDS = 1_000_003
 
@@ -64,6 +68,7 @@ class FoldRun:
         self._out = OutputFolder(self.folder.fold_root(self.fold))
         self._checkpoints = Checkpoints(self.folder.checkpoints(self.fold))
         self._device = choose_device(settings.device)
+        self._step_voxels = self.run.plan.batch_size * math.prod(self.run.plan.patch_voxels)
         self._name = "The run" if self.fold is None else f"Fold {self.fold}"
 
     def complete(self, started: float, extra_scores: ExtraScores | None) -> None:
@@ -141,7 +146,7 @@ class FoldRun:
 
         bar = job.progress.bar("Training", start.progress)
         with bar as update, using_cores(processes.cores - workers), loggers:
-            context = FitContext(start, self._budget(start), self._started, save, update, log, job.pause_at)
+            context = FitContext(start, self._budget(start, network), self._started, save, update, log, job.pause_at)
             try:
                 return fit(network, data, settings, self._device, processes, context)
             except (KeyboardInterrupt, SystemExit):
@@ -149,23 +154,48 @@ class FoldRun:
                     job.progress.say(f"{self._name} is saved at step {self.steps}. Go on with --resume.")
                 raise
 
-    def _budget(self, start: Checkpoint) -> StepBudget | TimeBudget:
+    def _budget(self, start: Checkpoint, network: UNet) -> StepBudget | TimeBudget:
         if self.run.resolved.steps:
             return StepBudget(self.run.resolved.steps)
         # A time must leave room for the validation: its network's work counted in steps, and the rest in seconds.
         plan, dataset, validation = self.run.plan, self.run.dataset, self._cases.validation
-        voxels = sum(window_work(self.entries[name].load("codes").shape, plan) for name in validation)
-        steps = voxels / (plan.batch_size * math.prod(plan.patch_voxels))
+        windows, trial = safe_windows(network), self._window_trial()
+        voxels = sum(tile(self.entries[name].load("codes").shape, plan, windows).work for name in validation)
         seconds = _VALIDATION_PER_CHECK * dataset.seconds * len(validation) / len(dataset.cases)
         again = 1 + repeated_predictions(len(validation)) / max(1, len(validation))
-        deadline = self._started + self.run.seconds
-        return TimeBudget(deadline, self.run.seconds, again * steps, again * seconds, start.progress)
+        return TimeBudget(
+            deadline=self._started + self.run.seconds,
+            seconds=self.run.seconds,
+            validation_steps=again * voxels / self._step_voxels,
+            validation_seconds=again * seconds + _TUNING_SECONDS,
+            resumed_at=start.progress,
+            trial_steps=lambda steps: trial.work(steps * self._step_voxels) / self._step_voxels,
+        )
+
+    def _window_trial(self) -> WindowTrial:
+        training, validation = (
+            [self.entries[name] for name in names] for names in (self._cases.training, self._cases.validation)
+        )
+        return WindowTrial(self._spec, training, validation)
+
+    def _tune_prediction(self, network: UNet, steps: int) -> str:
+        """Record the model's windows and its ranges for int8, and describe the windows."""
+        training = [self.entries[name] for name in self._cases.training]
+        ranges = input_ranges(network, self.run.plan, training, self._device)
+        # Whatever the trial needs, the scores get a third of the time that is left.
+        now, end = time.monotonic(), self._started + self.run.seconds - CLOSING_SECONDS
+        windows, reason = self._window_trial().choose(network, steps * self._step_voxels, now + 2 * (end - now) / 3)
+        self._spec = self._spec.model_copy(update={"windows": windows, "input_ranges": ranges})
+        write_model(self._out, "model/", self._spec, {0: network})
+        self.job.progress.say(f"Windows {windows}: {reason}.")
+        return f"{windows}: {reason}"
 
     def _finish(self, network: UNet, checkpoint: Checkpoint, extra_scores: ExtraScores | None) -> None:
         out, facts = self._out, self._facts(network)
         write_model(out, "model/", self._spec, {0: network})
         if self.fold is not None:
             out.write_text(SPLIT, json_text(replace(self.run.split, folds=[self._cases]).to_json()))
+        facts["Windows"] = self._tune_prediction(network, checkpoint.step)
         sections = [self._validate(network)] if self._cases.validation else []
         if self._spec.largest_part:
             facts["Largest part only"] = ", ".join(self._spec.largest_part)

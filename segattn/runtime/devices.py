@@ -46,6 +46,12 @@ def _cpu_gains_from_bf16() -> bool:
     return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and cpu.get("sse4a")))
 
 
+def cpu_has_int8() -> bool:
+    """Whether the processor sums products of bytes in one instruction: VNNI or AMX on x86, and dot products on Arm."""
+    cpu = torch.cpu.get_capabilities()
+    return any(cpu.get(name) for name in ("avx512_vnni", "avx_vnni", "amx_int8", "dot"))
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
     half = dtype != torch.float32
     return torch.autocast(device.type, dtype if half else None, enabled=half)

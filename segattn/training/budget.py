@@ -1,10 +1,11 @@
 """How much of its budget a run has spent."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 # A forward pass costs at most this share of a training step on as many voxels.
-_FORWARD_SHARE = 0.4
+_FORWARD_SHARE = 0.3
 _MAX_VALIDATION_SHARE = 0.15
 # The margin that is kept in case the estimate for validation is too low.
 _MARGIN_SHARE, _ENOUGH_MARGIN_SECONDS = 0.02, 30
@@ -32,6 +33,7 @@ class TimeBudget:
         validation_steps: How many training steps hold as many voxels as validation passes through the network.
         validation_seconds: The rest of validation's cost: reading, resampling and scoring.
         resumed_at: The share that was spent before a resume. The rest is spread over the time that is left.
+        trial_steps: Like `validation_steps`, for the trial of windows after a training of so many steps.
     """
 
     deadline: float
@@ -39,6 +41,7 @@ class TimeBudget:
     validation_steps: float
     validation_seconds: float
     resumed_at: float = 0.0
+    trial_steps: Callable[[float], float] = lambda steps: 0
     _first: tuple[int, float] | None = None
     _progress: float = 0.0
 
@@ -50,7 +53,9 @@ class TimeBudget:
         if step == first_step:
             return self.resumed_at
         spent, left = now - began, self.deadline - began
-        validation = self.validation_seconds + _FORWARD_SHARE * self.validation_steps * spent / (step - first_step)
+        step_seconds = spent / (step - first_step)
+        passes = self.validation_steps + self.trial_steps(first_step + left / step_seconds)
+        validation = self.validation_seconds + _FORWARD_SHARE * passes * step_seconds
         validation = min(validation, _MAX_VALIDATION_SHARE * self.seconds)
         margin = min(_MARGIN_SHARE * self.seconds, max(_ENOUGH_MARGIN_SECONDS, validation / 2))
         allowed = max(left - validation - margin - CLOSING_SECONDS, left / 4, 1e-3)

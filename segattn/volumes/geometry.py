@@ -214,3 +214,14 @@ def enclosing(boxes: Sequence[tuple[slice, ...]]) -> tuple[slice, ...]:
     """The smallest box that holds all of these."""
     axes = zip(*boxes, strict=True)
     return tuple(slice(min(span.start for span in spans), max(span.stop for span in spans)) for spans in axes)
+
+
+def bounding_box(inside: np.ndarray) -> tuple[slice, ...] | None:
+    """The smallest box that holds all the true voxels, if there are any."""
+    box: tuple[slice, ...] = ()
+    for axis in range(inside.ndim):
+        held = np.flatnonzero(inside[box].any(axis=tuple(other for other in range(inside.ndim) if other != axis)))
+        if not held.size:
+            return None
+        box += (slice(int(held[0]), int(held[-1]) + 1),)
+    return box

@@ -1,11 +1,20 @@
 """Resizing a volume over the same field of view, so that its outer faces stay where they are."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import sparse
 
+from segattn.runtime.cores import allowed_cores
 from segattn.volumes.geometry import Shape
+
+Clean = Callable[[np.ndarray], np.ndarray]
+
+# A slice with more pixels is worked through row by row.
+LARGE_SLICE = 1 << 22
+# The size of a slab of the result. Each thread holds a few arrays of that size.
+_SLAB_VOXELS, _FEWEST_PLANES, _MOST_THREADS = 1 << 21, 16, 4
 
 
 def axis_weights(size: int, new_size: int) -> sparse.csr_array:
@@ -21,10 +30,10 @@ def axis_weights(size: int, new_size: int) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(new_size, size))
 
 
-def resize_image(image: np.ndarray, shape: Shape, clean: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Resize (x, y, z) to float32. `clean` sees each slice first, so the scan is never converted whole."""
+def resize_image(image: np.ndarray, shape: Shape, clean: Clean, out: np.ndarray | None = None) -> np.ndarray:
+    """Resize (x, y, z) to float32, into `out` if given. `clean` sees each slice first, so the scan is never converted whole."""
     weights = [axis_weights(*sizes) for sizes in zip(image.shape, shape, strict=True)]
-    return _apply(weights, image, clean)
+    return _apply(weights, image, clean, out)
 
 
 def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
@@ -49,7 +58,8 @@ def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
         parts = [axis[:, span] for axis, span in zip(weights, box, strict=True)]
         reached = [part.nonzero()[0] for part in parts]
         target = tuple(slice(rows.min(), rows.max() + 1) for rows in reached)
-        cover = _apply([part[span] for part, span in zip(parts, target, strict=True)], codes[box] == code, np.asarray)
+        reaching = [part[span] for part, span in zip(parts, target, strict=True)]
+        cover = _apply(reaching, codes[box] == code, np.asarray, None)
         result[target][cover > best[target]] = code
         best[target] = np.maximum(best[target], cover)
         background[target] -= cover
@@ -61,9 +71,25 @@ def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
     return result
 
 
-def _apply(weights: list[sparse.csr_array], array: np.ndarray, clean: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    along_x, along_y, along_z = weights
-    planes = np.empty((array.shape[2], along_y.shape[0], along_x.shape[0]), np.float32)
-    for index, plane in enumerate(planes):
-        plane[...] = along_y @ (along_x @ clean(array[:, :, index].astype(np.float32))).T
-    return np.ascontiguousarray((along_z @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:]).T)
+def _apply(weights: list[sparse.csr_array], array: np.ndarray, clean: Clean, out: np.ndarray | None) -> np.ndarray:
+    """Resize slab by slab, so that nothing but the result is as large as the scan."""
+    result = np.empty([axis.shape[0] for axis in weights], np.float32) if out is None else out
+    # A very large slice is cut into rows.
+    order = (0, 2, 1) if max(array[..., 0].size, result[..., 0].size) > LARGE_SLICE else (0, 1, 2)
+    along_x, along_y, along_z = (weights[axis] for axis in order)
+    source, target = array.transpose(order), result.transpose(order)
+    depth = max(_FEWEST_PLANES, _SLAB_VOXELS // target[..., 0].size)
+
+    def resize_slab(first: int) -> None:
+        slab_weights = along_z[first : first + depth]
+        needed = np.unique(slab_weights.indices)
+        planes = np.empty((len(needed), *target.shape[:2]), np.float32)
+        for plane, z in zip(planes, needed, strict=True):
+            plane[...] = along_x @ (along_y @ clean(source[:, :, z].T.astype(np.float32))).T
+        slab = slab_weights[:, needed] @ planes.reshape(len(planes), -1)
+        target[:, :, first : first + depth] = slab.reshape(-1, *planes.shape[1:]).transpose(1, 2, 0)
+
+    firsts = range(0, target.shape[2], depth)
+    with ThreadPoolExecutor(min(allowed_cores(), _MOST_THREADS)) as pool:
+        list((pool.map if len(firsts) > 1 else map)(resize_slab, firsts))
+    return result

@@ -7,7 +7,7 @@ from pathlib import Path
 from segattn.errors import AnyPath, InputError, gathered_warnings, warn
 from segattn.inference.batch import Batch, BatchResult
 from segattn.inference.model import Model, load_model
-from segattn.inference.predictor import PredictOptions
+from segattn.inference.options import PredictOptions
 from segattn.runtime.progress import Progress
 from segattn.volumes.sizes import SizeOption, size_option
 
@@ -27,6 +27,7 @@ def predict(
     device: str = "auto",
     engine: str = "torch",
     precision: str = "auto",
+    windows: str = "auto",
     format: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -47,7 +48,9 @@ def predict(
         tta: Average over the mirrorings that training allowed.
         device: Where a model that is given by its folder runs: "auto", "cpu", "cuda" or "mps".
         engine: "torch", or "openvino", which runs on the CPU and needs the extra `fast`.
-        precision: "auto" takes half precision where the device has it; "fp32" never does.
+        precision: "auto" takes half precision where the device has it; "fp32" never does. "int8" needs the engine
+            "openvino".
+        windows: "auto" takes the windows that the model records; "overlapping" takes half-patch steps.
         format: The masks' format, such as "nifti" or "nrrd". By default it follows each scan's.
         resume: Skip the cases that are complete for this model, scan and options.
         overwrite: Replace earlier outputs. Those of another model or other options are removed before the work begins.
@@ -70,7 +73,7 @@ def predict(
         raise InputError(f"--engine openvino runs on the CPU, and --device is {device}.", "Leave one of them out.")
     if not isinstance(model, Model):
         model = load_model(model, device=device if engine == "torch" else "cpu")
-    options = PredictOptions(attention, probabilities, tta, precision, engine, frames)
+    options = PredictOptions(attention, probabilities, tta, precision, engine, frames, windows)
     paths = [Path(scans)] if isinstance(scans, str | os.PathLike) else [Path(scan) for scan in scans]
     patterns = [image] if isinstance(image, str) else image
     result = Batch(model, options, Path(out), format, resume, overwrite, size_option(spacing_mm)).predict(

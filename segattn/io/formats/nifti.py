@@ -1,6 +1,5 @@
 """NIfTI-1 and NIfTI-2, in one file or as an hdr/img pair. A pair without a NIfTI header is Analyze."""
 
-import gzip
 import io
 import logging
 import math
@@ -9,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+from isal import igzip
 from nibabel.analyze import AnalyzeHeader
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
@@ -139,7 +139,7 @@ def _write(path: Path, header: Nifti1Header, channels: Sequence[np.ndarray] | np
     with ExitStack() as stack:
         file: io.BufferedIOBase = stack.enter_context(path.open("wb"))
         if path.suffix.lower() == ".gz":
-            file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
+            file = stack.enter_context(igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0))
         file.write(header.binaryblock.ljust(header.single_vox_offset, b"\0"))
         for index in range(len(channels)):
             channel = channels[index]

@@ -1,0 +1,156 @@
+"""Choosing a model's windows: the cheapest that score as well on the validation cases as half-patch steps do."""
+
+import math
+import time
+from collections.abc import Sequence
+from itertools import accumulate
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from segattn.config import Plan
+from segattn.data.cache import CachedCase
+from segattn.errors import without_warnings
+from segattn.evaluation.cropping import cropped_masks
+from segattn.evaluation.lesions import lesion_scores
+from segattn.gates import Gate
+from segattn.inference.background import body_box
+from segattn.inference.model_folder import ModelSpec
+from segattn.inference.options import PredictOptions
+from segattn.inference.predictor import Predictor, Prepared
+from segattn.inference.tiling import Windows, tile
+from segattn.volumes.geometry import Volume
+
+# From the most cautious to the boldest, which takes most scans whole.
+CANDIDATES = [Windows(growth=growth, overlap=0.25) for growth in (1, 1.5, 3, 8)]
+_FEWEST_CASES, _MOST_CASES = 4, 16
+# The trial passes at most this share of the training's voxels through the network: about a twentieth of its time.
+_SHARE_OF_TRAINING = 0.25
+# The candidates' work, added up, is about that of the half-patch steps again.
+_WORK_PER_REFERENCE = 2
+# The mean loss of Dice and its standard error may add up to this.
+_NEGLIGIBLE_DICE = 0.002
+# Among thousands of specks, such as vessels or cells, a few more or less are found by chance.
+_MISSES_BY_CHANCE = 1.02
+_LOOKED_AT_VOXELS = 1 << 26
+
+
+class _Score(NamedTuple):
+    """A case's mean Dice over its labels, and how many of their connected parts were missed."""
+
+    dice: float
+    missed: float
+
+
+class WindowTrial:
+    """Works on the cached cases, at the model's own spacing, where no resampling is needed."""
+
+    def __init__(self, spec: ModelSpec, training: Sequence[CachedCase], validation: Sequence[CachedCase]) -> None:
+        self._spec, self._training, self._validation = spec, training, validation[:_MOST_CASES]
+        self._shapes = [case.load("codes").shape for case in self._validation]
+        works = (_WORK_PER_REFERENCE * tile(shape, spec.plan, Windows()).work for shape in self._shapes)
+        self._work_of_first = list(accumulate(works, initial=0))
+
+    def work(self, trained_voxels: float) -> int:
+        """About how many voxels the trial passes through the network after a training of this size."""
+        return self._work_of_first[self._case_count(trained_voxels)]
+
+    def choose(self, network: nn.Module, trained_voxels: float, deadline: float) -> tuple[Windows, str]:
+        """The windows, and the reason for them."""
+        skip = {"skip_background": background_is_empty([*self._validation, *self._training], self._spec.plan)}
+        default = safe_windows(network).model_copy(update=skip)
+        count = self._case_count(trained_voxels)
+        if not count:
+            return default, "a safe default, since there were too few validation cases or too little time to try others"
+        candidates = [candidate.model_copy(update=skip) for candidate in self._distinct_candidates(count)]
+        if not candidates:
+            return default, "a safe default, since no other windows would be quicker on the validation cases"
+        reference = self._scores(network, Windows(), count, deadline)
+        for candidate in candidates:
+            scores = self._scores(network, candidate, len(reference), deadline)
+            if len(scores) < _FEWEST_CASES:
+                break
+            if _costs_nothing(scores, reference[: len(scores)]):
+                return candidate, f"the cheapest that lost no Dice on {len(scores)} validation cases"
+        else:
+            return Windows(**skip), f"all cheaper ones may lose Dice, judging by {len(reference)} validation cases"
+        is_rejected = default in candidates[: candidates.index(candidate)]
+        return Windows(**skip) if is_rejected else default, "a safe default, since the time ran out"
+
+    def _case_count(self, trained_voxels: float) -> int:
+        affordable = sum(work <= _SHARE_OF_TRAINING * trained_voxels for work in self._work_of_first[1:])
+        return affordable if affordable >= _FEWEST_CASES else 0
+
+    def _distinct_candidates(self, count: int) -> list[Windows]:
+        """Those that save work, cheapest first.
+
+        Of several that lay the same windows over these scans, only the most cautious is kept. The others would differ
+        on larger scans alone, and the trial says nothing about those.
+        """
+        works: dict[int, Windows] = {}
+        for windows in [Windows(), *CANDIDATES]:
+            works.setdefault(sum(tile(shape, self._spec.plan, windows).work for shape in self._shapes[:count]), windows)
+        by_work = [works[work] for work in sorted(works)]
+        return by_work[: by_work.index(Windows())]
+
+    def _scores(self, network: nn.Module, windows: Windows, count: int, deadline: float) -> list[_Score]:
+        predictor = Predictor(self._spec.model_copy(update={"windows": windows}), network, PredictOptions())
+        cases = self._validation[:count]
+        return [_score(predictor, case, self._spec.plan) for case in cases if time.monotonic() < deadline]
+
+
+def safe_windows(network: nn.Module) -> Windows:
+    """What a model gets without a trial. One that pools over its window keeps the size that it was trained on."""
+    pools = any(
+        isinstance(module, nn.GroupNorm) or (isinstance(module, Gate) and not module.is_local)
+        for module in network.modules()
+    )
+    return CANDIDATES[0 if pools else 1]
+
+
+def common_windows(folds: Sequence[Windows]) -> Windows:
+    """For an ensemble, the boldest windows that most of its folds reach. It skips background only if all of them do."""
+    by_boldness = sorted(folds, key=lambda windows: (windows.growth, -windows.overlap))
+    skip = all(windows.skip_background for windows in folds)
+    return by_boldness[(len(folds) - 1) // 2].model_copy(update={"skip_background": skip})
+
+
+def background_is_empty(cases: Sequence[CachedCase], plan: Plan) -> bool:
+    """Whether enough cases have plain background around the body, and no case has a labelled voxel in it."""
+    membership = plan.label_map.membership
+    cropped = voxels = 0
+    for case in cases:
+        image, codes = np.asarray(case.load("image"), np.float32), case.load("codes")
+        if box := body_box(image, plan):
+            outside = np.array(codes)
+            outside[box] = 0
+            if membership[outside[outside > 0]].any():
+                return False
+            cropped += 1
+        voxels += codes.size
+        if voxels > _LOOKED_AT_VOXELS and voxels >= _FEWEST_CASES * codes.size:
+            break
+    return cropped >= _FEWEST_CASES
+
+
+def _score(predictor: Predictor, case: CachedCase, plan: Plan) -> _Score:
+    image, labels = np.asarray(case.load("image"), np.float32), plan.label_map
+    scan = Volume(image, np.diag([*plan.spacing_mm, 1]))
+    with without_warnings():
+        predicted = predictor.segment(Prepared("", scan, [scan], torch.from_numpy(image))).labels.array[0]
+    reference = np.append(labels.written_values, labels.ignore[:1] or 0)[case.load("codes")]
+    dice, missed = [], 0.0
+    for _, (found, drawn, _) in cropped_masks(predicted, reference, labels):
+        dice.append(2 * (found & drawn).sum() / (found.sum() + drawn.sum()))
+        missed += lesion_scores(found, drawn)["missed_lesions"] or 0
+    return _Score(fmean(dice or [1]), missed)
+
+
+def _costs_nothing(scores: Sequence[_Score], reference: Sequence[_Score]) -> bool:
+    losses = [before.dice - after.dice for before, after in zip(reference, scores, strict=True)]
+    doubt = stdev(losses) / math.sqrt(len(losses))
+    missed, missed_before = (sum(score.missed for score in each) for each in (scores, reference))
+    return fmean(losses) + doubt <= _NEGLIGIBLE_DICE and missed <= _MISSES_BY_CHANCE * missed_before
