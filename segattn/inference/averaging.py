@@ -12,7 +12,7 @@ from torch import Tensor
 from segattn.config import Plan
 from segattn.inference.engines import Engine
 
-_CACHED_VALUES = 1 << 19
+_CACHED_VALUES, _VECTOR_VALUES = 1 << 19, 16
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,10 @@ def _softmax(logits: Tensor) -> Tensor:
         return logits.softmax(-1)
     logits = logits.contiguous()
     classes = logits.shape[-1]
-    for rows in logits.view(-1, classes).split(_CACHED_VALUES // classes):
-        rows.copy_(rows.softmax(-1))
+    length = logits.shape[-2]
+    for rows in logits.view(-1, length, classes).split(max(1, _CACHED_VALUES // (length * classes))):
+        # Too few classes do not fill the processor's vectors, so a row of voxels has to.
+        rows.copy_(rows.mT.softmax(1).mT if classes < _VECTOR_VALUES else rows.softmax(2))
     return logits
 
 

@@ -7,10 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from segattn.config import Plan
-from segattn.volumes.geometry import Shape, bounding_box
+from segattn.volumes.geometry import Box, Shape, bounding_box
 from segattn.volumes.targets import Targets
-
-Box = tuple[slice, ...]
 
 # Typical tissue is normalised to 0. Plain background rises less than this share of the way there from the minimum.
 _PLAIN_RISE = 0.1

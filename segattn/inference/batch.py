@@ -78,7 +78,7 @@ class Batch:
             self.earlier_notes = dict(self.folder.notes)
             if self.overwrite:
                 self._remove_replaced(problems)
-            pipeline = Pipeline(self._read, self._segment, self._write, self.result.refused)
+            pipeline = Pipeline(self._read, self._segment, self._write, self.result.refused, self.predictor.warm_up)
             taken = pipeline.run(progress.track(cases, "Predicting"), partial(self.folder.holding, wait=False))
             # Each is waited for with no other case in hand, so that two commands never wait for each other.
             for case in progress.track(taken, "Waiting for another command") if taken else ():

@@ -1,20 +1,19 @@
 """The engines, each of which runs one pass of one network over a batch of windows."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from segattn.errors import InputError, InputWarning
+from segattn.errors import InputError
 from segattn.gates._interface import spatial_map
 from segattn.inference.cpu_kernels import CpuKernels
-from segattn.inference.tracing import Tracer
+from segattn.inference.tracing import is_regular, quiet_tracing, trace, trace_for_any_size
 from segattn.layers import resize
 from segattn.networks.sites import capture_attention
 from segattn.runtime.devices import autocast, exact_float32, memory_format
@@ -68,6 +67,9 @@ class Engine(ABC):
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
         """What `module` returns for a batch of windows."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Do what does not depend on the scan, while the first one is being read."""
+
 
 class TorchEngine(Engine):
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
@@ -81,7 +83,6 @@ class OpenVinoEngine(Engine):
 
     def __post_init__(self) -> None:
         self._openvino = import_extra("openvino", "fast", "--engine openvino")
-        self._tracer = Tracer(self.module, self.module.network.reduction)
         self._request = lru_cache(_KEPT_SIZES)(self._compile)
 
     def __call__(self, x: Tensor) -> Sequence[Tensor]:
@@ -95,14 +96,32 @@ class OpenVinoEngine(Engine):
                 request.infer(share_outputs=True)
         return outputs
 
-    def _compile(self, shape: torch.Size) -> Any:
-        # torch warns that a trace may hold for one size only, which is checked.
-        with warnings.catch_warnings(action="ignore"):
-            # The filters apply to the whole process, and another thread may be reading the next scan.
-            warnings.simplefilter("always", InputWarning)
-            traced, example = self._tracer.trace(shape)
+    def warm_up(self) -> None:
+        with suppress(InputError):  # It comes again with the first scan, which it then names.
+            _ = self._graph_for_any_size
+
+    @cached_property
+    def _graph_for_any_size(self) -> Any:
+        network = self.module.network
+        with quiet_tracing():
+            traced = trace_for_any_size(self.module, network.in_channels, network.reduction)
+            return traced and self._convert(*traced, [network.in_channels, *[-1] * network.spatial_dims])
+
+    def _graph(self, shape: torch.Size) -> Any:
+        if is_regular(shape[1:], self.module.network.reduction) and self._graph_for_any_size:
             with _refusing_openvino_errors():
-                graph = self._openvino.convert_model(traced, example_input=example, input=[[1, *shape]])
+                graph = self._graph_for_any_size.clone()
+                graph.reshape([1, *shape])
+            return graph
+        with quiet_tracing():
+            return self._convert(*trace(self.module, shape), shape)
+
+    def _convert(self, traced: Any, example: Tensor, shape: Sequence[int]) -> Any:
+        with _refusing_openvino_errors():
+            return self._openvino.convert_model(traced, example_input=example, input=[[1, *shape]])
+
+    def _compile(self, shape: torch.Size) -> Any:
+        graph = self._graph(shape)
         config = {
             "INFERENCE_PRECISION_HINT": "bf16" if self.dtype == torch.bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),

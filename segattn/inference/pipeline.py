@@ -23,12 +23,14 @@ class Pipeline:
 
     Attributes:
         refused: The list that the refusals are added to.
+        warm_up: What can be done while the first case is being read.
     """
 
     read: Callable[[Case], Any]
     segment: Callable[[Any], Any]
     write: Callable[[Any], None]
     refused: list[Problem]
+    warm_up: Callable[[], None]
     # A lock belongs to the thread that took it, so the caller's thread takes and releases them all.
     _locks: dict[str, ExitStack] = field(default_factory=dict)
 
@@ -46,6 +48,8 @@ class Pipeline:
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
             reads = ((case.name, self._submit(reader, self.read, case)) for case in cases)
             upcoming = next(reads, None)
+            if upcoming:
+                self.warm_up()
             writing = None
             while upcoming:
                 name, value = upcoming[0], upcoming[1].result()

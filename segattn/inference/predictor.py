@@ -72,9 +72,15 @@ class Predictor:
         self.model_id = hashlib.sha256(model.encode()).hexdigest()[:12]
         self._device = next(network.parameters()).device if options.engine == "torch" else torch.device("cpu")
         self._network = folded(network).to(self._device)
-        self._is_int8 = options.precision == "int8"
-        self._dtype = compute_dtype(self._device, "auto" if self._is_int8 else options.precision)
-        self._engines = self._new_engines(spec.input_ranges if self._is_int8 else {})
+        is_int8 = options.precision == "int8"
+        self._dtype = compute_dtype(self._device, "auto" if is_int8 else options.precision)
+        ranges = spec.input_ranges if is_int8 else {}
+        self._engines = {} if is_int8 and not ranges else self._new_engines(ranges)
+
+    def warm_up(self) -> None:
+        with torch.no_grad():
+            for engine in self._engines.values():
+                engine.warm_up()
 
     def prepare(self, scan: Any, name: str | None = None, spacing_mm: VoxelSize | None = None) -> Prepared:
         plan = self._spec.plan
@@ -108,7 +114,7 @@ class Predictor:
 
     def _engines_for(self, image: torch.Tensor) -> dict[str, Engine]:
         """A model without ranges gets them from each scan, so that no mask depends on the other scans of its batch."""
-        if not self._is_int8 or self._spec.input_ranges:
+        if self._engines:
             return self._engines
         with autocast(self._device, self._dtype):
             return self._new_engines(measure_ranges(self._network, telling_patches(image, self._spec.plan)))
@@ -136,7 +142,7 @@ class Predictor:
         """Only one frame at a time is resampled and goes through the network."""
         plan, name, series = self._spec.plan, prepared.name, prepared.scan
         scans = split_frames(series, plan)
-        stored = np.empty((*series.grid.shape, len(scans)), plan.label_map.written_values.dtype, order="F")
+        stored = np.full((*series.grid.shape, len(scans)), plan.label_map.written_values[0], order="F")
         labels = np.moveaxis(stored, 3, 0)
         scratch = ScratchFile()
         frames = [self._stream(name, scans[0], prepared.image, labels[0], scratch)]
@@ -171,8 +177,8 @@ class Predictor:
                 probabilities = resized(probabilities, shape)
                 scores["probabilities"].write(z, probabilities)
                 scores["uncertainty"].write(z, entropy(probabilities, targets))
-            codes = decide(probabilities, shape, targets)
-            rolled[:, :, z] = label_map.written_values[codes].T
+            box, codes = decide(probabilities, shape, targets)
+            rolled[:, :, z].T[box] = label_map.written_values.take(codes)
             counts += np.bincount(codes.ravel(), minlength=len(counts))
             for site, plane in zip(passes.sites, maps, strict=True):
                 if site not in attention:

@@ -1,6 +1,7 @@
 """From planes of scores (y, x, channels) on the working grid back to the scan's grid, one slice at a time."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -8,8 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from segattn.layers import resize
-from segattn.volumes.geometry import Shape, bounding_box
+from segattn.volumes.geometry import Box, Shape, bounding_box
 from segattn.volumes.targets import Targets
+
+_NOTHING = np.s_[:0, :0], np.zeros((0, 0), np.intp)
 
 
 def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) -> Iterator[list[Tensor]]:
@@ -24,6 +27,7 @@ def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) ->
         yield [torch.lerp(high, low, share) if share else high for low, high in zip(below, above, strict=True)]
 
 
+@lru_cache
 def _positions(size: int, new_size: int) -> np.ndarray:
     """Where the voxels of a resized axis lie among the old ones, if the outer edges stay in place."""
     return ((np.arange(new_size) + 0.5) * size / new_size - 0.5).clip(0, size - 1)
@@ -34,27 +38,30 @@ def resized(plane: Tensor, shape: Shape) -> Tensor:
     return resize(plane[None].permute(0, 3, 1, 2), (shape[1], shape[0]))[0].permute(1, 2, 0)
 
 
-def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> np.ndarray:
-    """The codes (y, x) of a slice: the likeliest class or, with regions, the smallest that is more likely than not."""
+def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, np.ndarray]:
+    """A box of a slice (y, x), outside which all is background, and the codes inside it.
+
+    A voxel takes the likeliest class or, with regions, the smallest one that is more likely than not.
+    """
     if targets.regions:
-        return targets.paint((resized(probabilities, shape) > 0.5).cpu().numpy())
+        return np.s_[:, :], targets.paint((resized(probabilities, shape) > 0.5).cpu().numpy())
     if not probabilities.is_cpu:
-        return resized(probabilities, shape).argmax(-1).cpu().numpy()
-    codes = np.zeros(shape[:2], np.uint16)
+        return np.s_[:, :], resized(probabilities, shape).argmax(-1).cpu().numpy()
     # Interpolation stays between the values that it starts from. So the background wins wherever it has more than
     # half all around, and a class can win only if it reaches 1 / classes somewhere. NaN is ruled out by neither.
     box = bounding_box(~(probabilities[..., 0].numpy() > 0.5))
     if box is None:
-        return codes.T
+        return _NOTHING
     rows, columns = map(_Interpolation, probabilities.shape[:2], (shape[1], shape[0]), box)
+    if not (rows.length and columns.length):
+        return _NOTHING
     scores = probabilities[rows.source, columns.source]
     peaks = scores.amax(0).amax(0)
     candidates = (~(peaks < 0.99 / len(peaks))).nonzero()[:, 0]
     scores = scores if len(candidates) == len(peaks) else scores[..., candidates]
-    if rows.length and columns.length:
-        scores = columns.apply(rows.apply(scores).permute(1, 2, 0))
-        codes[columns.target, rows.target] = candidates.numpy()[_argmax_of_middle_axis(scores).numpy()]
-    return codes.T
+    scores = columns.apply(scores.transpose(0, 1))  # (x, y, classes)
+    scores = rows.apply(scores.permute(1, 2, 0))  # (y, classes, x)
+    return (rows.target, columns.target), candidates.numpy().take(_argmax_of_middle_axis(scores).numpy())
 
 
 class _Interpolation:
@@ -70,12 +77,15 @@ class _Interpolation:
         self.source = slice(max(0, span.start - 1), min(size, span.stop + 1))
         self.target = slice(positions.searchsorted(span.start - 1, "right"), positions.searchsorted(span.stop))
         within = positions[self.target] - self.source.start
-        self.length = len(within)
-        self._neighbours = torch.from_numpy(np.stack([np.floor(within), np.ceil(within)], 1)).long()
-        self._weights = torch.from_numpy(np.stack([1 - within % 1, within % 1], 1)).float()
+        self.length, self._keeps_size = len(within), size == new_size
+        self._neighbours = torch.from_numpy(np.stack([np.floor(within), np.ceil(within)], 1).astype(np.int64))
+        shares = (within - np.floor(within)).astype(np.float32)
+        self._weights = torch.from_numpy(np.stack([1 - shares, shares], 1))
 
     def apply(self, values: Tensor) -> Tensor:
         """Interpolate along the first axis. Each new row is a weighted sum of two old ones."""
+        if self._keeps_size:
+            return values[self.target.start - self.source.start :][: self.length].contiguous()
         table = values.contiguous().flatten(1)
         rows = F.embedding_bag(self._neighbours, table, mode="sum", per_sample_weights=self._weights)
         return rows.unflatten(1, values.shape[1:])

@@ -9,6 +9,8 @@ from isal import isal_zlib
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _ZLIB_OR_GZIP = 32 + isal_zlib.MAX_WBITS
 _CHUNK_BYTES = 1 << 16
+# Other threads run while a piece is inflated, and getting the turn back from them is slow. So the pieces are large.
+_PACKED_BYTES = 1 << 20
 
 
 def is_gzipped(path: Path) -> bool:
@@ -45,7 +47,7 @@ class _Inflated(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = b""
         while not data and (not self._inflater.eof or self._begin_next_member()):
-            packed = self._inflater.unconsumed_tail or self._file.read(_CHUNK_BYTES)
+            packed = self._inflater.unconsumed_tail or self._file.read(_PACKED_BYTES)
             data = self._inflater.decompress(packed, len(buffer))
             if not (packed or data or self._inflater.eof):
                 raise EOFError("it ends inside its compressed data")

@@ -14,7 +14,7 @@ from segattn.runtime.limits import MAX_HEADER_BYTES, require_voxels
 COPY_AGAIN = "Copy or export the scan again."
 # An offset that puts the voxels last in their file, whatever comes before them.
 AT_END = -1
-_CHUNK_VOXELS = 1 << 18
+_CHUNK_VOXELS = 1 << 21
 _BEST_DEFLATE_RATIO = 1032
 _LEAST_PADDING, _MOST_PADDING = 8, 4096
 _MOST_CHARACTERS_A_NUMBER = 64

@@ -14,6 +14,7 @@ import numpy as np
 from segattn.errors import InputError
 
 Shape = tuple[int, ...]
+Box = tuple[slice, ...]
 
 AXIS_NAMES = ("left-right", "front-back", "head-foot")
 SAME_GRID_VOXELS = 0.01
@@ -210,15 +211,15 @@ def is_oriented(volume: Volume) -> bool:
     return volume.source is None or volume.source.oriented
 
 
-def enclosing(boxes: Sequence[tuple[slice, ...]]) -> tuple[slice, ...]:
+def enclosing(boxes: Sequence[Box]) -> Box:
     """The smallest box that holds all of these."""
     axes = zip(*boxes, strict=True)
     return tuple(slice(min(span.start for span in spans), max(span.stop for span in spans)) for spans in axes)
 
 
-def bounding_box(inside: np.ndarray) -> tuple[slice, ...] | None:
+def bounding_box(inside: np.ndarray) -> Box | None:
     """The smallest box that holds all the true voxels, if there are any."""
-    box: tuple[slice, ...] = ()
+    box: Box = ()
     for axis in range(inside.ndim):
         held = np.flatnonzero(inside[box].any(axis=tuple(other for other in range(inside.ndim) if other != axis)))
         if not held.size:
