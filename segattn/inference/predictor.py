@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from segattn.data.preprocess import preprocess
-from segattn.errors import InputError, warn
+from segattn.errors import InputError, warn, without_warnings
 from segattn.inference.averaging import MeanOfPasses
 from segattn.inference.covering import CPU_BATCH, Covering
 from segattn.inference.domain_shift import warn_of_domain_shift
@@ -104,6 +104,12 @@ class Predictor:
             cause = "The mask is empty: the model found no label."
             warn(cause, "Check that the scan suits the model.", prepared.scan.path)
         return prediction
+
+    def working_mask(self, image: np.ndarray) -> np.ndarray:
+        """The mask of an image (C, x, y, z) that is preprocessed already, on that image's own grid."""
+        scan = Volume(image, np.diag([*self._spec.plan.spacing_mm, 1]))
+        with without_warnings():
+            return self.segment(Prepared("", scan, [scan], torch.from_numpy(image))).labels.array[0]
 
     def _new_engines(self, ranges: InputRanges) -> dict[str, Engine]:
         """An engine for each fold. The convolutions that have a range run in int8."""

@@ -27,7 +27,7 @@ def trace(module: nn.Module, shape: Sequence[int]) -> tuple[Any, Tensor]:
 
 
 def trace_for_any_size(module: nn.Module, channels: int, reduction: Sequence[int]) -> tuple[Any, Tensor] | None:
-    """A trace for all windows that `is_regular` accepts, or None if the steps change with the size, as some gates' do."""
+    """A trace for all windows that `is_regular` accepts, or None if a gate's steps change with the size."""
     small = trace(module, [channels, *(2 * factor for factor in reduction)])
     other = trace(module, [channels, *((3 + axis) * factor for axis, factor in enumerate(reduction))])
     return small if _steps(small[0]) == _steps(other[0]) else None

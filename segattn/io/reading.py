@@ -22,7 +22,7 @@ from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Volume
 
 # What the libraries raise for damaged bytes. SimpleITK has only RuntimeError, and Pillow uses SyntaxError.
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     *(OSError, EOFError, zlib.error, isal_zlib.error, HeaderDataError, WrapStructError),
     *(ValueError, KeyError, OverflowError, RuntimeError, SyntaxError),
 )

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,7 +18,7 @@ from segattn.inference.tiling import tile
 from segattn.networks.unet import UNet
 from segattn.planning.table import plan_rows
 from segattn.reports.run import ScoredCases, run_report
-from segattn.runs.calibration import input_ranges
+from segattn.runs.calibration import input_ranges, voxels_per_second
 from segattn.runs.description import RunDescription
 from segattn.runs.device_planning import model_spec
 from segattn.runs.folder import REPORT, RESULT, RunFolder, read_record
@@ -44,6 +45,8 @@ ExtraScores = Callable[[Model], ScoredCases]
 _VALIDATION_PER_CHECK = 5
 # The time that it takes to measure the ranges for int8, and to look for plain background.
 _TUNING_SECONDS = 1
+# What the trial of windows may cost. The two come to about the same.
+_TRIAL_SHARE_OF_TIME, _TRIAL_PER_TRAINED_VOXEL = 0.05, 0.5
 # The folds' seeds lie far apart, or one seed's second fold would start from the weights of the next seed's first.
 _SEEDS_BETWEEN_FOLDS = 1_000_003
 
@@ -68,7 +71,7 @@ class FoldRun:
         self._out = OutputFolder(self.folder.fold_root(self.fold))
         self._checkpoints = Checkpoints(self.folder.checkpoints(self.fold))
         self._device = choose_device(settings.device)
-        self._step_voxels = self.run.plan.batch_size * math.prod(self.run.plan.patch_voxels)
+        self._rate = 0.0
         self._name = "The run" if self.fold is None else f"Fold {self.fold}"
 
     def complete(self, started: float, extra_scores: ExtraScores | None) -> None:
@@ -157,34 +160,37 @@ class FoldRun:
     def _budget(self, start: Checkpoint, network: UNet) -> StepBudget | TimeBudget:
         if self.run.resolved.steps:
             return StepBudget(self.run.resolved.steps)
-        # A time must leave room for the validation: its network's work counted in steps, and the rest in seconds.
+        # A time must leave room for the trial of windows and for the validation.
         plan, dataset, validation = self.run.plan, self.run.dataset, self._cases.validation
-        windows, trial = safe_windows(network), self._window_trial()
+        windows, rate = safe_windows(network), self._voxels_per_second(network)
         voxels = sum(tile(self.entries[name].load("codes").shape, plan, windows).work for name in validation)
-        seconds = _VALIDATION_PER_CHECK * dataset.seconds * len(validation) / len(dataset.cases)
+        scoring = voxels / rate + _VALIDATION_PER_CHECK * dataset.seconds * len(validation) / len(dataset.cases)
         again = 1 + repeated_predictions(len(validation)) / max(1, len(validation))
-        return TimeBudget(
-            deadline=self._started + self.run.seconds,
-            seconds=self.run.seconds,
-            validation_steps=again * voxels / self._step_voxels,
-            validation_seconds=again * seconds + _TUNING_SECONDS,
-            resumed_at=start.progress,
-            trial_steps=lambda steps: trial.work(steps * self._step_voxels) / self._step_voxels,
-        )
+        seconds = _TUNING_SECONDS + self._window_trial(network).work / rate + again * scoring
+        return TimeBudget(self._started + self.run.seconds, self.run.seconds, seconds, start.progress)
 
-    def _window_trial(self) -> WindowTrial:
-        training, validation = (
-            [self.entries[name] for name in names] for names in (self._cases.training, self._cases.validation)
-        )
-        return WindowTrial(self._spec, training, validation)
+    def _voxels_per_second(self, network: UNet) -> float:
+        self._rate = self._rate or voxels_per_second(self._spec, deepcopy(network).to(self._device))
+        return self._rate
 
-    def _tune_prediction(self, network: UNet, steps: int) -> str:
+    def _window_trial(self, network: UNet) -> WindowTrial:
+        """With a budget in steps no clock has a say, so that the same run gives the same model."""
+        plan, steps = self.run.plan, self.run.resolved.steps
+        if steps:
+            most_work = _TRIAL_PER_TRAINED_VOXEL * steps * plan.batch_size * math.prod(plan.patch_voxels)
+        else:
+            most_work = _TRIAL_SHARE_OF_TIME * self.run.seconds * self._voxels_per_second(network)
+        training = [self.entries[name] for name in self._cases.training]
+        validation = [self.entries[name] for name in self._cases.validation]
+        return WindowTrial(self._spec, training, validation, most_work)
+
+    def _tune_prediction(self, network: UNet) -> str:
         """Record the model's windows and its ranges for int8, and describe the windows."""
         training = [self.entries[name] for name in self._cases.training]
         ranges = input_ranges(network, self.run.plan, training, self._device)
         # Whatever the trial needs, the scores get a third of the time that is left.
         now, end = time.monotonic(), self._started + self.run.seconds - CLOSING_SECONDS
-        windows, reason = self._window_trial().choose(network, steps * self._step_voxels, now + 2 * (end - now) / 3)
+        windows, reason = self._window_trial(network).choose(network, now + 2 * (end - now) / 3)
         self._spec = self._spec.model_copy(update={"windows": windows, "input_ranges": ranges})
         write_model(self._out, "model/", self._spec, {0: network})
         self.job.progress.say(f"Windows {windows}: {reason}.")
@@ -195,7 +201,7 @@ class FoldRun:
         write_model(out, "model/", self._spec, {0: network})
         if self.fold is not None:
             out.write_text(SPLIT, json_text(replace(self.run.split, folds=[self._cases]).to_json()))
-        facts["Windows"] = self._tune_prediction(network, checkpoint.step)
+        facts["Windows"] = self._tune_prediction(network)
         sections = [self._validate(network)] if self._cases.validation else []
         if self._spec.largest_part:
             facts["Largest part only"] = ", ".join(self._spec.largest_part)

@@ -8,27 +8,23 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import nn
 
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
-from segattn.errors import without_warnings
 from segattn.evaluation.cropping import cropped_masks
 from segattn.evaluation.lesions import lesion_scores
-from segattn.gates import Gate
+from segattn.gates._interface import Gate
 from segattn.inference.background import body_box
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.options import PredictOptions
-from segattn.inference.predictor import Predictor, Prepared
+from segattn.inference.predictor import Predictor
 from segattn.inference.tiling import Windows, tile
-from segattn.volumes.geometry import Volume
+from segattn.volumes.geometry import Shape
 
 # From the most cautious to the boldest, which takes most scans whole.
 CANDIDATES = [Windows(growth=growth, overlap=0.25) for growth in (1, 1.5, 3, 8)]
 _FEWEST_CASES, _MOST_CASES = 4, 16
-# The trial passes at most this share of the training's voxels through the network: about a twentieth of its time.
-_SHARE_OF_TRAINING = 0.25
 # The candidates' work, added up, is about that of the half-patch steps again.
 _WORK_PER_REFERENCE = 2
 # The mean loss of Dice and its standard error may add up to this.
@@ -46,60 +42,60 @@ class _Score(NamedTuple):
 
 
 class WindowTrial:
-    """Works on the cached cases, at the model's own spacing, where no resampling is needed."""
+    """Works on the cached cases, at the model's own spacing, where no resampling is needed.
 
-    def __init__(self, spec: ModelSpec, training: Sequence[CachedCase], validation: Sequence[CachedCase]) -> None:
-        self._spec, self._training, self._validation = spec, training, validation[:_MOST_CASES]
-        self._shapes = [case.load("codes").shape for case in self._validation]
-        works = (_WORK_PER_REFERENCE * tile(shape, spec.plan, Windows()).work for shape in self._shapes)
-        self._work_of_first = list(accumulate(works, initial=0))
+    It takes as many validation cases as it can pass through the network within about `most_work` voxels.
 
-    def work(self, trained_voxels: float) -> int:
-        """About how many voxels the trial passes through the network after a training of this size."""
-        return self._work_of_first[self._case_count(trained_voxels)]
+    Attributes:
+        work: About how many voxels that comes to.
+    """
 
-    def choose(self, network: nn.Module, trained_voxels: float, deadline: float) -> tuple[Windows, str]:
+    def __init__(
+        self, spec: ModelSpec, training: Sequence[CachedCase], validation: Sequence[CachedCase], most_work: float
+    ) -> None:
+        self._spec, self._all_cases = spec, [*validation, *training]
+        shapes = [case.load("codes").shape for case in validation[:_MOST_CASES]]
+        works = accumulate(_WORK_PER_REFERENCE * tile(shape, spec.plan, Windows()).work for shape in shapes)
+        affordable = [work for work in works if work <= most_work]
+        count = len(affordable) if len(affordable) >= _FEWEST_CASES else 0
+        self._cases, self._candidates = validation[:count], _saving_candidates(shapes[:count], spec.plan)
+        self.work = affordable[-1] if self._candidates else 0
+
+    def choose(self, network: nn.Module, deadline: float) -> tuple[Windows, str]:
         """The windows, and the reason for them."""
-        skip = {"skip_background": background_is_empty([*self._validation, *self._training], self._spec.plan)}
-        default = safe_windows(network).model_copy(update=skip)
-        count = self._case_count(trained_voxels)
-        if not count:
+        skip = {"skip_background": background_is_empty(self._all_cases, self._spec.plan)}
+        default, overlapping = safe_windows(network).model_copy(update=skip), Windows().model_copy(update=skip)
+        if not self._cases:
             return default, "a safe default, since there were too few validation cases or too little time to try others"
-        candidates = [candidate.model_copy(update=skip) for candidate in self._distinct_candidates(count)]
-        if not candidates:
-            return default, "a safe default, since no other windows would be quicker on the validation cases"
-        reference = self._scores(network, Windows(), count, deadline)
-        for candidate in candidates:
-            scores = self._scores(network, candidate, len(reference), deadline)
+        if not self._candidates:
+            return default, "a safe default, since no others would be quicker on the validation cases"
+        reference = self._scores(network, Windows(), deadline)
+        for candidate in (each.model_copy(update=skip) for each in self._candidates):
+            scores = self._scores(network, candidate, deadline)
             if len(scores) < _FEWEST_CASES:
-                break
+                return default, "a safe default, since the time ran out"
             if _costs_nothing(scores, reference[: len(scores)]):
                 return candidate, f"the cheapest that lost no Dice on {len(scores)} validation cases"
-        else:
-            return Windows(**skip), f"all cheaper ones may lose Dice, judging by {len(reference)} validation cases"
-        is_rejected = default in candidates[: candidates.index(candidate)]
-        return Windows(**skip) if is_rejected else default, "a safe default, since the time ran out"
+            if candidate == default:
+                default = overlapping
+        return overlapping, f"cheaper ones may lose Dice, judging by {len(reference)} validation cases"
 
-    def _case_count(self, trained_voxels: float) -> int:
-        affordable = sum(work <= _SHARE_OF_TRAINING * trained_voxels for work in self._work_of_first[1:])
-        return affordable if affordable >= _FEWEST_CASES else 0
-
-    def _distinct_candidates(self, count: int) -> list[Windows]:
-        """Those that save work, cheapest first.
-
-        Of several that lay the same windows over these scans, only the most cautious is kept. The others would differ
-        on larger scans alone, and the trial says nothing about those.
-        """
-        works: dict[int, Windows] = {}
-        for windows in [Windows(), *CANDIDATES]:
-            works.setdefault(sum(tile(shape, self._spec.plan, windows).work for shape in self._shapes[:count]), windows)
-        by_work = [works[work] for work in sorted(works)]
-        return by_work[: by_work.index(Windows())]
-
-    def _scores(self, network: nn.Module, windows: Windows, count: int, deadline: float) -> list[_Score]:
+    def _scores(self, network: nn.Module, windows: Windows, deadline: float) -> list[_Score]:
         predictor = Predictor(self._spec.model_copy(update={"windows": windows}), network, PredictOptions())
-        cases = self._validation[:count]
-        return [_score(predictor, case, self._spec.plan) for case in cases if time.monotonic() < deadline]
+        return [_score(predictor, case, self._spec.plan) for case in self._cases if time.monotonic() < deadline]
+
+
+def _saving_candidates(shapes: Sequence[Shape], plan: Plan) -> list[Windows]:
+    """Those that save work on scans of these shapes, cheapest first.
+
+    Of several that lay the same windows over these scans, only the most cautious is kept. The others would differ on
+    larger scans alone, and the trial says nothing about those.
+    """
+    works: dict[int, Windows] = {}
+    for windows in [Windows(), *CANDIDATES]:
+        works.setdefault(sum(tile(shape, plan, windows).work for shape in shapes), windows)
+    by_work = [works[work] for work in sorted(works)]
+    return by_work[: by_work.index(Windows())]
 
 
 def safe_windows(network: nn.Module) -> Windows:
@@ -137,10 +133,8 @@ def background_is_empty(cases: Sequence[CachedCase], plan: Plan) -> bool:
 
 
 def _score(predictor: Predictor, case: CachedCase, plan: Plan) -> _Score:
-    image, labels = np.asarray(case.load("image"), np.float32), plan.label_map
-    scan = Volume(image, np.diag([*plan.spacing_mm, 1]))
-    with without_warnings():
-        predicted = predictor.segment(Prepared("", scan, [scan], torch.from_numpy(image))).labels.array[0]
+    labels = plan.label_map
+    predicted = predictor.working_mask(np.asarray(case.load("image"), np.float32))
     reference = np.append(labels.written_values, labels.ignore[:1] or 0)[case.load("codes")]
     dice, missed = [], 0.0
     for _, (found, drawn, _) in cropped_masks(predicted, reference, labels):

@@ -1,11 +1,8 @@
 """How much of its budget a run has spent."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
-# A forward pass costs at most this share of a training step on as many voxels.
-_FORWARD_SHARE = 0.3
 _MAX_VALIDATION_SHARE = 0.15
 # The margin that is kept in case the estimate for validation is too low.
 _MARGIN_SHARE, _ENOUGH_MARGIN_SECONDS = 0.02, 30
@@ -30,18 +27,14 @@ class TimeBudget:
     Attributes:
         deadline: When the whole run must end, on the monotonic clock.
         seconds: The time for the whole run.
-        validation_steps: How many training steps hold as many voxels as validation passes through the network.
-        validation_seconds: The rest of validation's cost: reading, resampling and scoring.
+        validation_seconds: How long validation is expected to take, with the trial of windows.
         resumed_at: The share that was spent before a resume. The rest is spread over the time that is left.
-        trial_steps: Like `validation_steps`, for the trial of windows after a training of so many steps.
     """
 
     deadline: float
     seconds: float
-    validation_steps: float
     validation_seconds: float
     resumed_at: float = 0.0
-    trial_steps: Callable[[float], float] = lambda steps: 0
     _first: tuple[int, float] | None = None
     _progress: float = 0.0
 
@@ -53,10 +46,7 @@ class TimeBudget:
         if step == first_step:
             return self.resumed_at
         spent, left = now - began, self.deadline - began
-        step_seconds = spent / (step - first_step)
-        passes = self.validation_steps + self.trial_steps(first_step + left / step_seconds)
-        validation = self.validation_seconds + _FORWARD_SHARE * passes * step_seconds
-        validation = min(validation, _MAX_VALIDATION_SHARE * self.seconds)
+        validation = min(self.validation_seconds, _MAX_VALIDATION_SHARE * self.seconds)
         margin = min(_MARGIN_SHARE * self.seconds, max(_ENOUGH_MARGIN_SECONDS, validation / 2))
         allowed = max(left - validation - margin - CLOSING_SECONDS, left / 4, 1e-3)
         self._progress = max(self._progress, 1 - (1 - self.resumed_at) * max(0, 1 - spent / allowed))

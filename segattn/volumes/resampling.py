@@ -31,7 +31,7 @@ def axis_weights(size: int, new_size: int) -> sparse.csr_array:
 
 
 def resize_image(image: np.ndarray, shape: Shape, clean: Clean, out: np.ndarray | None = None) -> np.ndarray:
-    """Resize (x, y, z) to float32, into `out` if given. `clean` sees each slice first, so the scan is never converted whole."""
+    """Resize (x, y, z) to float32, into `out` if given. `clean` sees each slice before it is resized."""
     weights = [axis_weights(*sizes) for sizes in zip(image.shape, shape, strict=True)]
     return _apply(weights, image, clean, out)
 
