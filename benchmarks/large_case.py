@@ -1,10 +1,13 @@
 """The large case that several benchmarks share.
 
-    python benchmarks/large_case.py OUT [--classes 25] [--norm batch] [--shape 512 512 300]
+    python benchmarks/large_case.py OUT [--classes 25] [--norm batch] [--shape 512 512 300] [--no-skip]
 
 OUT/scan.nii.gz is a generated CT at 0.8×0.8×1.5 mm. OUT/model works at 1.5 mm, with widths 16 to 128, an attention gate
 on each skip and 96³ windows. Its weights are random, which costs the network the same, and scaled so that all classes
 occur, scattered. No window is blank.
+
+The model records what a run on the scans of whole_body.py records: the safe default for its norm, around the body only.
+With --no-skip its windows cover the air too.
 """
 
 import argparse
@@ -17,9 +20,11 @@ import segattn
 from segattn.config import Plan
 from segattn.config.plan import TrainingRanges
 from segattn.config.settings import NetworkSettings
+from segattn.data.preprocess import preprocess
 from segattn.inference.model_folder import ModelSpec
-from segattn.inference.tiling import Windows
+from segattn.inference.quantization import measure_ranges, telling_patches
 from segattn.io import write_volume
+from segattn.runs.window_trial import safe_windows
 
 
 def large_scan(shape: tuple[int, ...] = (512, 512, 300)) -> segattn.Volume:
@@ -29,7 +34,7 @@ def large_scan(shape: tuple[int, ...] = (512, 512, 300)) -> segattn.Volume:
     return segattn.Volume(scan, np.diag([-0.8, -0.8, 1.5, 1]))
 
 
-def large_model(classes: int = 25, norm: str = "batch") -> segattn.Model:
+def large_model(classes: int = 25, norm: str = "batch", *, skip: bool = True) -> segattn.Model:
     plan = Plan(
         dim=3,
         channels=["CT"],
@@ -46,14 +51,18 @@ def large_model(classes: int = 25, norm: str = "batch") -> segattn.Model:
     )
     ranges = TrainingRanges(spacing_mm=[(0.8, 1.5)] * 3, low=[(-1030, -990)], high=[(60, 80)], spread=[(1000, 1100)])
     spec = ModelSpec(gate="attention", network=NetworkSettings(norm=norm), plan=plan, ranges=ranges)
-    spec = spec.model_copy(update={"windows": Windows(growth=1.5, overlap=0.25, skip_background=True)})
     torch.manual_seed(0)
     network = spec.build_network().eval().requires_grad_(False)
     # As built, it would find only background, which is the cheapest mask to decide on and to write.
     spread, mean = torch.std_mean(network(0.1 * torch.randn(1, 1, 64, 64, 64)), dim=(0, 2, 3, 4))
     network.heads[0].weight.mul_((4 / spread).view(-1, 1, 1, 1, 1))
     network.heads[0].bias.sub_(mean).mul_(4 / spread)
-    return segattn.Model(spec, network, torch.device("cpu"))
+    windows = safe_windows(network).model_copy(update={"skip_background": skip})
+    sample = torch.from_numpy(preprocess(large_scan((512, 512, 96)), plan))
+    ranges = measure_ranges(network, telling_patches(sample, plan)[:1])
+    return segattn.Model(
+        spec.model_copy(update={"windows": windows, "input_ranges": ranges}), network, torch.device("cpu")
+    )
 
 
 def main() -> None:
@@ -62,8 +71,9 @@ def main() -> None:
     parser.add_argument("--classes", type=int, default=25)
     parser.add_argument("--norm", default="batch")
     parser.add_argument("--shape", type=int, nargs=3, default=[512, 512, 300])
+    parser.add_argument("--no-skip", action="store_true")
     options = parser.parse_args()
-    large_model(options.classes, options.norm).save(options.out / "model")
+    large_model(options.classes, options.norm, skip=not options.no_skip).save(options.out / "model")
     write_volume(options.out / "scan.nii.gz", large_scan(tuple(options.shape)))
 
 

@@ -1,6 +1,6 @@
 """MONAI's stock inference around the network of a segattn CT model.
 
-    python benchmarks/monai_pipeline.py MODEL SCAN OUT DEVICE
+    python benchmarks/monai_pipeline.py MODEL SCAN OUT DEVICE OVERLAP
 
 It inverts the labels, by nearest neighbour, which is MONAI's cheapest way. Inverting the scores, as segattn does, would
 hold them all at full size in float64: 15 GiB for the large case, before the working copies.
@@ -16,7 +16,7 @@ import segattn
 from segattn.runtime.devices import set_memory_format
 
 
-def main(folder: str, scan: str, out: str, device: str) -> None:
+def main(folder: str, scan: str, out: str, device: str, overlap: str) -> None:
     model = segattn.load_model(folder, device=device)
     set_memory_format(model.network, torch.contiguous_format)
     plan, window = model.plan, model.plan.normalization[0]
@@ -32,7 +32,7 @@ def main(folder: str, scan: str, out: str, device: str) -> None:
     case = prepare({"image": scan})
     with torch.no_grad():
         image = case["image"][None].to(device)
-        scores = sliding_window_inference(image, plan.patch_voxels, 1, model.network, overlap=0.5, mode="gaussian")
+        scores = sliding_window_inference(image, plan.patch_voxels, 1, model.network, float(overlap), "gaussian")
     case["labels"] = transforms.AsDiscrete(argmax=True)(scores[0])
     del scores
     case = transforms.Invertd("labels", prepare, "image")(case)

@@ -30,4 +30,4 @@ def compare(commands: Mapping[str, Sequence[object]], rounds: int) -> None:
     runs = [[measure(command) for command in commands.values()] for _ in range(rounds)]
     medians = [[median(figures) for figures in zip(*same, strict=True)] for same in zip(*runs, strict=True)]
     for name, (seconds, gib) in zip(commands, medians, strict=True):
-        print(f"{name:10} {seconds:7.1f} s {medians[0][0] / seconds:6.2f}× {gib:7.3f} GiB", flush=True)
+        print(f"{name:18} {seconds:7.1f} s {medians[0][0] / seconds:6.2f}× {gib:7.3f} GiB", flush=True)

@@ -38,11 +38,12 @@ def restore(system: str, out: str) -> None:
 
         from segattn.inference.restore import decide, planes_at_slices
 
-        label_map, labels = large_model(CLASSES).plan.label_map, np.empty(SCAN, np.uint8)
+        label_map, labels = large_model(CLASSES).plan.label_map, np.zeros(SCAN, np.uint8)
         scores = scores.movedim(0, -1).contiguous()  # As the slab holds them.
         started = time.monotonic()
         for z, (plane,) in enumerate(planes_at_slices(([plane.clone()] for plane in scores), WORKING[0], SCAN[0])):
-            labels[z] = label_map.written_values[decide(plane, SCAN[::-1], label_map.targets)]
+            box, codes = decide(plane, SCAN[::-1], label_map.targets)
+            labels[z][box] = label_map.written_values.take(codes)
     print(time.monotonic() - started)
     np.save(out, np.asarray(labels, np.uint8))
 

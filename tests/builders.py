@@ -107,6 +107,11 @@ def with_random_norms(model):
     return model
 
 
+def with_spec(model, **fields):
+    """The same network as a model that records these fields."""
+    return Model(model._spec.model_copy(update=fields), model._networks, torch.device("cpu"))
+
+
 def ensemble_of(*models):
     spec = models[0]._spec.model_copy(update={"folds": len(models)})
     return Model(spec, {fold: model.network for fold, model in enumerate(models)}, torch.device("cpu"))

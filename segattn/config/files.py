@@ -107,7 +107,7 @@ def _from_a_run(stored: dict[str, Any], changes: Mapping[str, Any], file: Locati
     """A run's settings, as the base for these changes. Those of release 0.1.0 lack what it could not vary."""
     stored = FORMAT_1_READING | stored
     if isinstance(stored["training"], Mapping):
-        stored["training"] = {"missed_label_weight": 0, **stored["training"]}
+        stored["training"] = {"missed_label_weight": 0, "windows": "overlapping", **stored["training"]}
     sizes = {key: changes[key] for key in ("spacing_mm", "spacing_from") if key in changes}
     if sizes and validated(Settings, stored, file) != validated(Settings, stored | sizes):
         # The run's spacing suits only the sizes that it read. With others it might shrink a scan to one voxel.

@@ -19,7 +19,7 @@ from segattn.config.plan import Axis, Dim, Normalization, Spacing, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
 from segattn.gates import as_registered, list_gates
-from segattn.runtime.choices import DeviceName, GridMismatch, Precision, SpacingFrom
+from segattn.runtime.choices import DeviceName, GridMismatch, Precision, SpacingFrom, WindowChoice
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import parse_voxel_size
 
@@ -78,6 +78,7 @@ class TrainingSettings(Section):
     missed_label_weight: Annotated[float, Field(ge=0)] = 0.0
     augmentation: Annotated[float, Field(ge=0, le=3)] | None = None
     postprocessing: Literal["auto", "none"] = "auto"
+    windows: WindowChoice = "auto"
     precision: Precision = "auto"
     channels_last: bool | None = None
     workers: NonNegativeInt | None = None

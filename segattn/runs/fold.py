@@ -1,9 +1,7 @@
 """One network of a run, from its start or its last checkpoint to its model, its scores and its report."""
 
-import math
 import time
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,17 +12,15 @@ from segattn.errors import InputError, warn
 from segattn.evaluation.summary import write_scores
 from segattn.inference.model import Model
 from segattn.inference.model_folder import read_model, write_model
-from segattn.inference.tiling import tile
 from segattn.networks.unet import UNet
 from segattn.planning.table import plan_rows
 from segattn.reports.run import ScoredCases, run_report
-from segattn.runs.calibration import input_ranges, voxels_per_second
 from segattn.runs.description import RunDescription
 from segattn.runs.device_planning import model_spec
 from segattn.runs.folder import REPORT, RESULT, RunFolder, read_record
 from segattn.runs.job import Job
+from segattn.runs.tuning import Tuning
 from segattn.runs.validation import repeated_predictions, validate
-from segattn.runs.window_trial import WindowTrial, safe_windows
 from segattn.runtime.devices import choose_device, precision_name, using_cores
 from segattn.runtime.outputs import OutputFolder, csv_text, json_text
 from segattn.training.budget import CLOSING_SECONDS, StepBudget, TimeBudget
@@ -43,10 +39,6 @@ ExtraScores = Callable[[Model], ScoredCases]
 
 # Apart from the network, validating a case costs about this many times as much as checking it did.
 _VALIDATION_PER_CHECK = 5
-# The time that it takes to measure the ranges for int8, and to look for plain background.
-_TUNING_SECONDS = 1
-# What the trial of windows may cost. The two come to about the same.
-_TRIAL_SHARE_OF_TIME, _TRIAL_PER_TRAINED_VOXEL = 0.05, 0.5
 # The folds' seeds lie far apart, or one seed's second fold would start from the weights of the next seed's first.
 _SEEDS_BETWEEN_FOLDS = 1_000_003
 
@@ -71,7 +63,6 @@ class FoldRun:
         self._out = OutputFolder(self.folder.fold_root(self.fold))
         self._checkpoints = Checkpoints(self.folder.checkpoints(self.fold))
         self._device = choose_device(settings.device)
-        self._rate = 0.0
         self._name = "The run" if self.fold is None else f"Fold {self.fold}"
 
     def complete(self, started: float, extra_scores: ExtraScores | None) -> None:
@@ -83,6 +74,7 @@ class FoldRun:
         checkpoint = self.processes.on_main(self._checkpoints.load)
         self._started = started - checkpoint.seconds
         network = self._network(checkpoint)
+        self._tuning = self._tuning_for(network)
         self.job.progress.say("; ".join(f"{name}: {value}" for name, value in self._facts(network).items()))
         if checkpoint.progress < 1:
             checkpoint = self._train(network, checkpoint)
@@ -149,7 +141,7 @@ class FoldRun:
 
         bar = job.progress.bar("Training", start.progress)
         with bar as update, using_cores(processes.cores - workers), loggers:
-            context = FitContext(start, self._budget(start, network), self._started, save, update, log, job.pause_at)
+            context = FitContext(start, self._budget(start), self._started, save, update, log, job.pause_at)
             try:
                 return fit(network, data, settings, self._device, processes, context)
             except (KeyboardInterrupt, SystemExit):
@@ -157,51 +149,35 @@ class FoldRun:
                     job.progress.say(f"{self._name} is saved at step {self.steps}. Go on with --resume.")
                 raise
 
-    def _budget(self, start: Checkpoint, network: UNet) -> StepBudget | TimeBudget:
-        if self.run.resolved.steps:
-            return StepBudget(self.run.resolved.steps)
-        # A time must leave room for the trial of windows and for the validation.
-        plan, dataset, validation = self.run.plan, self.run.dataset, self._cases.validation
-        windows, rate = safe_windows(network), self._voxels_per_second(network)
-        voxels = sum(tile(self.entries[name].load("codes").shape, plan, windows).work for name in validation)
-        scoring = voxels / rate + _VALIDATION_PER_CHECK * dataset.seconds * len(validation) / len(dataset.cases)
-        again = 1 + repeated_predictions(len(validation)) / max(1, len(validation))
-        seconds = _TUNING_SECONDS + self._window_trial(network).work / rate + again * scoring
-        return TimeBudget(self._started + self.run.seconds, self.run.seconds, seconds, start.progress)
-
-    def _voxels_per_second(self, network: UNet) -> float:
-        self._rate = self._rate or voxels_per_second(self._spec, deepcopy(network).to(self._device))
-        return self._rate
-
-    def _window_trial(self, network: UNet) -> WindowTrial:
-        """With a budget in steps no clock has a say, so that the same run gives the same model."""
-        plan, steps = self.run.plan, self.run.resolved.steps
-        if steps:
-            most_work = _TRIAL_PER_TRAINED_VOXEL * steps * plan.batch_size * math.prod(plan.patch_voxels)
-        else:
-            most_work = _TRIAL_SHARE_OF_TIME * self.run.seconds * self._voxels_per_second(network)
+    def _tuning_for(self, network: UNet) -> Tuning:
         training = [self.entries[name] for name in self._cases.training]
         validation = [self.entries[name] for name in self._cases.validation]
-        return WindowTrial(self._spec, training, validation, most_work)
+        return Tuning(self.run, self._spec, network, self._device, training, validation)
 
-    def _tune_prediction(self, network: UNet) -> str:
-        """Record the model's windows and its ranges for int8, and describe the windows."""
-        training = [self.entries[name] for name in self._cases.training]
-        ranges = input_ranges(network, self.run.plan, training, self._device)
-        # Whatever the trial needs, the scores get a third of the time that is left.
+    def _budget(self, start: Checkpoint) -> StepBudget | TimeBudget:
+        if self.run.resolved.steps:
+            return StepBudget(self.run.resolved.steps)
+        # A time must leave room for the tuning and the validation.
+        dataset, count = self.run.dataset, len(self._cases.validation)
+        scoring = self._tuning.validation_seconds + _VALIDATION_PER_CHECK * dataset.seconds * count / len(dataset.cases)
+        seconds = self._tuning.seconds + scoring * (1 + repeated_predictions(count) / max(1, count))
+        return TimeBudget(self._started + self.run.seconds, self.run.seconds, seconds, start.progress)
+
+    def _tune(self) -> str:
+        """Store the model again with what prediction needs, and describe its windows."""
+        # Whatever the tuning would take, the scores get a third of the time that is left.
         now, end = time.monotonic(), self._started + self.run.seconds - CLOSING_SECONDS
-        windows, reason = self._window_trial(network).choose(network, now + 2 * (end - now) / 3)
-        self._spec = self._spec.model_copy(update={"windows": windows, "input_ranges": ranges})
-        write_model(self._out, "model/", self._spec, {0: network})
-        self.job.progress.say(f"Windows {windows}: {reason}.")
-        return f"{windows}: {reason}"
+        self._spec, windows = self._tuning.tuned(now + 2 * (end - now) / 3)
+        write_model(self._out, "model/", self._spec, {0: self._tuning.network})
+        self.job.progress.say(f"Windows: {windows}.")
+        return windows
 
     def _finish(self, network: UNet, checkpoint: Checkpoint, extra_scores: ExtraScores | None) -> None:
         out, facts = self._out, self._facts(network)
         write_model(out, "model/", self._spec, {0: network})
         if self.fold is not None:
             out.write_text(SPLIT, json_text(replace(self.run.split, folds=[self._cases]).to_json()))
-        facts["Windows"] = self._tune_prediction(network)
+        facts["Windows"] = self._tune()
         sections = [self._validate(network)] if self._cases.validation else []
         if self._spec.largest_part:
             facts["Largest part only"] = ", ".join(self._spec.largest_part)

@@ -1,9 +1,10 @@
-"""The experiments behind `explain`. All run in fp32, since half precision would round a faint map to a constant."""
+"""The experiments behind `explain`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
 
 _SAMPLED_VOXELS = 20_000
+# Half precision would round a faint map to a constant. And every pass must cover the same voxels.
+_EXACT: dict[str, Any] = {"precision": "fp32", "windows": "overlapping"}
 
 
 def select_cases(report: CheckReport, seen: frozenset[str] | None) -> tuple[list[Case], str]:
@@ -53,11 +56,11 @@ def try_gates(
     for seed, case in enumerate(progress.track(cases, "Mapping")):
         scan, mask = read(case)
         with means.measuring():
-            prediction = model.predict(scan, attention=True, precision="fp32", name=case.name)
+            prediction = model.predict(scan, attention=True, name=case.name, **_EXACT)
         if not seed:
             example = snapshot_against(prediction, mask)
         table.add(case, "dice", mean_dice(prediction.labels.array[0], mask, labels))
-        untrained = untrained_like(model, seed).predict(scan, attention=True, precision="fp32").attention
+        untrained = untrained_like(model, seed).predict(scan, attention=True, **_EXACT).attention
         voxels = _sample_voxels(labels.encode(mask), labels)
         for kind, volumes in {"intensity": {"": scan}, "map": prediction.attention, "untrained": untrained}.items():
             for site, head, area in _aurocs(volumes, *voxels):
@@ -68,7 +71,7 @@ def try_gates(
         scan, mask = read(case)
         for site in sites:
             with means.replacing(site):
-                ablated = model.predict(scan, precision="fp32").labels.array[0]
+                ablated = model.predict(scan, **_EXACT).labels.array[0]
             table.add(case, ("lost", site), table.values["dice"][case.name] - mean_dice(ablated, mask, labels))
 
     intensity = max(table.heads("intensity", ""), key=lambda channel: separation(channel.mean))

@@ -154,6 +154,8 @@ class Study:
         planned_earlier = control and CONTROL not in self._descriptions
         earlier = planned_for(load_settings(control["resolved"]), changes) if planned_earlier else {}
         given = own | earlier | self._record["shared"] | fastest | {"dim": dim} | changes
+        # Arms with windows of their own would differ by more than their gates.
+        given.setdefault("training.windows", "overlapping")
         # The validation cases decide on post-processing, and so could not score it.
         if given.setdefault("training.postprocessing", "none") != "none" and not self._test:
             warn(f"The arm {name!r} gets no post-processing, which the scored cases would choose.", "Give --test.")

@@ -5,9 +5,11 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 import segattn
 from segattn.errors import warn
+from segattn.inference.cpu_kernels import CpuKernels
 from segattn.inference.engines import OpenVinoEngine, Pass, TorchEngine
 from segattn.inference.folding import folded
 from tests.builders import assert_same_prediction, ensemble_of, random_model, smooth_scan, with_random_norms
@@ -48,6 +50,28 @@ def test_openvino_serves_an_ensemble_of_regions_with_mirrors_and_instance_norm()
     folds[1].network.heads[0].weight.data.sub_(0.3)
     model, scan, options = ensemble_of(*folds), smooth_scan(), EVERYTHING | {"tta": True}
     assert_same_prediction(model.predict(scan, engine="openvino", **options), model.predict(scan, **options))
+
+
+@pytest.mark.parametrize("gate", [pytest.param(gate, marks=pytest.mark.slow) for gate in segattn.list_gates()])
+def test_openvino_gives_torchs_result_for_windows_that_it_was_not_traced_on(gate):
+    module = Pass(folded(with_random_norms(random_model(gate, dim=2)).network), attention=gate != "none").eval()
+    engine = OpenVinoEngine(module, torch.float32)
+    with torch.no_grad():
+        for size in [(70, 36), (4, 130), (2, 2), (9, 12)]:
+            x = torch.randn(1, 1, *size)
+            torch.testing.assert_close(engine(x), list(module(x)), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("shape", "groups"), [((1, 5, 6, 7, 16), 16), ((3, 9, 4, 8), 2), ((2, 1, 1, 5, 4), 4)])
+def test_the_quick_group_norm_equals_torchs(shape, groups, dtype):
+    torch.manual_seed(0)
+    x = (torch.randn(shape) + 3 * torch.randn(shape[-2:])).to(dtype).movedim(-1, 1)
+    weight, bias = torch.randn(2, shape[-1])
+    with CpuKernels():
+        quick = F.group_norm(x, groups, weight, bias)
+    expected = F.group_norm(x.float().contiguous(), groups, weight, bias)
+    torch.testing.assert_close(quick, expected.to(dtype), atol=1e-4, rtol=1e-4 if dtype == torch.float32 else 0.01)
 
 
 def test_openvino_compiles_again_only_for_another_window_or_other_weights(monkeypatch):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from segattn import InputWarning, Model, Volume
 from segattn.data.cases import Case
@@ -15,6 +16,21 @@ def test_only_the_named_label_loses_its_smaller_parts():
     mask = np.array([[[5, 0, 5, 5, 0, 9, 0, 9, 9], [0, 0, 0, 0, 5, 0, 0, 0, 0]]])
     assert keep_largest_parts(mask, LabelMap.parse({"a": [5], "b": [9]}), ["a"]) == {"a": 1}
     assert mask.tolist() == [[[0, 0, 5, 5, 0, 9, 0, 9, 9], [0, 0, 0, 0, 5, 0, 0, 0, 0]]]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_slabs_find_the_same_largest_part_as_labelling_the_whole_mask(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("segattn.inference.postprocessing._SLAB_VOXELS", int(rng.integers(1, 600)))
+    shape = (14, 15, 1) if seed % 3 == 0 else (11, 12, 13)
+    share = 0.38 if shape[2] == 1 else 0.1
+    mask = rng.choice([7, -2, 300], shape, p=[1 - 2 * share, share, share]).astype(np.int16)[::-1]
+    parts, _ = ndimage.label(mask == -2, np.ones((3, 3, 3)))
+    sizes, before = np.bincount(parts.ravel())[1:], mask.copy()
+    removed = keep_largest_parts(mask, LabelMap.parse({"background": [7], "a": [-2], "b": [300], "c": [4]}), ["a", "c"])
+    (kept,) = np.unique(parts[mask == -2])
+    assert sizes[kept - 1] == sizes.max() and removed == {"a": sizes.sum() - sizes.max()}
+    np.testing.assert_array_equal(mask, np.where((parts == 0) | (parts == kept), before, 7))
 
 
 def threshold_model(largest_part):

@@ -9,13 +9,15 @@ from scipy import ndimage
 from segattn import Volume
 from segattn.data.preprocess import preprocess
 from segattn.inference.restore import decide, planes_at_slices, resized
-from segattn.inference.windows import blended_planes, choose_window, window_starts
+from segattn.inference.tiling import Tiling, Windows, tile, window_starts
+from segattn.inference.windows import blended_planes
 from segattn.volumes.targets import Targets
-from tests.builders import make_plan, random_model, smooth_scan
+from tests.builders import assert_same_prediction, make_plan, random_model, smooth_scan, with_spec
 
 
-def whole_volume(image, window, function, shape):
+def whole_volume(image, tiling, function, shape):
     """The plain way: pad, add up every weighted window at full size, divide, crop and interpolate."""
+    window = tiling.window
     before = [max(0, side - size) // 2 for size, side in zip(image.shape[1:], window, strict=True)]
     padded = torch.zeros(len(image), *map(max, image.shape[1:], window))
     kept = (slice(None), *(slice(start, start + size) for start, size in zip(before, image.shape[1:], strict=True)))
@@ -23,7 +25,7 @@ def whole_volume(image, window, function, shape):
     offsets = np.moveaxis(np.indices(window), 0, -1) - (np.array(window) - 1) / 2
     gaussian = torch.from_numpy(np.exp(-0.5 * ((offsets / (np.array(window) / 8)) ** 2).sum(-1)))
     scores, weights = None, torch.zeros(1, *padded.shape[1:], dtype=torch.float64)
-    for corner in product(*map(window_starts, padded.shape[1:], window)):
+    for corner in product(*tiling.starts):
         box = (slice(None), *(slice(start, start + side) for start, side in zip(corner, window, strict=True)))
         output = function(padded[box][None])[0]
         scores = weights.new_zeros(len(output), *padded.shape[1:]) if scores is None else scores
@@ -36,11 +38,10 @@ def restored(planes, depth, shape):
     return np.stack([resized(plane, shape) for (plane,) in planes_at_slices(planes, depth, shape[2])]).T
 
 
-@pytest.mark.parametrize("size", range(1, 40))
-def test_windows_cover_an_axis_at_most_half_a_window_apart(size):
-    starts = window_starts(size, 9)
-    assert (starts[0], starts[-1]) == (0, max(0, size - 9))
-    assert all(0 < step <= 4 for step in np.diff(starts))
+def half_steps(shape, window):
+    return Tiling(
+        window, tuple(window_starts(size, side, -(-side // 2)) for size, side in zip(shape, window, strict=True))
+    )
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -53,15 +54,18 @@ def test_the_rolling_slab_equals_the_whole_volume(seed):
         """Depends on the whole window and on the place in it, so that overlapping windows disagree."""
         return torch.cat([windows.cumsum(2).cumsum(4).sin(), windows[:, :1] - windows.mean((1, 2, 3, 4), True)], 1)
 
-    planes = blended_planes(image, window, lambda x: [function(x).movedim(1, -1)], int(rng.integers(1, 6)))
+    tiling = half_steps(size, window)
+    planes = blended_planes(image, tiling, lambda x: [function(x).movedim(1, -1)], int(rng.integers(1, 6)))
     streamed = restored(planes, size[2], shape)
-    np.testing.assert_allclose(streamed, whole_volume(image, window, function, shape), atol=1e-4)
+    np.testing.assert_allclose(streamed, whole_volume(image, tiling, function, shape), atol=1e-4)
 
 
+@pytest.mark.parametrize("windows", [Windows(), Windows(overlap=0.25), Windows(growth=1.5, overlap=0.25)], ids=str)
 @pytest.mark.parametrize("slice_axis", [None, 0, 1, 2])
-def test_a_prediction_equals_the_whole_volume(slice_axis):
+def test_a_prediction_equals_the_whole_volume(slice_axis, windows):
     dim = 3 if slice_axis is None else 2
-    model, scan = random_model(dim=dim, slice_axis=slice_axis), smooth_scan()
+    model = with_spec(random_model(dim=dim, slice_axis=slice_axis), windows=windows)
+    scan = smooth_scan((43, 29, 17))
 
     def function(windows):
         with torch.no_grad():
@@ -70,7 +74,7 @@ def test_a_prediction_equals_the_whole_volume(slice_axis):
             return model.network(windows.squeeze(2 + slice_axis)).softmax(1).unsqueeze(2 + slice_axis)
 
     image = torch.from_numpy(preprocess(scan, model.plan))
-    expected = whole_volume(image, choose_window(image.shape[1:], model.plan), function, scan.grid.shape)
+    expected = whole_volume(image, tile(image.shape[1:], model.plan, windows), function, scan.grid.shape)
     result = model.predict(scan, probabilities=True, precision="fp32")
     np.testing.assert_allclose(result.probabilities, expected, atol=1e-4)
     np.testing.assert_array_equal(result.labels.array[0], result.probabilities.array.argmax(0))
@@ -90,20 +94,6 @@ def test_the_way_there_and_back_moves_nothing():
     np.testing.assert_allclose(ndimage.center_of_mass(back), ndimage.center_of_mass(blob), atol=0.02)
 
 
-@pytest.mark.parametrize(
-    ("shape", "patch", "window"),
-    [
-        ((35, 50, 20), [32, 40, 32], (36, 50, 32)),
-        ((35, 200, 36), [32, 40, 32], (36, 40, 36)),
-        ((49, 200, 48), [32, 40, 32], (32, 40, 48)),
-        ((130, 130, 130), [128, 128, 128], (128, 128, 128)),
-        ((41, 30, 500), [32, 32], (42, 32, 1)),
-    ],
-)
-def test_a_small_window_spans_the_axes_that_are_hardly_longer(shape, patch, window):
-    assert choose_window(shape, make_plan(len(patch), patch_voxels=patch)) == window
-
-
 @pytest.mark.parametrize("batch_size", [1, 3])
 def test_blank_windows_are_run_once_and_change_nothing(batch_size):
     image, seen = torch.full((2, 40, 4, 4), -2.0), []
@@ -116,15 +106,33 @@ def test_blank_windows_are_run_once_and_change_nothing(batch_size):
         seen.extend(windows)
         return [function(windows).movedim(1, -1)]
 
-    streamed = restored(blended_planes(image, (8, 4, 4), run, batch_size), 4, (40, 4, 4))
-    np.testing.assert_allclose(streamed, whole_volume(image, (8, 4, 4), function, (40, 4, 4)), atol=1e-5)
+    tiling = half_steps((40, 4, 4), (8, 4, 4))
+    streamed = restored(blended_planes(image, tiling, run, batch_size), 4, (40, 4, 4))
+    np.testing.assert_allclose(streamed, whole_volume(image, tiling, function, (40, 4, 4)), atol=1e-5)
     # Of nine: the first blank one, two with the speck, one across the step, and one of another level.
     assert len(seen) == 5
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_leaving_out_classes_that_cannot_win_changes_no_label(seed):
+@pytest.mark.parametrize("seed", range(40))
+def test_leaving_out_classes_and_places_that_cannot_win_changes_no_label(seed):
     torch.manual_seed(seed)
-    probabilities = (torch.randn(5, 6, 12) * seed / 3 + torch.randn(12) * seed / 2).softmax(-1)
-    expected = F.interpolate(probabilities.permute(2, 0, 1)[None], (13, 17), mode="bilinear")[0].argmax(0)
-    np.testing.assert_array_equal(decide(probabilities, (17, 13, 1), Targets(12)), expected)
+    height, width = torch.randint(1, 30, (2,)).tolist() if seed % 5 else (9, 11)
+    logits = torch.randn(9, 11, 12) * (seed % 10) / 3 + torch.randn(12) * (seed % 10) / 2
+    logits[..., 0] += 30 * (torch.rand(9, 11) < seed / 38)
+    probabilities = logits.softmax(-1)
+    expected = F.interpolate(probabilities.permute(2, 0, 1)[None], (height, width), mode="bilinear")[0].argmax(0)
+    codes = np.zeros((height, width), int)
+    box, inside = decide(probabilities, (width, height, 1), Targets(12))
+    codes[box] = inside
+    np.testing.assert_array_equal(codes, expected)
+
+
+@pytest.mark.parametrize("slice_axis", [0, 1, 2])
+def test_large_slices_stream_by_rows_with_the_same_result(slice_axis, monkeypatch):
+    model, scan = random_model(dim=2, slice_axis=slice_axis), smooth_scan((37, 41, 19))
+    options = {"probabilities": True, "attention": True, "precision": "fp32"}
+    expected = model.predict(scan, **options)
+    for module in ("inference.tiling", "volumes.resampling"):
+        monkeypatch.setattr(f"segattn.{module}.LARGE_SLICE", 100)
+    assert_same_prediction(model.predict(scan, **options), expected)
+    assert np.mean(model.predict(scan, precision="fp32").labels.array == expected.labels.array) > 0.999
