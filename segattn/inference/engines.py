@@ -97,13 +97,13 @@ class OpenVinoEngine(Engine):
         return outputs
 
     def warm_up(self) -> None:
-        with suppress(InputError):  # It comes again with the first scan, which it then names.
-            _ = self._graph_for_any_size
+        _ = self._graph_for_any_size
 
     @cached_property
     def _graph_for_any_size(self) -> Any:
+        """None if there is no such graph. Each size is then traced and converted on its own, which takes longer."""
         network = self.module.network
-        with quiet_tracing():
+        with quiet_tracing(), suppress(InputError):
             traced = trace_for_any_size(self.module, network.in_channels, network.reduction)
             return traced and self._convert(*traced, [network.in_channels, *[-1] * network.spatial_dims])
 

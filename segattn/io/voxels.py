@@ -14,7 +14,7 @@ from segattn.runtime.limits import MAX_HEADER_BYTES, require_voxels
 COPY_AGAIN = "Copy or export the scan again."
 # An offset that puts the voxels last in their file, whatever comes before them.
 AT_END = -1
-_CHUNK_VOXELS = 1 << 21
+_CHUNK_VOXELS, _MOST_CHUNKS = 1 << 18, 32
 _BEST_DEFLATE_RATIO = 1032
 _LEAST_PADDING, _MOST_PADDING = 8, 4096
 _MOST_CHARACTERS_A_NUMBER = 64
@@ -92,8 +92,9 @@ class Block:
         with open_stream(self.path, self.start, compressed=self.compressed) as stream:
             skip(stream, offset)
             # Chunks keep decompression, byte swapping and scaling from each needing a copy of the whole scan.
-            for first in range(0, self.count, _CHUNK_VOXELS):
-                target = voxels[first : first + _CHUNK_VOXELS]
+            chunk = max(_CHUNK_VOXELS, self.count // _MOST_CHUNKS)
+            for first in range(0, self.count, chunk):
+                target = voxels[first : first + chunk]
                 data = stream.read(len(target) * self.dtype.itemsize)
                 if len(data) < len(target) * self.dtype.itemsize:
                     raise too_few_voxels(self.shape, self.path)

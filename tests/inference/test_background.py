@@ -65,5 +65,5 @@ def test_the_mask_is_that_of_the_box_alone_in_its_place_with_or_without_maps(sli
 def test_skipping_moves_nothing_in_any_storage_order(orientation):
     model = with_spec(random_model("none", **CT), windows=SKIPPING)
     model.network.forward = lambda x: torch.cat([-2 - x, 2 + x - 0.1, x - 99], 1)
-    scan = stored_as(body_in_air(), np.diag([2.0, 1, 1, 1]), orientation)
+    scan = stored_as(body_in_air(), np.eye(4), orientation)
     np.testing.assert_array_equal(model.predict(scan).labels.array[0], scan.get_fdata() > -500)

@@ -73,7 +73,7 @@ def test_no_room_for_the_maps_is_a_fault_of_the_machine(cli, scans, tmp_path, mo
 
 def test_an_error_inside_openvino_is_a_refusal(scans, tmp_path, monkeypatch):
     openvino = import_extra("openvino", "fast", "This test")
-    fail_once(monkeypatch, "openvino.convert_model", lambda: openvino.Core().read_model(tmp_path / "missing.xml"))
+    fail_once(monkeypatch, "openvino.Tensor", lambda: openvino.Core().read_model(tmp_path / "missing.xml"))
     message = first_refusal(scans, tmp_path / "out", engine="openvino")
     assert message.startswith("OpenVINO cannot run this network: ")
     assert message.endswith("Use --engine torch.")

@@ -59,7 +59,7 @@ def test_label_values_come_back_in_a_wide_enough_type(tmp_path, values, dtype):
 def test_regions_are_painted_largest_first():
     labels = LabelMap.parse({"core": [1, 4], "whole": [1, 2, 4], "enhancing": [4]})
     probabilities = torch.tensor([[[0.1, 0.1, 0.1], [0.1, 0.9, 0.1], [0.6, 0.9, 0.1], [0.9, 0.9, 0.6]]])
-    assert labels.written_values[decide(probabilities, (4, 1, 1), labels.targets)].tolist() == [[0, 2, 1, 4]]
+    assert labels.written_values[decide(probabilities, (4, 1, 1), labels.targets)[1]].tolist() == [[0, 2, 1, 4]]
 
 
 def test_volumes_count_nested_regions_in_millilitres():

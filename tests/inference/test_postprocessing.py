@@ -24,13 +24,13 @@ def test_slabs_find_the_same_largest_part_as_labelling_the_whole_mask(seed, monk
     monkeypatch.setattr("segattn.inference.postprocessing._SLAB_VOXELS", int(rng.integers(1, 600)))
     shape = (14, 15, 1) if seed % 3 == 0 else (11, 12, 13)
     share = 0.38 if shape[2] == 1 else 0.1
-    mask = rng.choice([7, -2, 300], shape, p=[1 - 2 * share, share, share]).astype(np.int16)[::-1]
+    mask = rng.choice([0, -2, 300], shape, p=[1 - 2 * share, share, share]).astype(np.int16)[::-1]
     parts, _ = ndimage.label(mask == -2, np.ones((3, 3, 3)))
     sizes, before = np.bincount(parts.ravel())[1:], mask.copy()
-    removed = keep_largest_parts(mask, LabelMap.parse({"background": [7], "a": [-2], "b": [300], "c": [4]}), ["a", "c"])
+    removed = keep_largest_parts(mask, LabelMap.parse({"a": [-2], "b": [300], "c": [4]}), ["a", "c"])
     (kept,) = np.unique(parts[mask == -2])
     assert sizes[kept - 1] == sizes.max() and removed == {"a": sizes.sum() - sizes.max()}
-    np.testing.assert_array_equal(mask, np.where((parts == 0) | (parts == kept), before, 7))
+    np.testing.assert_array_equal(mask, np.where((parts == 0) | (parts == kept), before, 0))
 
 
 def threshold_model(largest_part):

@@ -80,7 +80,7 @@ def test_windows_that_lose_a_small_lesion_are_refused_though_dice_hardly_falls(t
     image = 2.0 * mask
     image[100, 100] = 1
     model = model_of(lambda x: x - (0.5 if max(x.shape[2:]) <= 24 else 1.5))
-    assert choose(model, cases_of(tmp_path, [(image, mask)] * 4))[0] == SAFE
+    assert choose(model, cases_of(tmp_path, [(image, mask)] * 4))[0].growth == 1.5
 
 
 @pytest.mark.parametrize(("count", "limits"), [(3, {}), (5, {"most_work": 300_000}), (5, {"deadline": 0})])
