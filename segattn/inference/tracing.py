@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import mul
 from typing import Any
 
 import torch
@@ -28,8 +29,8 @@ def trace(module: nn.Module, shape: Sequence[int]) -> tuple[Any, Tensor]:
 
 def trace_for_any_size(module: nn.Module, channels: int, reduction: Sequence[int]) -> tuple[Any, Tensor] | None:
     """A trace for all windows that `is_regular` accepts, or None if a gate's steps change with the size."""
-    small = trace(module, [channels, *(2 * factor for factor in reduction)])
-    other = trace(module, [channels, *((3 + axis) * factor for axis, factor in enumerate(reduction))])
+    small = trace(module, [channels, *map(mul, (2, 3, 2), reduction)])
+    other = trace(module, [channels, *map(mul, (3, 2, 3), reduction)])
     return small if _steps(small[0]) == _steps(other[0]) else None
 
 
