@@ -20,6 +20,7 @@ OURS = {
     "fp32": ("batch", "--precision fp32"),
     "openvino": ("batch", "--engine openvino"),
     "int8": ("batch", "--engine openvino --precision int8"),
+    "overlapping-int8": ("batch", "--windows overlapping --engine openvino --precision int8"),
     "instance": ("instance", ""),
     "instance-openvino": ("instance", "--engine openvino"),
 }

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from segattn.config import Plan
@@ -44,10 +45,10 @@ def _widened(span: slice, size: int, patch: int) -> slice:
     return slice(start, start + length)
 
 
-def background_planes(like: Tensor, shape: Shape, targets: Targets) -> Iterator[list[Tensor]]:
+def background_planes(shape: Shape, targets: Targets, device: torch.device) -> Iterator[list[Tensor]]:
     """For each z, a plane (y, x, channels) of the probabilities that certain background has."""
     for _ in range(shape[2]):
-        plane = like.new_zeros(shape[1], shape[0], targets.channels)
+        plane = torch.zeros(shape[1], shape[0], targets.channels, device=device)
         if not targets.regions:
             plane[..., 0] = 1
         yield [plane]

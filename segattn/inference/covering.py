@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import add
 
-import torch
 from torch import Tensor
 
 from segattn.config import Plan
@@ -26,25 +26,26 @@ class Covering:
     passes: MeanOfPasses
     axis: int
 
-    def planes(self, image: Tensor, *, everywhere: bool) -> Iterator[list[Tensor]]:
-        """The outputs for an image (C, x, y, z), plane by plane, with the other two axes in reverse order.
+    def planes(self, image: Tensor, *, with_maps: bool) -> Iterator[list[Tensor]]:
+        """The results for an image (C, x, y, z), plane by plane, with the other two axes in reverse order.
 
-        With `everywhere`, the network also runs over the background that it would skip. The body keeps its own
-        windows even then, so that asking for maps does not change its mask.
+        First come the probabilities that decide the mask, in which skipped background is certain. With `with_maps`,
+        every output of the passes follows. Those cover the whole scan, and leave the mask as it is without them.
         """
         box = body_box(image.numpy(), self.plan) if self.windows.skip_background else None
+        body = self._blended(image[:, *box] if box else image)
+        if with_maps:
+            body = ([outputs[0], *outputs] for outputs in body)
         if box is None:
-            return self._blended(image)
-        if everywhere:
-            outer = self._blended(image)
-        else:
-            like, shape = torch.empty(0, device=self.passes.device), image[0].movedim(self.axis, 2).shape
-            outer = background_planes(like, shape, self.plan.label_map.targets)
-        rolled_box = (*box[: self.axis], *box[self.axis + 1 :], box[self.axis])
-        return pasted(self._blended(image[:, *box]), rolled_box, outer)
+            return body
+        shape = image[0].movedim(self.axis, 2).shape
+        around = background_planes(shape, self.plan.label_map.targets, self.passes.device)
+        if with_maps:
+            around = map(add, around, self._blended(image))
+        return pasted(body, (*box[: self.axis], *box[self.axis + 1 :], box[self.axis]), around)
 
     def _blended(self, image: Tensor) -> Iterator[list[Tensor]]:
-        tiling = tile(image.shape[1:], self.plan, self.windows)
+        tiling = tile(image.shape[1:], self.plan, self.windows, self.axis)
         batch_size = max(1, (CPU_BATCH if self.passes.device.type == "cpu" else _GPU_BATCH) // math.prod(tiling.window))
         return blended_planes(image.movedim(1 + self.axis, 3), tiling.rolled(self.axis), self._run, batch_size)
 

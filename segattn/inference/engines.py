@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from segattn.errors import InputError
-from segattn.gates._interface import spatial_map
+from segattn.gates._interface import Gate, spatial_map
 from segattn.inference.cpu_kernels import CpuKernels
 from segattn.inference.tracing import is_regular, quiet_tracing, trace, trace_for_any_size
 from segattn.layers import resize
@@ -103,6 +103,10 @@ class OpenVinoEngine(Engine):
     def _graph_for_any_size(self) -> Any:
         """None if there is no such graph. Each size is then traced and converted on its own, which takes longer."""
         network = self.module.network
+        # Someone else's gate may change its steps at any size, or fail on a small window.
+        gates = (module for module in network.modules() if isinstance(module, Gate))
+        if not all(type(gate).__module__.startswith("segattn.") for gate in gates):
+            return None
         with quiet_tracing(), suppress(InputError):
             traced = trace_for_any_size(self.module, network.in_channels, network.reduction)
             return traced and self._convert(*traced, [network.in_channels, *[-1] * network.spatial_dims])

@@ -177,16 +177,16 @@ class Predictor:
 
         passes = MeanOfPasses(self._engines_for(image), plan, self._device, tta=self._options.tta)
         shape, attending = rolled.shape, self._options.attention
-        planes = Covering(plan, self._windows, passes, axis).planes(image, everywhere=bool(scores) or attending)
-        for z, (probabilities, *maps) in enumerate(planes_at_slices(planes, image.shape[1 + axis], shape[2])):
+        planes = Covering(plan, self._windows, passes, axis).planes(image, with_maps=bool(scores) or attending)
+        for z, (deciding, *outputs) in enumerate(planes_at_slices(planes, image.shape[1 + axis], shape[2])):
             if scores:
-                probabilities = resized(probabilities, shape)
+                probabilities = resized(outputs[0], shape)
                 scores["probabilities"].write(z, probabilities)
                 scores["uncertainty"].write(z, entropy(probabilities, targets))
-            box, codes = decide(probabilities, shape, targets)
+            box, codes = decide(deciding, shape, targets)
             rolled[:, :, z].T[box] = label_map.written_values.take(codes)
             counts += np.bincount(codes.ravel(), minlength=len(counts))
-            for site, plane in zip(passes.sites, maps, strict=True):
+            for site, plane in zip(passes.sites, outputs[1:], strict=True):
                 if site not in attention:
                     attention[site] = ScratchMap(scan, plane.shape[-1], axis, file)
                 attention[site].write(z, resized(plane, shape))

@@ -24,7 +24,7 @@ from segattn.runtime.devices import cpu_has_int8
 
 InputRanges = Mapping[str, tuple[float, float]]
 
-# A convolution with fewer channels costs little, and reads the scan itself or decides a gate's map or the labels.
+# A convolution with fewer channels costs little.
 _FEWEST_CHANNELS = 4
 _MEASURED_VOXELS = 1 << 20
 
@@ -34,7 +34,8 @@ def measure_ranges(network: nn.Module, batches: Iterable[Tensor]) -> dict[str, t
     ranges: dict[str, tuple[float, float]] = {}
 
     def widen(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        if inputs[0][0, 0].numel() > 1:
+        # Left out are pooled features, and the scan itself: its range would be the values of two of its voxels.
+        if inputs[0][0, 0].numel() > 1 and inputs[0].shape[1] != batch.shape[1]:
             least, greatest = ranges.get(name, (0.0, 0.0))
             ranges[name] = min(least, inputs[0].min().item()), max(greatest, inputs[0].max().item())
 

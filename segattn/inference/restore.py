@@ -59,6 +59,8 @@ def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, 
     peaks = scores.amax(0).amax(0)
     candidates = (~(peaks < 0.99 / len(peaks))).nonzero()[:, 0]
     scores = scores if len(candidates) == len(peaks) else scores[..., candidates]
+    if peaks.isnan().any():
+        scores = scores.nan_to_num()  # Or the last class would win there, and not the background.
     scores = columns.apply(scores.transpose(0, 1))  # (x, y, classes)
     scores = rows.apply(scores.permute(1, 2, 0))  # (y, classes, x)
     return (rows.target, columns.target), candidates.numpy().take(_argmax_of_middle_axis(scores).numpy())

@@ -18,6 +18,8 @@ _STRETCH, _STRETCHED_VOXELS = 1.5, 1 << 20
 _MORE_MEMORY, _FREE_BYTES = 1.1, 1100 << 20
 # For each channel of its first level, the network holds about this many values a voxel at its peak.
 _VALUES_PER_WIDTH = 6
+# In patches. A wider Gaussian would not fall off within what neighbours share, and would leave a seam.
+_LONGEST_TAPER = 1.5
 
 
 class Windows(Section):
@@ -40,10 +42,17 @@ class Windows(Section):
 
 
 class Tiling(NamedTuple):
-    """The size of the windows over one scan, and where they start along each axis."""
+    """The windows over one scan, along each axis.
+
+    Attributes:
+        window: Their size.
+        starts: Where they start.
+        taper: The length of the Gaussian that weighs their voxels. A longer window is flat between its two halves.
+    """
 
     window: Shape
     starts: tuple[tuple[int, ...], ...]
+    taper: Shape
 
     @property
     def work(self) -> int:
@@ -53,18 +62,21 @@ class Tiling(NamedTuple):
     def rolled(self, axis: int) -> "Tiling":
         """The same with this axis last."""
         order = [other for other in range(3) if other != axis] + [axis]
-        return Tiling(tuple(self.window[each] for each in order), tuple(self.starts[each] for each in order))
+        return self._make(tuple(field[each] for each in order) for field in self)
 
 
-def tile(shape: Shape, plan: Plan, windows: Windows) -> Tiling:
-    """The windows over an image of this working shape."""
+def tile(shape: Shape, plan: Plan, windows: Windows, axis: int | None = None) -> Tiling:
+    """The windows over an image of this working shape that is streamed along `axis`, by default its `rolling_axis`."""
     if windows.growth == 1:
         window = _stretched_patch(shape, plan)
         shared = [math.ceil(windows.overlap * side) for side in window]
     else:
         shared = [math.ceil(windows.overlap * side) for side in plan.window_voxels]
-        window = _grown_patch(shape, plan, windows.growth, shared)
-    return Tiling(window, tuple(map(window_starts, shape, window, shared)))
+        window = _grown_patch(shape, plan, windows.growth, shared, rolling_axis(shape, plan) if axis is None else axis)
+    taper = tuple(
+        min(side, int(_LONGEST_TAPER * patch)) for side, patch in zip(window, plan.window_voxels, strict=True)
+    )
+    return Tiling(window, tuple(map(window_starts, shape, window, shared)), taper)
 
 
 def window_starts(size: int, window: int, shared: int) -> tuple[int, ...]:
@@ -74,10 +86,12 @@ def window_starts(size: int, window: int, shared: int) -> tuple[int, ...]:
 
 
 def rolling_axis(shape: Shape, plan: Plan) -> int:
-    """The axis along which a scan is streamed. For a 2D model that is slice by slice, unless the slices are large."""
+    """The axis along which a scan is streamed. For a 2D model that is slice by slice, unless rows take less memory."""
     if plan.slice_axis is None:
         return 2
-    return plan.axes[-1] if math.prod(shape[axis] for axis in plan.axes) > LARGE_SLICE else plan.slice_axis
+    width, height = (shape[axis] for axis in plan.axes)
+    rows_take_less = shape[plan.slice_axis] * plan.patch_voxels[1] < height
+    return plan.axes[1] if width * height > LARGE_SLICE and rows_take_less else plan.slice_axis
 
 
 def _multiples(plan: Plan) -> dict[int, int]:
@@ -94,7 +108,7 @@ def _stretched_patch(shape: Shape, plan: Plan) -> Shape:
     return tuple(window) if math.prod(window) <= _STRETCHED_VOXELS else plan.window_voxels
 
 
-def _grown_patch(shape: Shape, plan: Plan, growth: float, shared: list[int]) -> Shape:
+def _grown_patch(shape: Shape, plan: Plan, growth: float, shared: list[int], rolling: int) -> Shape:
     """Of the windows that the growth and the memory allow, the one that covers the scan with the least work."""
     patch = plan.window_voxels
     # By axis and then by side, the length of all the windows along that axis.
@@ -104,13 +118,13 @@ def _grown_patch(shape: Shape, plan: Plan, growth: float, shared: list[int]) -> 
         counts = {side: len(window_starts(shape[axis], side, shared[axis])) for side in (patch[axis], *longer)}
         shortest_side = {count: side for side, count in reversed(counts.items())}
         lengths[axis] = {side: side * count for count, side in shortest_side.items()}
-    limit = max(_FREE_BYTES, _MORE_MEMORY * _memory(patch, shape, plan))
-    allowed = (window for window in product(*lengths) if _memory(window, shape, plan) <= limit)
+    limit = max(_FREE_BYTES, _MORE_MEMORY * _memory(patch, shape, plan, rolling))
+    allowed = (window for window in product(*lengths) if _memory(window, shape, plan, rolling) <= limit)
     return min(allowed, key=lambda window: math.prod(map(dict.__getitem__, lengths, window)))
 
 
-def _memory(window: Shape, shape: Shape, plan: Plan) -> int:
+def _memory(window: Shape, shape: Shape, plan: Plan, rolling: int) -> int:
     """About how many bytes the network and the slab of scores take in float32."""
-    classes, axis = len(plan.labels) + 1, rolling_axis(shape, plan)
-    slab = math.prod(shape) // shape[axis] * window[axis]
+    classes = len(plan.labels) + 1
+    slab = math.prod(shape) // shape[rolling] * window[rolling]
     return 4 * (math.prod(window) * (_VALUES_PER_WIDTH * plan.widths[0] + classes) + slab * classes)

@@ -40,7 +40,7 @@ def _rolling_slab(image: Tensor, tiling: Tiling, run: WindowFunction, batch_size
     at z modulo that depth.
     """
     width, height, depth = tiling.window
-    along_x, along_y, along_z = map(_axis_weights, tiling.window, tiling.starts)
+    along_x, along_y, along_z = map(_axis_weights, *tiling)
     corners = product(along_z, along_x, along_y)
     outputs = _outputs([image[:, x : x + width, y : y + height, z : z + depth] for z, x, y in corners], run, batch_size)
     slab: list[Tensor] = []
@@ -96,12 +96,13 @@ def _blank(windows: list[Tensor]) -> list[int]:
     return blank
 
 
-def _axis_weights(window: int, starts: Sequence[int]) -> dict[int, Tensor]:
+def _axis_weights(window: int, starts: Sequence[int], taper: int) -> dict[int, Tensor]:
     """By start, each window's Gaussian weights along one axis, scaled so that overlapping windows sum to one.
 
     Both the Gaussian and the grid of windows are separable, so no volume of summed weights is needed.
     """
-    gaussian = np.exp(-0.5 * ((np.arange(window) - (window - 1) / 2) / (window / 8)) ** 2)
+    distances = (np.abs(np.arange(window) - (window - 1) / 2) - (window - taper) / 2).clip(min=0)
+    gaussian = np.exp(-0.5 * (distances / (taper / 8)) ** 2)
     total = np.zeros(starts[-1] + window)
     for start in starts:
         total[start : start + window] += gaussian

@@ -64,21 +64,22 @@ class WindowTrial:
     def choose(self, network: nn.Module, deadline: float) -> tuple[Windows, str]:
         """The windows, and the reason for them."""
         skip = {"skip_background": background_is_empty(self._all_cases, self._spec.plan)}
-        default, overlapping = safe_windows(network).model_copy(update=skip), Windows().model_copy(update=skip)
+        default = safe_windows(network).model_copy(update=skip)
         if not self._cases:
             return default, "a safe default, since there were too few validation cases or too little time to try others"
         if not self._candidates:
             return default, "a safe default, since no others would be quicker on the validation cases"
         reference = self._scores(network, Windows(), deadline)
-        for candidate in (each.model_copy(update=skip) for each in self._candidates):
+        candidates = [each.model_copy(update=skip) for each in (*self._candidates, Windows())]
+        for candidate in (each for each in candidates if each != Windows()):
             scores = self._scores(network, candidate, deadline)
             if len(scores) < _FEWEST_CASES:
                 return default, "a safe default, since the time ran out"
             if _costs_nothing(scores, reference[: len(scores)]):
                 return candidate, f"the cheapest that lost no Dice on {len(scores)} validation cases"
             if candidate == default:
-                default = overlapping
-        return overlapping, f"cheaper ones may lose Dice, judging by {len(reference)} validation cases"
+                default = Windows()
+        return Windows(), f"cheaper ones may lose Dice, judging by {len(reference)} validation cases"
 
     def _scores(self, network: nn.Module, windows: Windows, deadline: float) -> list[_Score]:
         predictor = Predictor(self._spec.model_copy(update={"windows": windows}), network, PredictOptions())
@@ -115,7 +116,10 @@ def common_windows(folds: Sequence[Windows]) -> Windows:
 
 
 def background_is_empty(cases: Sequence[CachedCase], plan: Plan) -> bool:
-    """Whether enough cases have plain background around the body, and no case has a labelled voxel in it."""
+    """Whether enough cases have plain background around the body, and none has a labelled voxel in it.
+
+    Of many or large cases, only the first are looked at.
+    """
     membership = plan.label_map.membership
     cropped = voxels = 0
     for case in cases:

@@ -31,6 +31,12 @@ from segattn.studies.request import StudyRequest
 from segattn.training.speed import measure_speed
 from segattn.training.stopping import Paused
 
+# By setting, the value with which validation chooses nothing, and what it would otherwise choose.
+_CHOSEN_BY_VALIDATION = {
+    "training.postprocessing": ("none", "post-processing"),
+    "training.windows": ("overlapping", "windows of its own"),
+}
+
 
 class Study:
     """One job's work on a study. It scores the test cases if there are any, and else each run's validation cases."""
@@ -154,12 +160,11 @@ class Study:
         planned_earlier = control and CONTROL not in self._descriptions
         earlier = planned_for(load_settings(control["resolved"]), changes) if planned_earlier else {}
         given = own | earlier | self._record["shared"] | fastest | {"dim": dim} | changes
-        # Arms with windows of their own would differ by more than their gates.
-        given.setdefault("training.windows", "overlapping")
-        # The validation cases decide on post-processing, and so could not score it.
-        if given.setdefault("training.postprocessing", "none") != "none" and not self._test:
-            warn(f"The arm {name!r} gets no post-processing, which the scored cases would choose.", "Give --test.")
-            given["training.postprocessing"] = "none"
+        # The validation cases decide on these, and so could not score them.
+        for key, (plain, outcome) in _CHOSEN_BY_VALIDATION.items():
+            if given.setdefault(key, plain) != plain and not self._test:
+                warn(f"The arm {name!r} gets no {outcome}, which the scored cases would choose.", "Give --test.")
+                given[key] = plain
         resolved = self._prepare(name, load_settings(None, given, time=speed["time"])).resolved
         found = departures(name, changes, resolved, load_settings(control["resolved"])) if control else {}
         return {"changes": changes, "departures": found, "resolved": resolved.model_dump(mode="json")}

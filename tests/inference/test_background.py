@@ -54,7 +54,7 @@ def test_the_mask_is_that_of_the_box_alone_in_its_place_with_or_without_maps(sli
 
     maps = {"probabilities": True, "attention": True, "precision": "fp32"}
     skipped, full = skipping.predict(scan, **maps), whole.predict(scan, **maps)
-    assert np.mean(skipped.labels.array[0][BOX] == expected[BOX]) > 0.999
+    np.testing.assert_array_equal(skipped.labels.array[0], expected)
     outside = np.ones(scan.grid.shape, bool)
     outside[BOX] = False
     np.testing.assert_allclose(skipped.probabilities.array[:, outside], full.probabilities.array[:, outside])

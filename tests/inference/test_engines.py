@@ -62,6 +62,19 @@ def test_openvino_gives_torchs_result_for_windows_that_it_was_not_traced_on(gate
             torch.testing.assert_close(engine(x), list(module(x)), atol=1e-3, rtol=1e-3)
 
 
+def test_openvino_follows_a_users_gate_whose_steps_change_with_the_size():
+    class Coarse(segattn.Gate):
+        def modulate(self, x, context, expose):
+            return x * F.avg_pool2d(x, 16).amax() if x.shape[2] > 16 else x
+
+    network, x = random_model(dim=2).network, torch.randn(1, 1, 32, 32)
+    gate = network.decoder[0].gate[0]
+    gate.gate = Coarse(gate.gate.features)
+    module = Pass(folded(network), attention=False).eval()
+    with torch.no_grad():
+        torch.testing.assert_close(OpenVinoEngine(module, torch.float32)(x), list(module(x)), atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(("shape", "groups"), [((1, 5, 6, 7, 16), 16), ((3, 9, 4, 8), 2), ((2, 1, 1, 5, 4), 4)])
 def test_the_quick_group_norm_equals_torchs(shape, groups, dtype):

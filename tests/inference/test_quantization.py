@@ -17,11 +17,12 @@ INT8 = {"engine": "openvino", "precision": "int8"}
 WIDE = {"widths": [8, 16]}
 
 
-def test_a_range_is_the_extremes_of_all_batches_and_includes_zero():
-    network = torch.nn.Sequential(conv(2, 4, 4), conv(2, 4, 1))
+def test_a_range_is_the_extremes_of_all_batches_and_never_that_of_the_scan_itself():
+    network = torch.nn.Sequential(conv(2, 4, 8, bias=False), conv(2, 8, 8), conv(2, 8, 1)).requires_grad_(False)
+    network[0].weight.fill_(1)
     batches = [torch.full((1, 4, 3, 3), value) for value in (0.5, 3.0, 1.0)]
-    assert measure_ranges(network, batches) == {"0": (0, 3)}
-    assert measure_ranges(network, [-batches[2], *batches]) == {"0": (-1, 3)}
+    assert measure_ranges(network, batches) == {"1": (0, 12)}
+    assert measure_ranges(network, [-batches[2], *batches]) == {"1": (-4, 12)}
 
 
 def test_marking_rounds_inputs_to_256_steps_and_leaves_the_original_alone():

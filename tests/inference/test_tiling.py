@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import segattn
-from segattn.inference.tiling import Windows, tile, window_starts
+from segattn.inference.tiling import Windows, rolling_axis, tile, window_starts
 from segattn.io import write_volume
 from tests.builders import make_plan, random_model, smooth_scan, voxels, with_spec
 
@@ -40,8 +40,8 @@ def test_a_small_window_spans_the_axes_that_are_hardly_longer(shape, patch, wind
 def test_grown_windows_are_no_longer_than_the_scan_needs():
     plan = make_plan(patch_voxels=[32, 32, 32])
     # 100 voxels take three windows that share 8: (100 + 2 × 8) / 3 = 38.7, and the next even number is 40.
-    assert tile((100, 47, 20), plan, Windows(growth=1.5, overlap=0.25)) == ((40, 48, 32), ((0, 30, 60), (0,), (0,)))
-    assert tile((100, 47, 20), plan, Windows(growth=8, overlap=0.25)) == ((100, 48, 32), ((0,), (0,), (0,)))
+    assert tile((100, 47, 20), plan, Windows(growth=1.5, overlap=0.25))[:2] == ((40, 48, 32), ((0, 30, 60), (0,), (0,)))
+    assert tile((100, 47, 20), plan, Windows(growth=8, overlap=0.25))[:2] == ((100, 48, 32), ((0,), (0,), (0,)))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -50,7 +50,7 @@ def test_any_windows_cover_the_scan_within_their_growth_and_overlap(seed):
     dim, shape = int(rng.integers(2, 4)), tuple(rng.integers(1, 200, 3).tolist())
     plan = make_plan(dim, patch_voxels=rng.integers(1, 50, dim).tolist())
     windows = Windows(growth=rng.uniform(1.5, 9), overlap=rng.uniform(0, 0.5))
-    for size, patch, side, starts in zip(shape, plan.window_voxels, *tile(shape, plan, windows), strict=True):
+    for size, patch, side, starts in zip(shape, plan.window_voxels, *tile(shape, plan, windows)[:2], strict=True):
         assert patch <= side <= windows.growth * patch
         assert (starts[0], starts[-1] + side) == (0, max(size, side))
         assert all(0 < step <= max(1, side - windows.overlap * patch) for step in np.diff(starts))
@@ -62,6 +62,11 @@ def test_memory_stops_the_growth_and_sooner_with_many_classes():
         return math.prod(tile((273, 273, 300), plan, Windows(growth=8, overlap=0.25)).window)
 
     assert 3_000_000 > voxels_of_window(2) > voxels_of_window(25) >= 96**3
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((9000, 9000, 1), 1), ((3000, 3000, 300), 2), ((900, 900, 1), 2)])
+def test_only_a_few_large_slices_stream_by_rows(shape, axis):
+    assert rolling_axis(shape, make_plan(2, patch_voxels=[256, 256])) == axis
 
 
 def test_a_model_stores_its_windows_and_overlapping_sets_them_aside(cli, tmp_path):

@@ -39,9 +39,22 @@ def restored(planes, depth, shape):
 
 
 def half_steps(shape, window):
-    return Tiling(
-        window, tuple(window_starts(size, side, -(-side // 2)) for size, side in zip(shape, window, strict=True))
-    )
+    starts = (window_starts(size, side, -(-side // 2)) for size, side in zip(shape, window, strict=True))
+    return Tiling(window, tuple(starts), window)
+
+
+def test_a_long_window_fades_out_before_its_edge():
+    plan, image = make_plan(2, patch_voxels=[32, 32]), torch.arange(500.0).view(1, 500, 1, 1)
+    tiling = tile((500, 1, 1), plan, Windows(growth=8, overlap=0.25))
+    assert tiling.starts[0] == (0, 246)
+    # Each window says one thing everywhere: 0 or 246.
+    ((plane,),) = blended_planes(image, tiling, lambda x: [x.amax((3, 4)).amin(2).expand(1, 254, 32, 1, 1)], 1)
+    assert plane[0, 246] < 0.03 * 246 and plane[0, 253] > 0.97 * 246
+
+
+def test_scores_that_are_not_numbers_give_background():
+    _, codes = decide(torch.full((4, 5, 3), torch.nan), (9, 7, 1), Targets(3))
+    assert codes.shape == (7, 9) and not codes.any()
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -129,7 +142,7 @@ def test_leaving_out_classes_and_places_that_cannot_win_changes_no_label(seed):
 
 @pytest.mark.parametrize("slice_axis", [0, 1, 2])
 def test_large_slices_stream_by_rows_with_the_same_result(slice_axis, monkeypatch):
-    model, scan = random_model(dim=2, slice_axis=slice_axis), smooth_scan((37, 41, 19))
+    model, scan = random_model(dim=2, slice_axis=slice_axis), smooth_scan(np.insert([67, 71], slice_axis, 2))
     options = {"probabilities": True, "attention": True, "precision": "fp32"}
     expected = model.predict(scan, **options)
     for module in ("inference.tiling", "volumes.resampling"):

@@ -119,6 +119,14 @@ def test_background_is_skipped_only_if_enough_cases_show_that_it_holds_no_label(
     assert background_is_empty(cases_of(tmp_path, pairs), random_model(**PLAN).plan) == expected
 
 
+def test_background_is_not_skipped_if_the_network_needs_to_see_it(tmp_path):
+    image, mask = spot_in_air()
+    image[22:25, 22:25] = 3
+    model = model_of(lambda x: (x - 2).where(x.mean((2, 3), keepdim=True) < -1, -1))
+    cases = cases_of(tmp_path, [(image, mask)] * 4)
+    assert background_is_empty(cases, model.plan) and not choose(model, cases)[0].skip_background
+
+
 def test_an_ensemble_is_as_bold_as_most_of_its_folds():
     bold = Windows(growth=8, overlap=0.25, skip_background=True)
     assert common_windows([bold, Windows(), SAFE]) == SAFE

@@ -64,7 +64,12 @@ def trained(monkeypatch):
 def test_a_run_of_a_study_is_the_run_that_train_makes(finished, dataset, tmp_path):
     out, comparison = finished
     run = train(
-        dataset, tmp_path, steps=30, gate="none", seed=1, overrides=SHARED | {"training.postprocessing": "none"}
+        dataset,
+        tmp_path,
+        steps=30,
+        gate="none",
+        seed=1,
+        overrides=SHARED | {"training.postprocessing": "none", "training.windows": "overlapping"},
     )
     assert weights(out / "runs/none/seed1") == weights(tmp_path) != weights(out / "runs/none/seed0")
     assert 0 < comparison.arms["none"].seed_dice[1] == pytest.approx(run.validation.mean["dice"])
@@ -149,7 +154,7 @@ def test_the_device_is_timed_once_and_no_case_chooses_post_processing(dataset, t
     speeds = iter([1e4])
     monkeypatch.setattr(study, "measure_speed", lambda device, dim, settings: Speed(next(speeds), settings))
     monkeypatch.setattr("segattn.runs.device_planning.measure_speed", None)
-    arms = {"sgd": {"training": {"optimizer": "sgd", "postprocessing": "auto"}, "time": "1h"}}
+    arms = {"sgd": {"training": {"optimizer": "sgd", "postprocessing": "auto", "windows": "auto"}, "time": "1h"}}
     with pytest.warns(InputWarning) as caught:
         comparison = compare(dataset, tmp_path, steps=None, time="4s", seeds=1, arms=arms, overrides=SHARED)
     assert all(any(part in str(each.message) for each in caught) for part in ("not used: time", "no post-processing"))
