@@ -2,6 +2,7 @@
 
 import math
 from itertools import product
+from operator import itemgetter
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -61,8 +62,8 @@ class Tiling(NamedTuple):
 
     def rolled(self, axis: int) -> "Tiling":
         """The same with this axis last."""
-        order = [other for other in range(3) if other != axis] + [axis]
-        return self._make(tuple(field[each] for each in order) for field in self)
+        in_order = itemgetter(*(other for other in range(3) if other != axis), axis)
+        return Tiling(*map(in_order, self))
 
 
 def tile(shape: Shape, plan: Plan, windows: Windows, axis: int | None = None) -> Tiling:
