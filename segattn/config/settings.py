@@ -117,6 +117,7 @@ class Settings(Section):
     validation_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.15
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
+    structures: dict[str, Listed[str]] | None = None
     grid_mismatch: GridMismatch = "refuse"
     spacing_mm: Annotated[list[float], BeforeValidator(parse_voxel_size)] | None = None
     spacing_from: SpacingFrom = "auto"

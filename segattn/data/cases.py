@@ -34,6 +34,7 @@ class Case:
         images: The files whose channels, in this order, make up the scan. A reference to score against may have none.
         mask: The label map, where there is one file.
         organ_masks: Otherwise one binary mask for each label, by the label's name.
+        structures: If `mask` holds named structures, those that make up each label that it has.
         group: The patient. A group stays on one side of every split; None stands for a group of one.
         split: Where the user put the case; None leaves it to the seeded split. Test cases are never read.
         spacing_mm: The voxels' size as the user gave it, which outranks the files.
@@ -50,6 +51,14 @@ class Case:
     spacing_mm: VoxelSize | None = None
     spacing_from: SpacingFrom = "auto"
     group_guessed: bool = False
+    structures: Mapping[str, tuple[str, ...]] | None = None
+
+    @property
+    def organs(self) -> list[str] | None:
+        """The labels that have a mask of their own, as a file or as structures. None for a label map."""
+        if self.structures is not None:
+            return list(self.structures)
+        return None if self.mask else list(self.organ_masks)
 
     @property
     def file(self) -> str:

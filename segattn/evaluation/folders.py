@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from segattn.config import Settings
+from segattn.data.alignment import aligned_mask
 from segattn.data.cases import Case
-from segattn.data.reading import aligned_mask, knowing_size, read_reference, read_scan
+from segattn.data.reading import knowing_size, read_scan
+from segattn.data.reference import read_reference
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.metrics import Scores
 from segattn.evaluation.other_values import ValuesSeen, warn_of_other_values

@@ -7,6 +7,7 @@ from pathlib import Path
 from segattn.errors import AnyPath
 from segattn.inference.averaging import ChannelWeights
 from segattn.inference.case_files import write_prediction
+from segattn.inference.label_masks import LabelMasks
 from segattn.inference.measuring import label_areas_mm2
 from segattn.inference.prediction_folder import PredictionFolder
 from segattn.inference.resuming import Origin
@@ -63,6 +64,11 @@ class Prediction:
         """The name of each value that `labels` can hold, apart from the background."""
         labels = self._label_map
         return {int(labels.written_values[index + 1]): labels.names[index] for index in labels.painting_order}
+
+    @property
+    def masks(self) -> Mapping[str, Volume]:
+        """Each label's own mask, as booleans, by name. A region includes those nested in it."""
+        return LabelMasks(self.labels, self._label_map)
 
     @property
     def attention(self) -> dict[str, Volume]:

@@ -15,7 +15,8 @@ from segattn.data.cache import CachedCase, cached_case
 from segattn.data.cases import Case, Dataset
 from segattn.data.check import MAX_READERS, CaseSummary, CheckReport, check_dataset
 from segattn.data.layouts import order_channels, requested_dataset
-from segattn.data.reading import read_reference, read_scan
+from segattn.data.reading import read_scan
+from segattn.data.reference import read_reference
 from segattn.data.split_record import SplitRecord
 from segattn.data.splits import Candidate, patient_numbers, split_cases
 from segattn.errors import AnyPath, without_warnings

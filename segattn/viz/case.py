@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import ndimage
 
-from segattn.data.reading import aligned_mask
+from segattn.data.alignment import aligned_mask
 from segattn.errors import InputError, warn
 from segattn.io import from_picture, read_mask, read_volume
 from segattn.viz.planes import Plane, planes_of

@@ -8,7 +8,8 @@ from PIL import Image
 
 from segattn.data.cases import Case, Dataset, organ_labels
 from segattn.data.check import check_dataset
-from segattn.data.reading import read_image, read_reference, read_scan
+from segattn.data.reading import read_image, read_scan
+from segattn.data.reference import read_reference
 from segattn.errors import InputError, InputWarning, without_warnings
 from segattn.io import write_volume
 from segattn.volumes.geometry import Volume

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from segattn.data.cases import Case
-from segattn.data.reading import read_reference, read_scan
+from segattn.data.reading import read_scan
+from segattn.data.reference import read_reference
 from segattn.errors import InputError, Problem, collect_problems, warn
 from segattn.io import read_mask, read_volume, segment_names
 from segattn.runtime.choices import GridMismatch

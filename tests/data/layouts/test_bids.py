@@ -7,7 +7,8 @@ import tifffile
 
 from segattn.config import Settings
 from segattn.data.layouts import find_dataset, find_references, find_scans
-from segattn.data.reading import read_reference, read_scan
+from segattn.data.reading import read_scan
+from segattn.data.reference import read_reference
 from segattn.errors import InputError, InputWarning
 from tests.data.builders import errors, touch
 
