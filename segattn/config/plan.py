@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from segattn.config.schema import Section
 from segattn.errors import InputError
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.overlaps import OverlappingLabels
 
 Axis = Annotated[int, Field(ge=0, le=2)]
 Dim = Annotated[int, Field(ge=2, le=3)]
@@ -48,11 +49,13 @@ class Plan(Section):
 
     A 2D plan has a `slice_axis`, which is never resampled, and its patch, kernels and strides leave that axis out.
     `calibrated` is false where `spacing_mm` counts pixels, and None in a plan of format 1, which does not say.
+    `overlapping` is true where each label is predicted on its own.
     """
 
     dim: Dim
     channels: list[str]
     labels: dict[str, list[int]]
+    overlapping: bool = False
     normalization: list[Normalization]
     spacing_mm: Spacing
     calibrated: bool | None = None
@@ -73,7 +76,7 @@ class Plan(Section):
 
     @property
     def label_map(self) -> LabelMap:
-        return LabelMap.parse(self.labels)
+        return (OverlappingLabels if self.overlapping else LabelMap).parse(self.labels)
 
     @property
     def axes(self) -> list[int]:

@@ -19,8 +19,9 @@ from segattn.config.plan import Axis, Dim, Normalization, Spacing, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
 from segattn.gates import as_registered, list_gates
-from segattn.runtime.choices import DeviceName, GridMismatch, Precision, SpacingFrom, WindowChoice
+from segattn.runtime.choices import DeviceName, GridMismatch, Overlaps, Precision, SpacingFrom, WindowChoice
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.overlaps import OverlappingLabels
 from segattn.volumes.sizes import parse_voxel_size
 
 T = TypeVar("T")
@@ -118,6 +119,7 @@ class Settings(Section):
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
     structures: dict[str, Listed[str]] | None = None
+    overlaps: Overlaps = "smaller"
     grid_mismatch: GridMismatch = "refuse"
     spacing_mm: Annotated[list[float], BeforeValidator(parse_voxel_size)] | None = None
     spacing_from: SpacingFrom = "auto"
@@ -151,7 +153,11 @@ class Settings(Section):
 
     @property
     def label_map(self) -> LabelMap | None:
-        return None if self.labels is None else LabelMap.parse(self.labels)
+        return None if self.labels is None else self.label_kind.parse(self.labels)
+
+    @property
+    def label_kind(self) -> type[LabelMap]:
+        return OverlappingLabels if self.overlaps == "keep" else LabelMap
 
     def given(self) -> dict[str, Any]:
         """By dotted key, the settings that have been set, as opposed to left at their defaults."""

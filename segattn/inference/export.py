@@ -115,5 +115,6 @@ def _facts(spec: ModelSpec) -> dict[str, Any]:
         "outputs": outputs[-labels.targets.channels :],
         "background": values[0],
         "painting_order": labels.painting_order if labels.targets.regions else None,
+        "overlapping": labels.overlapping,
         "largest_part": spec.largest_part,
     }

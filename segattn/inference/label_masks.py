@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
 
@@ -15,7 +13,7 @@ class LabelMasks(Mapping[str, Volume]):
         self._values, self._labels = values, labels
 
     def __getitem__(self, name: str) -> Volume:
-        return self._values.with_array(np.isin(self._values.array, self._labels.classes[name], kind="sort"))
+        return self._values.with_array(self._labels.inside(self._values.array, name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._labels.classes)

@@ -11,11 +11,8 @@ from segattn.volumes.units import pixel_mm2
 
 
 def label_volumes_ml(counts: np.ndarray, label_map: LabelMap, grid: Grid) -> dict[str, float]:
-    """Each label's volume, from the number of voxels that have each code."""
-    # Volumes follow the values in the mask, where a region that its inner ones cover has no value of its own.
-    written_codes = label_map.encode(label_map.written_values[:, None])[:, 0]
-    voxels = counts @ label_map.membership[written_codes]
-    return dict(zip(label_map.names, (voxels * grid.voxel_ml).tolist(), strict=True))
+    """Each label's volume, from the counts of `LabelMap.count`."""
+    return dict(zip(label_map.names, (label_map.voxels(counts) * grid.voxel_ml).tolist(), strict=True))
 
 
 def label_areas_mm2(volumes_ml: Mapping[str, float], grid: Grid) -> dict[str, float] | None:

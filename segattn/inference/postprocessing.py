@@ -13,8 +13,7 @@ _SLAB_VOXELS = 1 << 22
 
 def keep_largest_parts(mask: np.ndarray, labels: LabelMap, names: Iterable[str]) -> dict[str, int]:
     """Clear the other parts of these labels in a canonical mask (x, y, z), and count the voxels that each loses."""
-    background, *values = labels.written_values
-    removed = {name: _keep_largest(_slabs(mask), values[labels.names.index(name)], background) for name in names}
+    removed = {name: _keep_largest(_slabs(mask), labels, name) for name in names}
     return {name: count for name, count in removed.items() if count}
 
 
@@ -25,14 +24,14 @@ def _slabs(mask: np.ndarray) -> list[np.ndarray]:
     return [planes[first : first + step] for first in range(0, len(planes), step)]
 
 
-def _keep_largest(slabs: list[np.ndarray], value: int, background: int) -> int:
+def _keep_largest(slabs: list[np.ndarray], labels: LabelMap, name: str) -> int:
     """A piece is what a slab holds of a part. Pieces are numbered from 1 through all the slabs."""
     from scipy.sparse.csgraph import connected_components  # Slow to import, and most models do without it.
 
     sizes, before, contacts = [0], [], [np.empty((2, 0), int)]
     top = np.zeros(slabs[0].shape[1:], np.int32)
     for slab in slabs:
-        pieces, own_sizes = _pieces(slab, value)
+        pieces, own_sizes = _pieces(labels.inside(slab, name))
         before.append(len(sizes) - 1)
         bottom, below = np.where(pieces[0], pieces[0] + before[-1], 0), top
         top = np.where(pieces[-1], pieces[-1] + before[-1], 0)
@@ -45,16 +44,16 @@ def _keep_largest(slabs: list[np.ndarray], value: int, background: int) -> int:
     is_stray = parts != np.bincount(parts, sizes).argmax()
     for slab, strays in zip(slabs, np.split(is_stray[1:], before[1:]), strict=True):
         if strays.any():
-            pieces, _ = _pieces(slab, value)
-            slab[np.append(False, strays)[pieces]] = background
+            pieces, _ = _pieces(labels.inside(slab, name))
+            labels.erase(slab, name, np.append(False, strays)[pieces])
     return int(np.dot(is_stray, sizes))
 
 
-def _pieces(slab: np.ndarray, value: int) -> tuple[np.ndarray, list[int]]:
+def _pieces(inside: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """The number of each voxel's piece within the slab, or 0, and the size of each piece."""
     from scipy import ndimage
 
-    inside, pieces = slab == value, np.zeros(slab.shape, np.int32)
+    pieces = np.zeros(inside.shape, np.int32)
     box = bounding_box(inside)
     if box is None:
         return pieces, []

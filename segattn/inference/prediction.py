@@ -1,7 +1,7 @@
 """The result of predicting one scan."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from segattn.errors import AnyPath
@@ -25,6 +25,7 @@ class Prediction:
         name: The case's name, which its files take.
         scan: The scan that was predicted.
         labels: The label values that the model was trained on, in one channel. A series has one for each frame.
+            Where labels overlap, only `masks` has each of them whole.
         volumes_ml: Each label's volume, by name. A region includes those nested in it. A series gives the mean over
             its frames.
         channel_weights: By site and then by map name, the weights that do not vary with position.
@@ -48,6 +49,7 @@ class Prediction:
     _attention: Mapping[str, ScratchMap] = field(repr=False)
     _model_id: str = field(default="", repr=False)
     frames: Sequence["Prediction"] = field(default=(), repr=False)
+    _whole: Volume | None = field(default=None, repr=False)
 
     @property
     def calibrated(self) -> bool:
@@ -62,13 +64,21 @@ class Prediction:
     @property
     def label_names(self) -> dict[int, str]:
         """The name of each value that `labels` can hold, apart from the background."""
-        labels = self._label_map
-        return {int(labels.written_values[index + 1]): labels.names[index] for index in labels.painting_order}
+        return self._label_map.value_names
 
     @property
     def masks(self) -> Mapping[str, Volume]:
         """Each label's own mask, as booleans, by name. A region includes those nested in it."""
-        return LabelMasks(self.labels, self._label_map)
+        return LabelMasks(self._values, self._label_map)
+
+    @property
+    def _values(self) -> Volume:
+        """The mask values that are scored and drawn. Unlike `labels`, they keep the overlaps."""
+        return self._whole or self.labels
+
+    def _with_values(self, values: Volume) -> "Prediction":
+        whole = values if self._label_map.overlapping else None
+        return replace(self, labels=self._label_map.flatten(values), _whole=whole)
 
     @property
     def attention(self) -> dict[str, Volume]:
@@ -77,7 +87,7 @@ class Prediction:
 
     @property
     def probabilities(self) -> Volume | None:
-        """A channel for the background and then each label; with nested regions, one for each region."""
+        """A channel for the background and then each label; with nested or overlapping labels, one for each of those."""
         return self._scores["probabilities"].volume() if self._scores else None
 
     @property

@@ -109,7 +109,7 @@ class Predictor:
         """The mask of an image (C, x, y, z) that is preprocessed already, on that image's own grid."""
         scan = Volume(image, np.diag([*self._spec.plan.spacing_mm, 1]))
         with without_warnings():
-            return self.segment(Prepared("", scan, [scan], torch.from_numpy(image))).labels.array[0]
+            return self.segment(Prepared("", scan, [scan], torch.from_numpy(image)))._values.array[0]
 
     def _new_engines(self, ranges: InputRanges) -> dict[str, Engine]:
         """An engine for each fold. The convolutions that have a range run in int8."""
@@ -147,8 +147,9 @@ class Predictor:
     def _frame_by_frame(self, prepared: Prepared) -> Prediction:
         """Only one frame at a time is resampled and goes through the network."""
         plan, name, series = self._spec.plan, prepared.name, prepared.scan
+        label_map = plan.label_map
         scans = split_frames(series, plan)
-        stored = np.full((*series.grid.shape, len(scans)), plan.label_map.written_values[0], order="F")
+        stored = np.full((*series.grid.shape, len(scans)), label_map.background[0], label_map.value_type, order="F")
         labels = np.moveaxis(stored, 3, 0)
         scratch = ScratchFile()
         frames = [self._stream(name, scans[0], prepared.image, labels[0], scratch)]
@@ -156,9 +157,10 @@ class Predictor:
             frames.append(self._stream(name, scan, self._preprocess(scaled), mask, scratch))
         if len(frames) == 1:
             return replace(frames[0], frames=tuple(frames)) if self._options.frames else frames[0]
-        volumes = {label: fmean(frame.volumes_ml[label] for frame in frames) for label in plan.label_map.names}
+        volumes = {label: fmean(frame.volumes_ml[label] for frame in frames) for label in label_map.names}
         mask = series.with_array(labels)
-        return Prediction(name, series, mask, volumes, {}, plan.label_map, {}, {}, self.model_id, tuple(frames))
+        whole = Prediction(name, series, mask, volumes, {}, label_map, {}, {}, self.model_id, tuple(frames))
+        return whole._with_values(mask)
 
     def _stream(
         self, name: str, scan: Volume, image: torch.Tensor, labels: np.ndarray, file: ScratchFile
@@ -184,8 +186,8 @@ class Predictor:
                 scores["probabilities"].write(z, probabilities)
                 scores["uncertainty"].write(z, entropy(probabilities, targets))
             box, codes = decide(deciding, shape, targets)
-            rolled[:, :, z].T[box] = label_map.written_values.take(codes)
-            counts += np.bincount(codes.ravel(), minlength=len(counts))
+            rolled[:, :, z].T[box] = label_map.decode(codes)
+            counts += label_map.count(codes)
             for site, plane in zip(passes.sites, outputs[1:], strict=True):
                 if site not in attention:
                     attention[site] = ScratchMap(scan, plane.shape[-1], axis, file)
@@ -195,7 +197,8 @@ class Predictor:
         volumes = self._prune_and_measure(canonical, counts, scan)
         weights = passes.channel_weights()
         mask = scan.with_array(labels)
-        return Prediction(name, scan, mask, volumes, weights, label_map, scores, attention, self.model_id)
+        prediction = Prediction(name, scan, mask, volumes, weights, label_map, scores, attention, self.model_id)
+        return prediction._with_values(mask)
 
     def _prune_and_measure(self, canonical: np.ndarray, counts: np.ndarray, scan: Volume) -> dict[str, float]:
         """Keep only the largest part where the model says so, and give each label's volume in ml."""

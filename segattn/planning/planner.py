@@ -22,6 +22,7 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, capacity: Capacity) 
     """Plan a run. Whatever the settings fix is kept, and the rest is chosen to suit it."""
     fixed, work = settings.plan, capacity.rounded_work
     fields: dict[str, Any] = {"channels": fingerprint.channels, "labels": fingerprint.labels.declaration()}
+    fields["overlapping"] = fingerprint.labels.overlapping
     reasons = {}
 
     def settle(field: str, choice: Any, reason: str) -> Any:

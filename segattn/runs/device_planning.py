@@ -174,7 +174,8 @@ def _resolve(fingerprint: Fingerprint, settings: Settings, plan: Plan, capacity:
     settings, plan = choose_recipe(fingerprint, settings, plan, capacity)
     fixed = settings.plan.model_copy(update={name: getattr(plan, name) for name in PlanSettings.model_fields})
     network = settings.network.model_copy(update={"gate_options": _all_gate_options(settings)})
-    return settings.model_copy(update={"dim": plan.dim, "labels": plan.labels, "plan": fixed, "network": network}), plan
+    labels = {"labels": plan.labels, "overlaps": "keep" if plan.overlapping else "smaller"}
+    return settings.model_copy(update={"dim": plan.dim, "plan": fixed, "network": network} | labels), plan
 
 
 def _all_gate_options(settings: Settings) -> dict[str, dict[str, Any]]:

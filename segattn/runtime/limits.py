@@ -21,6 +21,8 @@ MAX_VOXELS = 2_000_000_000
 MAX_CASES = 100_000
 MAX_HEADER_BYTES = 64 << 20
 MAX_CLASSES = 1000
+# Each is a bit of a voxel's code, which float64 must hold exactly while a patch is rotated.
+MAX_OVERLAPPING_LABELS = 50
 MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_VALUES = 100_000
 MAX_NESTING = 20

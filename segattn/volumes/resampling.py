@@ -71,6 +71,15 @@ def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
     return result
 
 
+def resize_bits(codes: np.ndarray, shape: Shape) -> np.ndarray:
+    """Resize a map in which each bit is a mask. Each is resized on its own, so that no outline depends on another."""
+    result = np.zeros(shape, codes.dtype)
+    for bit in (1 << index for index in range(int(codes.max()).bit_length())):
+        inside = (codes & bit) != 0
+        result[resize_codes(inside.view(np.uint8), shape) != 0] |= bit
+    return result
+
+
 def _apply(weights: list[sparse.csr_array], array: np.ndarray, clean: Clean, out: np.ndarray | None) -> np.ndarray:
     """Resize slab by slab, so that nothing but the result is as large as the scan."""
     result = np.empty([axis.shape[0] for axis in weights], np.float32) if out is None else out

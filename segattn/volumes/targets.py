@@ -17,7 +17,7 @@ class Targets:
     Classes exclude each other, so they share a softmax, in which channel 0 is the background. Regions may contain
     each other, so each has a sigmoid of its own, and the background needs no channel.
 
-    The last three attributes tie the channels to the codes of a `LabelMap`. They are empty where there are no codes,
+    The last four attributes tie the channels to the codes of a `LabelMap`. They are empty where there are no codes,
     as in a batch from the user's own loader.
 
     Attributes:
@@ -26,6 +26,7 @@ class Targets:
         ignore_code: The code of the voxels that the loss leaves out, if there are any.
         membership: For each code, which of the regions hold a voxel with that code.
         painting_order: The indices of the regions, largest first.
+        overlapping: Whether a code has a bit for each region instead, so that those two are not needed.
     """
 
     channels: int
@@ -33,6 +34,7 @@ class Targets:
     ignore_code: int | None = None
     membership: np.ndarray | tuple[()] = ()
     painting_order: Sequence[int] = ()
+    overlapping: bool = False
 
     def from_codes(self, codes: "Tensor") -> dict[str, "Tensor"]:
         """Turn the codes (1, *S) of a patch into what the loss takes.
@@ -44,13 +46,21 @@ class Targets:
         if self.ignore_code is not None:
             sample["valid"] = codes != self.ignore_code
             sample["label"] = codes * sample["valid"]
-        if self.regions:
+        if self.overlapping:
+            sample["label"] = (codes[0, ..., None] & codes.new_tensor(self._bits)).bool().movedim(-1, 0)
+        elif self.regions:
             sample["label"] = codes.new_tensor(self.membership).bool()[codes[0]].movedim(-1, 0)
         return sample
 
     def paint(self, inside: np.ndarray) -> np.ndarray:
-        """Turn region masks (*S, channels) into codes (*S). A voxel takes the smallest region that holds it."""
+        """Turn region masks (*S, channels) into codes (*S). Of nested regions, a voxel takes the smallest."""
+        if self.overlapping:
+            return inside @ self._bits
         codes = np.zeros(inside.shape[:-1], np.intp)
         for index in self.painting_order:
             codes[inside[..., index]] = index + 1
         return codes
+
+    @property
+    def _bits(self) -> np.ndarray:
+        return 1 << np.arange(self.channels)
