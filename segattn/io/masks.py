@@ -1,16 +1,20 @@
 """Reading label maps: whole numbers are kept, and anything else is rounded in the open or refused."""
 
+import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from segattn.errors import InputError, collect_problems, warn
-from segattn.io.paths import format_of
+from segattn.errors import AnyPath, InputError, collect_problems, warn
+from segattn.io.paths import format_of, is_structure_set
 from segattn.io.reading import read_source, report
+from segattn.io.structures import HALF, named_structures
 from segattn.runtime.limits import MAX_CLASSES
-from segattn.volumes.geometry import Volume
+from segattn.volumes.geometry import Source, Volume
+from segattn.volumes.structures import Structure, merged
 
 # A value this close to an integer is that integer.
 _TOLERANCE = 1e-3
@@ -22,12 +26,16 @@ _SLAB_VOXELS = 1 << 22
 _SWAPPED = "Check that images and labels are not swapped."
 
 
-def read_mask(source: Any) -> Volume:
+def read_mask(source: Any, scan: Volume | None = None) -> Volume:
     """Read a label map from anything that `read_volume` takes, as integers (1, i, j, k).
+
+    The structures of an RTSTRUCT or a SEG get the values 1 to n, and lie on the grid of `scan` if they can.
 
     Raises:
         InputError: The values are no labels: not finite, interpolated, an image's, or in several channels.
     """
+    if isinstance(source, str | os.PathLike) and is_structure_set(Path(source)):
+        return _numbered(named_structures(source, scan) or [], Path(source))
     volume = read_source(source, labels=True)
     with collect_problems() as problems:
         labels = _whole_labels(_one_channel(volume.array))
@@ -35,10 +43,30 @@ def read_mask(source: Any) -> Volume:
     return replace(volume, array=labels)
 
 
+def read_structures(path: AnyPath, scan: Volume | None = None, threshold: float = HALF) -> list[Structure]:
+    """Like `named_structures`, but a plain label map gives one for each of its values."""
+    if (named := named_structures(path, scan, threshold)) is not None:
+        return named
+    mask = read_mask(path)
+    values = [int(value) for value in _distinct(mask.array) if value]
+    return [Structure(str(value), partial(_equal_to, mask, value), value) for value in values]
+
+
 def segment_names(path: Path) -> dict[int, str]:
     """The names that a readable mask gives to its values. Few formats store any."""
     format = format_of(path)
     return format.label_names(path) if format else {}
+
+
+def _equal_to(mask: Volume, value: int) -> Volume:
+    return mask.with_array(mask.array == value)
+
+
+def _numbered(structures: list[Structure], path: Path) -> Volume:
+    if not structures:
+        raise InputError("The file holds no structure that encloses anything.", "Export it again.", path)
+    mask = merged(structures, range(1, len(structures) + 1), path)
+    return replace(mask, source=replace(mask.source or Source("array"), path=path))
 
 
 def _one_channel(array: np.ndarray) -> np.ndarray:

@@ -35,8 +35,14 @@ def is_scan(path: AnyPath) -> bool:
 
 
 def is_segmentation(path: Path) -> bool:
-    """Whether a file has a suffix that only masks have, as those that 3D Slicer saves beside their scans do."""
-    return any(suffix_of(path) in format.mask_suffixes for format in all_formats().values())
+    """Whether a file can only be a mask, like those that 3D Slicer and planning systems save beside their scans."""
+    return is_structure_set(path) or any(suffix_of(path) in format.mask_suffixes for format in all_formats().values())
+
+
+def is_structure_set(path: Path) -> bool:
+    """Whether a file is an RTSTRUCT or a DICOM SEG."""
+    format = format_of(path)
+    return format is not None and format.is_structure_set
 
 
 def list_scans(folder: AnyPath) -> list[Path]:

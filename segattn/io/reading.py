@@ -13,7 +13,7 @@ from isal import isal_zlib
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
-from segattn.errors import InputError, Location, Problem, collect_problems, warn
+from segattn.errors import InputError, Location, Problem, warn, without_warnings
 from segattn.io import itk, nibabel_image
 from segattn.io.formats import Format, all_formats, formats_by_suffix
 from segattn.io.paths import format_of
@@ -68,14 +68,22 @@ def read_source(source: Any, *, labels: bool, channels: int | None = None) -> Vo
             "Give a path, a nibabel or SimpleITK image, or segattn.Volume(array, affine).",
         )
     path = Path(source)
-    with refusing_lack_of_memory("read this file", path), _refusing_damage(path), collect_problems() as problems:
-        format = _require_format(path)
+    with reading(path) as format:
         if labels:
-            volume = format.read_labels(path)
-        else:
-            volume = format.read_channels(path, channels) if channels else format.read(path)
+            return format.read_labels(path)
+        return format.read_channels(path, channels) if channels else format.read(path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Format]:
+    """Yield the format of a file. What goes wrong in the block becomes a refusal that names the file."""
+    problems: list[Problem] = []
+    try:
+        with refusing_lack_of_memory("read this file", path), _refusing_damage(path), without_warnings() as problems:
+            yield _require_format(path)
+    except InputError as error:
+        problems.append(error.problem)
     report(problems, path)
-    return volume
 
 
 def from_picture(volume: Volume) -> bool:

@@ -9,7 +9,8 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from segattn.volumes.geometry import Volume
+from segattn.volumes.geometry import Grid, Volume
+from segattn.volumes.structures import Structure
 
 
 class Format:
@@ -21,6 +22,7 @@ class Format:
         written_suffixes: Those of `suffixes` that `write` takes.
         outputs: The names that it adds to `--format`, each with its suffix.
         is_picture: Whether its files are pictures, whose channels may be colours and are never frames.
+        is_structure_set: Whether its files hold only named structures, which have no values and may need their scan.
         rank: Messages list the formats by rank, lowest first.
     """
 
@@ -29,6 +31,7 @@ class Format:
     written_suffixes: tuple[str, ...] = ()
     outputs: dict[str, str] = {}
     is_picture = False
+    is_structure_set = False
     rank = 100
 
     def read(self, path: Path) -> Volume:
@@ -50,6 +53,18 @@ class Format:
     def label_names(self, path: Path) -> dict[int, str]:
         """The names that a mask gives to its values."""
         return {}
+
+    def structure_names(self, path: Path) -> list[str] | None:
+        """The names of the structures that are drawn in a mask; None if it is a plain label map. Reads no voxels."""
+        return None
+
+    def read_structures(self, path: Path, scan: Volume | None, threshold: float) -> list[Structure] | None:
+        """The structures themselves, empty ones too. A fraction counts as inside from `threshold` on."""
+        return None
+
+    def lies_on(self, path: Path, grid: Grid) -> bool:
+        """Whether a structure set could have been drawn on a series with this grid."""
+        raise NotImplementedError
 
     def write(self, path: Path, volume: Volume) -> None:
         """Write the voxels and their geometry, and no text from the volume's source."""

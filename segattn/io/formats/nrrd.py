@@ -16,6 +16,7 @@ from segattn.io.formats._text_header import TextHeader, header_and_data, spatial
 from segattn.io.time_axis import TimeAxis, time_axis
 from segattn.io.voxels import Block
 from segattn.volumes.geometry import Source, Volume
+from segattn.volumes.structures import Structure
 
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "nm": 1e-6} | dict.fromkeys(("um", "µm", "μm", "micron", "microns"), 1e-3)
 _TIME_UNITS = {"sec": "s", "msec": "ms", "µs": "us"} | {unit: unit for unit in ("s", "ms", "us", "min", "h")}
@@ -59,6 +60,13 @@ class Nrrd(Format):
 
     def label_names(self, path: Path) -> dict[int, str]:
         return _slicer.names(read_header(path).fields)
+
+    def structure_names(self, path: Path) -> list[str] | None:
+        return _slicer.structure_names(read_header(path).fields)
+
+    def read_structures(self, path: Path, scan: Volume | None, threshold: float) -> list[Structure] | None:
+        fields = read_header(path).fields
+        return _slicer.structures(self.read(path), fields) if _slicer.structure_names(fields) else None
 
     def write(self, path: Path, volume: Volume) -> None:
         array, header = _laid_out(volume)

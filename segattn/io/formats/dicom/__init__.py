@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from segattn.io.formats import Format
-from segattn.io.paths import companion, format_of, suffix_of, visible_entries
+from segattn.io.paths import companion, format_of, is_structure_set, suffix_of, visible_entries
 from segattn.volumes.geometry import Volume
 
 # Older files have no preamble, and begin with one of the first elements of group 8.
@@ -23,7 +23,8 @@ class Dicom(Format):
     def files(self, path: Path) -> list[Path]:
         if not path.is_dir():
             return [path]
-        return [entry for entry in visible_entries(path) if entry.is_file() and format_of(entry) is self]
+        files = filter(Path.is_file, visible_entries(path))
+        return [file for file in files if format_of(file) is self or is_structure_set(file)]
 
     def claims(self, path: Path) -> bool:
         """A folder can only be a series, and a slice needs no suffix."""
@@ -37,7 +38,8 @@ class Dicom(Format):
         if not path.is_dir():
             return True
         entries = visible_entries(path) if os.access(path, os.R_OK) else []
-        are_slices = [format is self and not entry.is_dir() for entry in entries if (format := format_of(entry))]
+        formats = {entry: format for entry in entries if (format := format_of(entry)) and not format.is_structure_set}
+        are_slices = [format is self and not entry.is_dir() for entry, format in formats.items()]
         return are_slices.count(True) > are_slices.count(False)
 
 

@@ -21,12 +21,14 @@ PALETTE = "PALETTE COLOR"
 COLOURS = ("Red", "Green", "Blue")
 
 _SERIES = ("MediaStorageSOPClassUID", "ImageType", "Modality", "SeriesInstanceUID", "SeriesNumber", "NumberOfFrames")
-_GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "SliceThickness")
+_IDENTIFIERS = ("PatientID", "SOPInstanceUID", "FrameOfReferenceUID")
+_GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "SliceThickness", "SpacingBetweenSlices")
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "ImagePlanePixelSpacing")
 _VALUES = ("TransferSyntaxUID", "PhotometricInterpretation", "RescaleIntercept", "RescaleSlope")
 _INTEGERS = (
     *("SamplesPerPixel", "Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
     *("PlanarConfiguration", "RegionSpatialFormat", "PhysicalUnitsXDirection", "PhysicalUnitsYDirection"),
+    "ReferencedSegmentNumber",
 )
 _FLOATS = ("PhysicalDeltaX", "PhysicalDeltaY")
 _TABLES = (
@@ -35,11 +37,14 @@ _TABLES = (
 )
 _LISTS = {"PerFrameFunctionalGroupsSequence": "Frames", "SequenceOfUltrasoundRegions": "Regions"}
 # An enhanced file nests its attributes in these sequences, which have a single item.
-_GROUPS = ("SharedFunctionalGroups", "PlanePosition", "PlaneOrientation", "PixelMeasures", "PixelValueTransformation")
+_GROUPS = (
+    *("SharedFunctionalGroups", "PlanePosition", "PlaneOrientation", "PixelMeasures", "PixelValueTransformation"),
+    "SegmentIdentification",
+)
 _SEQUENCES = (*(f"{name}Sequence" for name in _GROUPS), *_LISTS)
 _KEYWORDS = {
     Tag(name): name
-    for name in (*_SERIES, *_GEOMETRY, *_SPACINGS, *_VALUES, *_INTEGERS, *_FLOATS, *_TABLES, *_SEQUENCES)
+    for name in (*_SERIES, *_IDENTIFIERS, *_GEOMETRY, *_SPACINGS, *_VALUES, *_INTEGERS, *_FLOATS, *_TABLES, *_SEQUENCES)
 }
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 

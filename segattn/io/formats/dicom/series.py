@@ -26,7 +26,7 @@ def read_series(path: Path, files: list[Path]) -> Volume:
     if path.is_dir():
         _require_all_slices(path, files)
     images = _one_series({file: read_header(file) for file in files})
-    slices = [one for file, header in images.items() for one in _slices_of(file, header)]
+    slices = [one for file, header in images.items() for one in slices_of(file, header)]
     require_shape((*slices[0].shape, len(slices)))
     unplaced = next((one for one in slices if not one.has_position), None)
     if unplaced and len(slices) > 1:
@@ -72,7 +72,7 @@ def _one_series(headers: dict[Path, Attributes]) -> dict[Path, Attributes]:
         kinds = ", ".join(sorted({header.get("Modality", "unknown") for header in headers.values()}))
         raise InputError(
             f"This DICOM holds no scan (modality: {kinds}).",
-            "Give the image series. Convert contours and segmentations to NIfTI or NRRD masks.",
+            "Give the image series. An RTSTRUCT or a SEG is given as the label.",
         )
     series = defaultdict(list)
     for file, header in images.items():
@@ -107,7 +107,7 @@ def _has_position(header: Attributes) -> bool:
     return "ImagePositionPatient" in header or "Frames" in header
 
 
-def _slices_of(file: Path, header: Attributes) -> list[Slice]:
+def slices_of(file: Path, header: Attributes) -> list[Slice]:
     if "MOSAIC" in header.get("ImageType", ""):
         raise InputError("This is a Siemens mosaic, with many slices tiled in one picture.", CONVERT, file)
     if not {"Rows", "Columns"} <= header.keys():
