@@ -4,10 +4,12 @@ from collections import Counter
 from typing import Any
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from segattn.data.check import CheckReport, problem_lines
-from segattn.errors import printable
+from segattn.data.structure_names import as_yaml
+from segattn.errors import listing, printable
 from segattn.volumes.units import Unit, area_unit, length_unit, volume_unit
 
 _STYLES = {"error": "bold red", "warning": "yellow", "note": "cyan"}
@@ -22,6 +24,8 @@ def print_report(report: CheckReport) -> None:
     for title, text in rows:
         console.print(Text.assemble((printable(title).ljust(width), "bold"), printable(text)))
 
+    if structures := report.summary.get("structures"):
+        _print_structures(console, structures)
     if report.problems:
         console.print()
     for severity, text in problem_lines(report.problems):
@@ -31,6 +35,20 @@ def print_report(report: CheckReport) -> None:
     found = ", ".join(_counted(count, severity) for severity, count in counts.items()) or "No problems"
     verdict = ("Ready to train.", "bold green") if report.ok else ("Not ready to train.", "bold red")
     console.print(Text.assemble(f"\n{found}. ", verdict))
+
+
+def _print_structures(console: Console, structures: dict[str, Any]) -> None:
+    """Which names occur in which cases. Then a `structures` setting to start from."""
+    table = Table("Structure", "Label", "Cases", box=None, pad_edge=False)
+    for row in structures["names"]:
+        cases = (
+            "all" if len(row["cases"]) == structures["cases"] else f"{len(row['cases'])}: {listing(row['cases'], 3)}"
+        )
+        table.add_row(*(Text(printable(cell)) for cell in (row["name"], ", ".join(row["labels"]) or "-", cases)))
+    console.print("", table, sep="\n")
+    console.print("\nA setting to start from. Keep the labels that you want, and join the names that mean the same:\n")
+    for line in as_yaml(structures["suggested"]):
+        console.print(Text(printable(line)))
 
 
 def _summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:

@@ -49,7 +49,8 @@ class Plan(Section):
 
     A 2D plan has a `slice_axis`, which is never resampled, and its patch, kernels and strides leave that axis out.
     `calibrated` is false where `spacing_mm` counts pixels, and None in a plan of format 1, which does not say.
-    `overlapping` is true where each label is predicted on its own.
+    `overlapping` is true where each label is predicted on its own. `suv` is true where the training scans were
+    in SUV, so that prediction converts a PET series too.
     """
 
     dim: Dim
@@ -57,6 +58,7 @@ class Plan(Section):
     labels: dict[str, list[int]]
     overlapping: bool = False
     normalization: list[Normalization]
+    suv: bool = False
     spacing_mm: Spacing
     calibrated: bool | None = None
     slice_axis: Axis | None

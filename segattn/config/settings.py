@@ -32,7 +32,7 @@ Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Optimizer = Literal["muon", "sgd"]
 # How release 0.1.0 read every dataset. What it stored goes on in this way, since its plans and splits depend on it.
-FORMAT_1_READING = {"spacing_from": "affine", "group_by_name": False}
+FORMAT_1_READING = {"spacing_from": "affine", "group_by_name": False, "suv": False}
 
 
 def gate_names(*descriptions: str | list[str]) -> list[str]:
@@ -124,6 +124,7 @@ class Settings(Section):
     spacing_mm: Annotated[list[float], BeforeValidator(parse_voxel_size)] | None = None
     spacing_from: SpacingFrom = "auto"
     group_by_name: bool = True
+    suv: bool = True
     tolerance_mm: Annotated[float, Field(ge=0)] = 2.0
     image_patterns: Listed[str] = []
     label_pattern: str | None = None

@@ -40,6 +40,7 @@ class Case:
         spacing_mm: The voxels' size as the user gave it, which outranks the files.
         spacing_from: With "affine", a size that the files state anywhere else is not used.
         group_guessed: Whether the group was only read from the name, and so is no ground for a refusal.
+        suv: Whether DICOM PET series are read in SUV; None in a dataset without any.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Case:
     spacing_mm: VoxelSize | None = None
     spacing_from: SpacingFrom = "auto"
     group_guessed: bool = False
+    suv: bool | None = None
     structures: Mapping[str, tuple[str, ...]] | None = None
 
     @property
@@ -86,6 +88,7 @@ class Dataset:
             even if its files hold several channels, as colour pictures do.
         labels: The labels that the layout declares, if any.
         problems: What was wrong with the layout, such as an image without a label.
+        structure_names: By case, the names of the structures in its mask, where that has any.
     """
 
     path: Path
@@ -93,6 +96,7 @@ class Dataset:
     channels: tuple[str, ...] = ()
     labels: LabelMap | None = None
     problems: Sequence[Problem] = ()
+    structure_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def organ_labels(organs: Iterable[str], file: Path) -> LabelMap | None:

@@ -19,7 +19,7 @@ from segattn.volumes.sizes import VoxelSize, by_affine, with_spacing
 def read_scan(case: Case, channels: int | None = None) -> Volume:
     """A case's image, at the size that the user gave or else at its files' own."""
     with knowing_size(case.spacing_mm):
-        image = read_image(case.images, channels, affine_only=case.spacing_from == "affine")
+        image = read_image(case.images, channels, affine_only=case.spacing_from == "affine", suv=bool(case.suv))
     return with_spacing(image, case.spacing_mm, given=True) if case.spacing_mm else image
 
 
@@ -32,14 +32,16 @@ def knowing_size(spacing_mm: VoxelSize | None) -> Iterator[None]:
             problems[:] = [problem for problem in problems if "--spacing-mm" not in problem.remedy]
 
 
-def read_image(images: Sequence[Any], channels: int | None = None, *, affine_only: bool = False) -> Volume:
+def read_image(
+    images: Sequence[Any], channels: int | None = None, *, affine_only: bool = False, suv: bool = False
+) -> Volume:
     """The channels of these files or objects, on the grid of the first and with its `source`.
 
     Non-finite voxels stay, with a warning. A resampled channel is NaN outside its own field of view. Where
     three `channels` are expected, a grey picture counts as a colour one. Where four are, alpha is the fourth.
-    With `affine_only`, no file has a size from anywhere but its affine.
+    With `affine_only`, no file has a size from anywhere but its affine. With `suv`, PET series are in SUV.
     """
-    volumes = (_read_channels(image, channels if len(images) == 1 else None) for image in images)
+    volumes = (_read_channels(image, channels if len(images) == 1 else None, suv) for image in images)
     volumes = (by_affine(volume) if affine_only else volume for volume in volumes)
     first = next(volumes)
     if len(images) == 1:
@@ -50,8 +52,8 @@ def read_image(images: Sequence[Any], channels: int | None = None, *, affine_onl
     return first.with_array(np.concatenate([first.array, *others]))
 
 
-def _read_channels(image: Any, channels: int | None) -> Volume:
-    volume = read_source(image, labels=False, channels=channels)
+def _read_channels(image: Any, channels: int | None, suv: bool) -> Volume:
+    volume = read_source(image, labels=False, channels=channels, suv=suv)
     array = volume.array
     if array.dtype.kind == "f" and (count := array.size - np.count_nonzero(np.isfinite(array))):
         warn(f"{count:,} voxels are NaN or infinite, and count as background.", file=volume.path)

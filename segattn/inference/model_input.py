@@ -7,7 +7,8 @@ from typing import Any
 from segattn.config import Plan
 from segattn.data.reading import knowing_size, read_image
 from segattn.errors import InputError
-from segattn.io import case_name, from_picture, read_volume
+from segattn.io import case_name, from_picture
+from segattn.io.reading import read_source
 from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Volume
 from segattn.volumes.sizes import VoxelSize, with_spacing
@@ -48,7 +49,7 @@ def _in_channel_order(scan: Any, plan: Plan) -> Sequence[Any]:
 
 def _read_scan(sources: Sequence[Any], plan: Plan) -> Volume:
     channels = len(plan.normalization)
-    volume = read_image(sources, channels)
+    volume = read_image(sources, channels, suv=plan.suv)
     if len(volume.array) != channels:
         names = f" ({', '.join(plan.channels)})" if plan.channels else ""
         remedy = (
@@ -66,7 +67,7 @@ def _read_series(sources: Sequence[Any], plan: Plan) -> Volume:
     """A series has one file for each channel. Any other scan is read as it is without `frames`."""
     if len(sources) != len(plan.normalization):
         return _read_scan(sources, plan)
-    channels = [read_volume(source) for source in sources]
+    channels = [read_source(source, labels=False, suv=plan.suv) for source in sources]
     for channel in channels:
         if len(channel.array) > 1 and not _may_hold_frames(channel):
             cause = f"The file has {len(channel.array)} channels or colours, which this format does not give as frames."

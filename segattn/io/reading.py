@@ -28,19 +28,21 @@ _DAMAGE: tuple[Any, ...] = (
 )
 
 
-def read_volume(source: Any) -> Volume:
+def read_volume(source: Any, *, suv: bool = False) -> Volume:
     """Read a scan with its geometry.
 
     Args:
         source: A scan file such as NIfTI, NRRD or PNG, a DICOM series folder, a nibabel image, a SimpleITK
             image, or a `Volume`, which is returned as it is.
+        suv: Give a DICOM PET series in body-weight SUV, corrected for decay.
 
     Returns:
         Voxels (channels, i, j, k) in the file's own order, with an affine to RAS+ millimetres. 2D data has
         one slice. The voxels keep their stored type, or are float32 where the header scales them.
 
     Raises:
-        InputError: The source is missing, damaged, past the voxel limit, or not one volume.
+        InputError: The source is missing, damaged, past the voxel limit, or not one volume. With `suv`, it is no
+            DICOM PET series, or lacks what SUV needs, such as the weight or the dose.
 
     Example:
         >>> volume = segattn.read_volume("scan.nii.gz")
@@ -49,11 +51,18 @@ def read_volume(source: Any) -> Volume:
         (1, 3)
         >>> x, y, z, _ = volume.affine @ [10, 20, 5, 1]  # Where volume.array[:, 10, 20, 5] lies, in millimetres.
     """
-    return read_source(source, labels=False)
+    volume = read_source(source, labels=False, suv=suv)
+    if suv and not is_pet_series(source):
+        cause = "Only a DICOM PET series gives the weight, the dose and the times that SUV needs, and this is none."
+        raise InputError(cause, "Give the folder of the PET series, or leave out `suv`.", volume.path)
+    return volume
 
 
-def read_source(source: Any, *, labels: bool, channels: int | None = None) -> Volume:
-    """Like `read_volume`. With `labels` it unpacks what only masks have, and `channels` says how many are expected."""
+def read_source(source: Any, *, labels: bool, channels: int | None = None, suv: bool = False) -> Volume:
+    """Like `read_volume`, but `suv` leaves any other scan than a PET series as it is.
+
+    With `labels` it unpacks what only masks have, and `channels` says how many are expected.
+    """
     if isinstance(source, Volume):
         return source
     if isinstance(source, SpatialImage):
@@ -71,6 +80,8 @@ def read_source(source: Any, *, labels: bool, channels: int | None = None) -> Vo
     with reading(path) as format:
         if labels:
             return format.read_labels(path)
+        if suv and format.is_pet(path):
+            return format.read_suv(path)
         return format.read_channels(path, channels) if channels else format.read(path)
 
 
@@ -84,6 +95,11 @@ def reading(path: Path) -> Iterator[Format]:
     except InputError as error:
         problems.append(error.problem)
     report(problems, path)
+
+
+def is_pet_series(source: Any) -> bool:
+    format = format_of(Path(source)) if isinstance(source, str | os.PathLike) else None
+    return format is not None and format.is_pet(Path(source))
 
 
 def from_picture(volume: Volume) -> bool:

@@ -76,11 +76,15 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A dataset as the planning rules see it. The arrays `shapes` and `spacings_mm` are (cases, 3)."""
+    """A dataset as the planning rules see it. The arrays `shapes` and `spacings_mm` are (cases, 3).
+
+    `suv` says whether its DICOM PET series are read in SUV, and is None if it has none.
+    """
 
     channels: tuple[str, ...]
     labels: LabelMap
     cases: Sequence[Measurement]
+    suv: bool | None = None
 
     @property
     def calibrated(self) -> bool:

@@ -64,6 +64,8 @@ def make_plan(fingerprint: Fingerprint, settings: Settings, capacity: Capacity) 
     mirror_axes = settle("mirror_axes", *choose_mirror_axes(fingerprint, axes, fixed.mirror_axes))
     require_voxels([batch_size, *patch], None, "A batch of patches would have")
     fields["normalization"], reasons["normalization"] = choose_normalization(fingerprint, fixed.normalization)
+    on_suv_scale = any(scheme.kind == "suv" for scheme in fields["normalization"])
+    fields["suv"] = on_suv_scale if fingerprint.suv is None else fingerprint.suv
 
     # A plan spells out what the settings may give in short.
     fields.update(slice_axis=slice_axis, strides=strides, kernels=kernels, mirror_axes=sorted(set(mirror_axes)))

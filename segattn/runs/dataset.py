@@ -133,5 +133,6 @@ def load_dataset(path: AnyPath, settings: Settings, channels: Sequence[str] = ()
     found = order_channels(found, channels)
     report = check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
     report.require_ok()
-    fingerprint = Fingerprint(found.channels, report.labels, [summary.measured for summary in report.cases])
+    measured = [summary.measured for summary in report.cases]
+    fingerprint = Fingerprint(found.channels, report.labels, measured, found.cases[0].suv)
     return CheckedDataset(found, settings.grid_mismatch, report, fingerprint, time.monotonic() - started)

@@ -8,6 +8,7 @@ from typing import Any
 
 from segattn.data.cases import Dataset
 from segattn.data.check.case_checks import CaseSummary
+from segattn.data.structure_names import name_table
 from segattn.errors import (
     MOST_ERRORS,
     InputError,
@@ -120,6 +121,7 @@ def summarise(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap, 
             for index, name in enumerate(names)
         ],
         "labels": [_label(cases, name, values) for name, values in labels.classes.items()],
+        **({"structures": name_table(dataset)} if dataset.structure_names else {}),
     }
 
 

@@ -1,7 +1,8 @@
 """Finding the cases in a user's files. No voxel is read here.
 
-Each file whose name has no leading underscore is one layout: `bids`, `decathlon`, `folders`, `manifest` and
-`patterns`. The files with an underscore hold what the layouts share, and what other commands build on them.
+Each file whose name has no leading underscore is one layout: `bids`, `decathlon`, `dicom_export`, `folders`,
+`manifest` and `patterns`. The files with an underscore hold what the layouts share, and what other commands build on
+them.
 
 To add a layout, write a file with a function `from_NAME(path, use)` that returns a `Dataset`, and call it from
 `_read_layout` below. It raises `InputError` if it cannot make sense of the whole, and puts the faults of single
@@ -22,12 +23,16 @@ from segattn.data.layouts._paths import require_path
 from segattn.data.layouts._prediction_inputs import find_scans
 from segattn.data.layouts.bids import from_bids, is_bids
 from segattn.data.layouts.decathlon import from_decathlon
+from segattn.data.layouts.dicom_export import from_export, is_export
 from segattn.data.layouts.folders import entries_named, from_folders, split_folders
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
 from segattn.data.patients import grouped_by_name
+from segattn.data.pet import with_suv
+from segattn.data.structure_names import with_structures
 from segattn.errors import AnyPath, InputError, refusing_os_errors
 from segattn.io import list_scans
+from segattn.io.paths import is_structure_set
 from segattn.runtime.limits import within_case_limit
 
 
@@ -59,7 +64,7 @@ def _is_dataset(path: Path) -> bool:
     # A folder of masks stays one whatever else it holds, but a picture beside a description does not make one.
     if any(not scan.is_dir() for scan in list_scans(path)):
         return described and laid_out
-    return described or laid_out
+    return described or laid_out or is_export(path)
 
 
 def _as_requested(path: AnyPath, settings: Settings, use: Use) -> Dataset:
@@ -69,7 +74,8 @@ def _as_requested(path: AnyPath, settings: Settings, use: Use) -> Dataset:
         replace(case, spacing_mm=settings.spacing_mm or case.spacing_mm, spacing_from=settings.spacing_from)
         for case in dataset.cases
     ]
-    dataset = replace(dataset, cases=cases)
+    dataset = with_structures(replace(dataset, cases=cases), settings, use)
+    dataset = with_suv(dataset, wanted=settings.suv) if use == "training" else dataset
     return grouped_by_name(dataset, settings, use) if settings.group_by_name else dataset
 
 
@@ -118,7 +124,7 @@ def _read_layout(path: Path, image: Sequence[str], label: str | None, use: Use, 
             return from_decathlon(descriptions[0], use)
         if not any(split_folders(path, use)) and is_bids(path):
             return from_bids(path, use)
-        return from_folders(path, use)
+        return _folders_or_export(path, use)
     if path.suffix.lower() == ".json":
         return from_decathlon(path, use)
     if is_manifest(path):
@@ -128,3 +134,14 @@ def _read_layout(path: Path, image: Sequence[str], label: str | None, use: Use, 
         "Give a dataset's folder or a CSV manifest. Save a spreadsheet as CSV first.",
         path,
     )
+
+
+def _folders_or_export(root: Path, use: Use) -> Dataset:
+    """An export may have folders called `images` and `masks`, whose files no names pair."""
+    by_names = from_folders(root, use) if any(split_folders(root, use)) else None
+    if by_names and any(case.images or not is_structure_set(case.masks[0]) for case in by_names.cases):
+        return by_names
+    export = from_export(root) if is_export(root) else None
+    if export and (export.cases or not by_names):
+        return export
+    return by_names or from_folders(root, use)

@@ -10,6 +10,7 @@ from segattn.data.cases import Case, FoundCases
 from segattn.data.layouts._bids_files import raw_scans
 from segattn.data.layouts._bids_scans import bids_scans
 from segattn.data.layouts._channels import cases_of_channels, common_channel_count, numbered_channels, order_channels
+from segattn.data.layouts.dicom_export import exported_scans
 from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
 from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn, warn_of
@@ -23,7 +24,7 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
     """The cases to predict, sorted by name, and an error for each that cannot be predicted while others can.
 
     Args:
-        sources: Files, DICOM series folders, folders of those, BIDS folders, and manifests.
+        sources: Files, DICOM series folders, folders of those, BIDS folders, DICOM exports, and manifests.
         channels: The names of the model's channels; empty if it has none.
         image: Patterns, one a channel, which make every source a folder to search.
 
@@ -49,6 +50,9 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
             in_bids, faults = bids_scans(source, channels)
             cases += in_bids
             problems += faults
+        elif source.is_dir() and not _own_scans(source) and (exported := exported_scans(source))[0]:
+            cases += exported[0]
+            problems += exported[1]
         else:
             files += _scans_in(source) if source.is_dir() else [source]
 
@@ -84,8 +88,12 @@ def _cases_of_files(files: list[Path], channel_count: int) -> FoundCases:
     return cases, renamed(cases, alone)
 
 
+def _own_scans(folder: Path) -> list[Path]:
+    return [scan for scan in list_scans(folder) if not is_segmentation(scan)]
+
+
 def _scans_in(folder: Path) -> list[Path]:
-    scans = [scan for scan in list_scans(folder) if not is_segmentation(scan)]
+    scans = _own_scans(folder)
     entries = visible_entries(folder)
     remedy = "Give the folder that the scans lie in, or describe the tree, as in --image '{case}/ct.nii.gz'."
     if not scans:

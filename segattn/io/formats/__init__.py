@@ -46,6 +46,18 @@ class Format:
         """Like `read`, where so many channels are expected. That may settle what the file leaves open."""
         return self.read(path)
 
+    def is_pet(self, path: Path) -> bool:
+        """Whether the header says that this is a PET scan, and so `read_suv` applies. Raises nothing."""
+        return False
+
+    def read_suv(self, path: Path) -> Volume:
+        """Like `read`, in body-weight SUV."""
+        raise NotImplementedError
+
+    def require_suv(self, path: Path) -> None:
+        """Refuse a PET scan as `read_suv` would, without reading its voxels."""
+        raise NotImplementedError
+
     def read_labels(self, path: Path) -> Volume:
         """Like `read`, but unpack what the format has only for masks, such as palettes or layers."""
         return self.read(path)

@@ -20,6 +20,22 @@ class Dicom(Format):
 
         return read_series(path, self.files(path))
 
+    def is_pet(self, path: Path) -> bool:
+        from segattn.io.formats.dicom.series import modality
+
+        return modality(self.files(path)) == "PT"
+
+    def read_suv(self, path: Path) -> Volume:
+        from segattn.io.formats.dicom.series import read_series
+
+        return read_series(path, self.files(path), suv=True)
+
+    def require_suv(self, path: Path) -> None:
+        from segattn.io.formats.dicom.series import one_series
+        from segattn.io.formats.dicom.suv import suv_factors
+
+        suv_factors(list(one_series(self.files(path)).values()))
+
     def files(self, path: Path) -> list[Path]:
         if not path.is_dir():
             return [path]

@@ -25,6 +25,12 @@ _IDENTIFIERS = ("PatientID", "SOPInstanceUID", "FrameOfReferenceUID")
 _GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "SliceThickness", "SpacingBetweenSlices")
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "ImagePlanePixelSpacing")
 _VALUES = ("TransferSyntaxUID", "PhotometricInterpretation", "RescaleIntercept", "RescaleSlope")
+_UPTAKE = (
+    *("Units", "SUVType", "CorrectedImage", "DecayCorrection", "PatientWeight", "ActualFrameDuration"),
+    *("StudyDate", "SeriesDate", "SeriesTime", "AcquisitionDate", "AcquisitionTime"),
+    *("RadionuclideTotalDose", "RadionuclideHalfLife"),
+    *("RadiopharmaceuticalStartTime", "RadiopharmaceuticalStartDateTime"),
+)
 _INTEGERS = (
     *("SamplesPerPixel", "Rows", "Columns", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
     *("PlanarConfiguration", "RegionSpatialFormat", "PhysicalUnitsXDirection", "PhysicalUnitsYDirection"),
@@ -39,13 +45,11 @@ _LISTS = {"PerFrameFunctionalGroupsSequence": "Frames", "SequenceOfUltrasoundReg
 # An enhanced file nests its attributes in these sequences, which have a single item.
 _GROUPS = (
     *("SharedFunctionalGroups", "PlanePosition", "PlaneOrientation", "PixelMeasures", "PixelValueTransformation"),
-    "SegmentIdentification",
+    *("SegmentIdentification", "RadiopharmaceuticalInformation"),
 )
 _SEQUENCES = (*(f"{name}Sequence" for name in _GROUPS), *_LISTS)
-_KEYWORDS = {
-    Tag(name): name
-    for name in (*_SERIES, *_IDENTIFIERS, *_GEOMETRY, *_SPACINGS, *_VALUES, *_INTEGERS, *_FLOATS, *_TABLES, *_SEQUENCES)
-}
+_TEXTS = (*_SERIES, *_IDENTIFIERS, *_GEOMETRY, *_SPACINGS, *_VALUES, *_UPTAKE)
+_KEYWORDS = {Tag(name): name for name in (*_TEXTS, *_INTEGERS, *_FLOATS, *_TABLES, *_SEQUENCES)}
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
@@ -120,7 +124,7 @@ def _attributes(dataset: Any) -> Attributes:
             # `dataset[tag]` would leave a long sequence as bytes where an archive has marked its type as unknown.
             items = convert_SQ(value, element.is_implicit_VR, element.is_little_endian) if element.is_raw else value
             groups = [_attributes(item) for item in items]
-            found |= {_LISTS[keyword]: groups} if keyword in _LISTS else groups[0]
+            found |= {_LISTS[keyword]: groups} if keyword in _LISTS else next(iter(groups), {})
         elif keyword in (*_INTEGERS, *_FLOATS, *_TABLES):
             dtype = np.dtype("f8" if keyword in _FLOATS else "u2").newbyteorder(
                 "<" if element.is_little_endian else ">"

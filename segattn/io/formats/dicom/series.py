@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from segattn.io.formats.dicom.header import CONVERT, Attributes, read_header
 from segattn.io.formats.dicom.pixels import read_pixels
 from segattn.io.formats.dicom.spacing import affine_spacing, other_spacing
 from segattn.io.formats.dicom.stack import Slice, stack
+from segattn.io.formats.dicom.suv import suv_factors
 from segattn.io.paths import visible_entries
 from segattn.io.voxels import COPY_AGAIN, require_shape
 from segattn.volumes.geometry import Source, Volume
@@ -21,11 +23,11 @@ from segattn.volumes.sizes import with_spacing
 _DERIVED_MODALITIES = ("SEG", "RTDOSE")
 
 
-def read_series(path: Path, files: list[Path]) -> Volume:
+def read_series(path: Path, files: list[Path], *, suv: bool = False) -> Volume:
     """Read the scan at `path`, a folder or one file, whose DICOM files are `files`."""
     if path.is_dir():
         _require_all_slices(path, files)
-    images = _one_series({file: read_header(file) for file in files})
+    images = one_series(files)
     slices = [one for file, header in images.items() for one in slices_of(file, header)]
     require_shape((*slices[0].shape, len(slices)))
     unplaced = next((one for one in slices if not one.has_position), None)
@@ -33,7 +35,10 @@ def read_series(path: Path, files: list[Path]) -> Volume:
         raise InputError(f"Slice {unplaced} does not say where it lies.", CONVERT)
     slices, affine = stack(slices)
     calibrated = all(affine_spacing(one.attributes) for one in slices)
-    volume = Volume(_voxels(slices, images), affine, Source("dicom", path, not unplaced, calibrated=calibrated))
+    voxels = _voxels(slices, images)
+    if suv:
+        voxels = np.multiply(voxels, suv_factors([one.attributes for one in slices]), dtype=np.float32)
+    volume = Volume(voxels, affine, Source("dicom", path, not unplaced, calibrated=calibrated))
     if unplaced:
         warn_unoriented()
     if calibrated:
@@ -65,8 +70,9 @@ def _require_all_slices(folder: Path, files: list[Path]) -> None:
             )
 
 
-def _one_series(headers: dict[Path, Attributes]) -> dict[Path, Attributes]:
-    """The files of the scan itself. Other objects are named in a note."""
+def one_series(files: list[Path]) -> dict[Path, Attributes]:
+    """The headers of the scan's own files. Other objects are named in a note."""
+    headers = {file: read_header(file) for file in files}
     images = {file: header for file, header in headers.items() if _is_image(header)}
     if not images:
         kinds = ", ".join(sorted({header.get("Modality", "unknown") for header in headers.values()}))
@@ -97,6 +103,17 @@ def _one_series(headers: dict[Path, Attributes]) -> dict[Path, Attributes]:
         kind = headers[file].get("Modality", "DICOM")
         warn(f"The {kind} object {file.name} is no slice of the scan, and is not used.", severity="note")
     return {file: images[file] for file in chosen}
+
+
+def modality(files: list[Path]) -> str | None:
+    """That of the first slice. Damage is left for the reading of the series to report."""
+    with suppress(InputError, OSError):
+        return next((header.get("Modality") for header in map(read_header, files) if is_placed_image(header)), None)
+    return None
+
+
+def is_placed_image(header: Attributes) -> bool:
+    return _is_image(header) and _has_position(header)
 
 
 def _is_image(header: Attributes) -> bool:
