@@ -68,6 +68,8 @@ def _summary_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         text = f"{label['values']} in {_counted(label['cases'], 'case')}"
         if label["cases"]:
             text += f", {_size(label, summary['calibrated'])}"
+        if label["drawn"] < summary["cases"]:
+            text += f"; drawn in {label['drawn']} of {summary['cases']}"
         rows.append((f"Label {label['name']}", text))
     return rows
 

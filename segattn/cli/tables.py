@@ -49,6 +49,8 @@ def print_scores(evaluation: "Evaluation") -> None:
         "Lesion F1": "lesion_f1",
     }
     counts = {"Misses": "misses", "False alarms": "false_alarms", "Both empty": "both_empty"}
+    if any(scores["not_drawn"] for scores in evaluation.labels.values()):
+        counts["Not drawn"] = "not_drawn"
     named = [(name, in_units(row, units)) for name, row in (*evaluation.labels.items(), ("mean", evaluation.mean))]
     rows = [
         [

@@ -97,6 +97,11 @@ class Plan(Section):
         return [index for index, axis in enumerate(self.axes) if axis in self.mirror_axes]
 
 
+def label_settings(plan: Plan) -> dict[str, object]:
+    """The settings that give a plan's labels."""
+    return {"labels": plan.labels, "overlaps": "keep" if plan.overlapping else "smaller"}
+
+
 class TrainingRanges(Section):
     """The minimum and maximum over the training scans, by which prediction notices a scan that is unlike them.
 

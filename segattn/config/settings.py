@@ -19,7 +19,15 @@ from segattn.config.plan import Axis, Dim, Normalization, Spacing, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
 from segattn.gates import as_registered, list_gates
-from segattn.runtime.choices import DeviceName, GridMismatch, Overlaps, Precision, SpacingFrom, WindowChoice
+from segattn.runtime.choices import (
+    DeviceName,
+    GridMismatch,
+    MissingMasks,
+    Overlaps,
+    Precision,
+    SpacingFrom,
+    WindowChoice,
+)
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.overlaps import OverlappingLabels
 from segattn.volumes.sizes import parse_voxel_size
@@ -119,7 +127,9 @@ class Settings(Section):
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
     structures: dict[str, Listed[str]] | None = None
+    missing_masks: MissingMasks = "refuse"
     overlaps: Overlaps = "smaller"
+    mask_threshold: PositiveFloat | None = None
     grid_mismatch: GridMismatch = "refuse"
     spacing_mm: Annotated[list[float], BeforeValidator(parse_voxel_size)] | None = None
     spacing_from: SpacingFrom = "auto"
@@ -159,6 +169,10 @@ class Settings(Section):
     @property
     def label_kind(self) -> type[LabelMap]:
         return OverlappingLabels if self.overlaps == "keep" else LabelMap
+
+    def labels_for(self, declared: LabelMap | None) -> LabelMap | None:
+        """The labels of the task: those that are set, or else those that a dataset declares."""
+        return self.label_map or (declared and self.label_kind.parse(declared.declaration()))
 
     def given(self) -> dict[str, Any]:
         """By dotted key, the settings that have been set, as opposed to left at their defaults."""

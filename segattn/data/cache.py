@@ -2,18 +2,18 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from segattn.config import Plan
 from segattn.data.preprocess import preprocess
 from segattn.runtime.partial_files import atomic
-from segattn.volumes.geometry import Orientation, Volume
-from segattn.volumes.resampling import resize_codes
+from segattn.volumes.geometry import Orientation, Shape, Volume
+from segattn.volumes.labels import LabelMap
+from segattn.volumes.resampling import resize_bits, resize_codes
 
 # Raise this when a change to preprocessing makes stored entries stale.
 _VERSION = 1
@@ -23,9 +23,15 @@ _PARTS = ("image", "codes", "centres")
 
 @dataclass(frozen=True)
 class CachedCase:
-    """One entry. It holds only its path, so it travels to loader workers without its voxels."""
+    """One entry. It holds only its path, so it travels to loader workers without its voxels.
+
+    Attributes:
+        folder: Where its parts are.
+        drawn: For each label, whether it was drawn in this case. None in a dataset that is fully labelled.
+    """
 
     folder: Path
+    drawn: tuple[bool, ...] | None = None
 
     def load(self, part: str) -> np.ndarray:
         """Map a part: "image" (channels, x, y, z), "codes" (x, y, z), or "centres", rows of code, x, y, z."""
@@ -46,7 +52,13 @@ class CachedCase:
         return b"%08x" % value
 
 
-def cached_case(cache: Path, content: str, plan: Plan, read: Callable[[], tuple[Volume, np.ndarray]]) -> CachedCase:
+def cached_case(
+    cache: Path,
+    content: str,
+    plan: Plan,
+    read: Callable[[], tuple[Volume, np.ndarray]],
+    not_drawn: Sequence[str] | None = None,
+) -> CachedCase:
     """The entry for a case, built if it is missing or damaged.
 
     Args:
@@ -54,18 +66,23 @@ def cached_case(cache: Path, content: str, plan: Plan, read: Callable[[], tuple[
         content: A hash of the scan and its mask, so that an edited case gets a new entry.
         plan: The plan.
         read: Reads the scan, and its mask values in the same order.
+        not_drawn: In a partly labelled dataset, the labels that were not drawn in this case.
     """
+    labels = plan.label_map
     preprocessing = plan.model_dump_json(include={"labels", "normalization", "spacing_mm", "slice_axis"})
-    entry = CachedCase(cache / hashlib.sha256(f"{_VERSION}{content}{preprocessing}".encode()).hexdigest()[:32])
+    coding = f"{'overlapping' if labels.overlapping else ''}{not_drawn or ''}"
+    key = hashlib.sha256(f"{_VERSION}{content}{preprocessing}{coding}".encode()).hexdigest()[:32]
+    drawn = None if not_drawn is None else tuple(name not in not_drawn for name in labels.names)
+    entry = CachedCase(cache / key, drawn)
     if entry.is_whole():
         return entry
     scan, mask = read()
     image = preprocess(scan, plan)
     # Normalised values are small, and the clip keeps even a lone hot voxel within half precision.
     image = image.clip(-6e4, 6e4, out=image).astype(np.float16)
-    labels = plan.label_map
-    codes = resize_codes(Orientation.of(scan.affine).apply(labels.encode(mask)), image.shape[1:])
-    arrays = (image, codes, _centres(codes, len(labels.classes)))
+    codes = Orientation.of(scan.affine).apply(labels.without(labels.encode(mask), not_drawn or ()))
+    codes = _resized(codes, image.shape[1:], labels)
+    arrays = (image, codes, _centres(codes, labels))
     for part, array in zip(_PARTS, arrays, strict=True):
         with atomic(entry.folder / f"{part}.npy", "--cache") as path:
             _save(path, array)
@@ -82,15 +99,18 @@ def _save(path: Path, array: np.ndarray) -> None:
         file.write(array.data)
 
 
-def _centres(codes: np.ndarray, classes: int) -> np.ndarray:
+def _resized(codes: np.ndarray, shape: Shape, labels: LabelMap) -> np.ndarray:
+    # A voxel that is ignored is in no label.
+    return resize_bits(codes, shape).clip(max=labels.ignore_code) if labels.overlapping else resize_codes(codes, shape)
+
+
+def _centres(codes: np.ndarray, labels: LabelMap) -> np.ndarray:
     """A sample of each class's voxels, for patches to be centred on."""
     rng = np.random.default_rng(0)
     rows = [np.empty((0, 4), int)]
-    for code, box in enumerate(ndimage.find_objects(codes, classes), start=1):
-        if box is not None:
-            inside = codes[box] == code
-            voxels = np.flatnonzero(inside)
-            picked = rng.choice(voxels, min(len(voxels), _CENTRES_PER_CLASS), replace=False)
-            points = np.column_stack(np.unravel_index(picked, inside.shape)) + [span.start for span in box]
-            rows.append(np.insert(points, 0, code, axis=1))
-    return np.concatenate(rows).astype(np.int32)
+    for code, box, inside in labels.boxes(codes):
+        voxels = np.flatnonzero(inside)
+        picked = rng.choice(voxels, min(len(voxels), _CENTRES_PER_CLASS), replace=False)
+        points = np.column_stack(np.unravel_index(picked, inside.shape)) + [span.start for span in box]
+        rows.append(np.insert(points, 0, code, axis=1))
+    return np.concatenate(rows).astype(np.result_type(np.int32, codes))

@@ -41,6 +41,9 @@ class Case:
         spacing_from: With "affine", a size that the files state anywhere else is not used.
         group_guessed: Whether the group was only read from the name, and so is no ground for a refusal.
         suv: Whether DICOM PET series are read in SUV; None in a dataset without any.
+        not_drawn: The labels that nobody drew here. A layout gives the user's own words, and `requested_dataset`
+            turns them into names.
+        mask_threshold: If the masks are soft, the value from which a voxel is inside.
     """
 
     name: str
@@ -54,6 +57,8 @@ class Case:
     group_guessed: bool = False
     suv: bool | None = None
     structures: Mapping[str, tuple[str, ...]] | None = None
+    not_drawn: tuple[str, ...] = ()
+    mask_threshold: float | None = None
 
     @property
     def organs(self) -> list[str] | None:

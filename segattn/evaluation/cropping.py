@@ -4,7 +4,7 @@ The box around a label is as large as the scan once a few stray voxels lie far f
 box are left out too, but for one in each gap, which keeps apart what does not touch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -23,15 +23,18 @@ class CroppedMasks(NamedTuple):
     planes: Planes
 
 
-def cropped_masks(predicted: np.ndarray, reference: np.ndarray, labels: LabelMap) -> Iterator[tuple[str, CroppedMasks]]:
-    """For each label that either array of mask values holds, its name and its masks."""
+def cropped_masks(
+    predicted: np.ndarray, reference: np.ndarray, labels: LabelMap, not_drawn: Collection[str] = ()
+) -> Iterator[tuple[str, CroppedMasks]]:
+    """For each drawn label that either array of mask values holds, its name and its masks."""
     predicted, reference = labels.encode(predicted), labels.encode(reference)
     if labels.ignore:
         predicted[reference == labels.ignore_code] = 0
-    occupied = _occupied_planes((predicted, reference), len(labels.membership))
-    for name, members in zip(labels.names, labels.membership.T, strict=True):
+    (predicted, reference), membership = labels.tabulate(predicted, reference)
+    occupied = _occupied_planes((predicted, reference), len(membership))
+    for name, members in zip(labels.names, membership.T, strict=True):
         held = [np.flatnonzero(by_code[members].any(axis=0)) for by_code in occupied]
-        if len(held[0]):
+        if len(held[0]) and name not in not_drawn:
             kept = tuple(np.union1d(indices, indices[:-1] + 1) for indices in held)
             masks = [members[_cut(codes, kept)] for codes in (predicted, reference)]
             yield name, CroppedMasks(masks[0], masks[1], tuple(indices - indices[0] for indices in kept))

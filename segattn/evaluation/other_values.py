@@ -54,7 +54,7 @@ def warn_of_other_values(seen: ValuesSeen, declared: LabelMap | None, ignore: tu
     """Warn of values that were scored apart but seem to be one, and of those that no declared label names."""
     labels = declared or LabelMap.of_values(seen.expected - set(ignore))
     scored = {value for values in labels.classes.values() for value in values}
-    unnamed = seen.values - labels.known_values - set(ignore)
+    unnamed = labels.undeclared(seen.values) - set(ignore)
     twins = dict(pair for pair in seen.twins().items() if scored.intersection(pair) and unnamed.intersection(pair))
     if twins:
         if not declared:

@@ -1,5 +1,6 @@
 """Scoring one case, label by label. The metrics themselves are in metrics.py."""
 
+from collections.abc import Collection
 from statistics import fmean
 
 import numpy as np
@@ -22,7 +23,10 @@ ABSENT: Scores = {
     **dict.fromkeys(_AREAS),
     "pixel_mm": None,
     "calibrated": None,
+    "drawn": True,
 }
+# What a label has instead where nobody drew it. The size of the case's voxels is known all the same.
+NOT_DRAWN: Scores = {key: None for key in ABSENT if key not in ("pixel_mm", "calibrated")} | {"drawn": False}
 
 
 def score_case(
@@ -33,16 +37,21 @@ def score_case(
     tolerance_mm: float,
     *,
     calibrated: bool = True,
+    not_drawn: Collection[str] = (),
 ) -> dict[str, Scores]:
-    """Score two arrays of mask values, by label name. Voxels that the reference ignores count nowhere."""
+    """Score two arrays of mask values, by label name. Voxels that the reference ignores count nowhere.
+
+    A label that was `not_drawn` has no score and no size.
+    """
     absent = absent_scores(grid, calibrated)
     pixel_area = pixel_mm2(grid)
     if reference.flags.f_contiguous:
         # NIfTI stores arrays in Fortran order. SciPy always walks them in C order, so it is faster on the transpose.
         predicted, reference = predicted.T, reference.T
         grid = Grid(grid.shape[::-1], grid.affine[:, [2, 1, 0, 3]])
-    found = cropped_masks(predicted, reference, labels)
+    found = cropped_masks(predicted, reference, labels, not_drawn)
     scores = {name: score_masks(masks, grid, pixel_area, tolerance_mm) for name, masks in found}
+    scores |= dict.fromkeys(not_drawn, NOT_DRAWN)
     return {name: absent | scores.get(name, {}) for name in labels.names}
 
 
@@ -54,6 +63,7 @@ def absent_scores(grid: Grid, calibrated: bool) -> Scores:
     return ABSENT | {"reference_mm2": area, "predicted_mm2": area, "pixel_mm": shortest, "calibrated": calibrated}
 
 
-def mean_dice(predicted: np.ndarray, reference: np.ndarray, labels: LabelMap) -> float:
-    """The mean Dice of the labels that either array holds. There must be at least one."""
-    return fmean(dice(masks.predicted, masks.reference) for _, masks in cropped_masks(predicted, reference, labels))
+def mean_dice(predicted: np.ndarray, reference: np.ndarray, labels: LabelMap, not_drawn: Collection[str]) -> float:
+    """The mean Dice of the drawn labels that either array holds. There must be at least one."""
+    found = cropped_masks(predicted, reference, labels, not_drawn)
+    return fmean(dice(masks.predicted, masks.reference) for _, masks in found)

@@ -26,8 +26,8 @@ class Evaluation:
 
     Attributes:
         mean: Each metric's mean over the labels.
-        labels: By label, each metric's mean over the cases, and how many cases were `misses`, `false_alarms` or
-            `both_empty`.
+        labels: By label, each metric's mean over the cases, and how many cases were `misses`, `false_alarms`,
+            `both_empty` or `not_drawn`.
         cases: By case and then by label, the scores, the volumes and areas, and the counts of lesions.
 
     Example:
@@ -57,8 +57,9 @@ def summarize(cases: Mapping[str, Mapping[str, Scores]], names: Collection[str])
     labels = {}
     for name in names:
         rows = [scores[name] for scores in cases.values()]
-        present = [(bool(row["reference_ml"]), bool(row["predicted_ml"])) for row in rows]
-        labels[name] = mean_scores(rows) | {outcome: present.count(pair) for outcome, pair in _OUTCOMES.items()}
+        present = [(bool(row["reference_ml"]), bool(row["predicted_ml"])) for row in rows if row["drawn"]]
+        outcomes: Scores = {outcome: present.count(pair) for outcome, pair in _OUTCOMES.items()}
+        labels[name] = mean_scores(rows) | outcomes | {"not_drawn": len(rows) - len(present)}
     return Evaluation(mean_scores(labels.values()), labels, cases)
 
 

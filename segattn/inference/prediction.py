@@ -87,7 +87,7 @@ class Prediction:
 
     @property
     def probabilities(self) -> Volume | None:
-        """A channel for the background and then each label; with nested or overlapping labels, one for each of those."""
+        """A channel for the background and then each label; nested or overlapping labels have only their own."""
         return self._scores["probabilities"].volume() if self._scores else None
 
     @property

@@ -62,6 +62,7 @@ class Measurement:
     `intensity_range` is (channels, 2), the 1st and 99th percentiles. The keys of `structures` are mask values.
     `scales` says what each channel would be as a CT, and `extremes` holds its lowest and highest finite value.
     `thumbnail` is a tiny copy of the first channel, with a mean of 0 and a deviation of 1.
+    `not_drawn` names the labels of which the case says nothing.
     """
 
     shape: tuple[int, ...]
@@ -72,6 +73,7 @@ class Measurement:
     scales: tuple[Scale, ...] = ()
     extremes: tuple[tuple[float, float], ...] = ()
     thumbnail: np.ndarray | None = None
+    not_drawn: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -128,9 +130,9 @@ class Fingerprint:
         return length_text(float(f"{mm:.2g}"), self.calibrated)
 
     def structures(self, name: str) -> list[Structure | None]:
-        """A label's structure in each case, or None where the case lacks it."""
-        values = self.labels.classes[name]
-        return [_merged([case.structures[v] for v in values if v in case.structures]) for case in self.cases]
+        """A label's structure in each case, or None where the case lacks it or it was not drawn."""
+        drawn = ({} if name in case.not_drawn else case.structures for case in self.cases)
+        return [_merged([found[value] for value in self.labels.values_of(name, found)]) for found in drawn]
 
     def present(self, name: str) -> list[Structure]:
         """A label's structure in each case that holds it."""
@@ -153,23 +155,22 @@ class Fingerprint:
         )
 
 
-def measure(image: Volume, mask: np.ndarray) -> Measurement:
-    """Measure a case, given its mask values in the image's own order."""
+def measure(image: Volume, mask: np.ndarray, labels: LabelMap | None = None) -> Measurement:
+    """Measure each value of a mask that is in the image's own order or, if the `labels` overlap, each label whole."""
     canonical = image.canonical()
     shape, spacing = canonical.grid.shape, canonical.grid.spacing_mm
-    present = LabelMap.of_values(np.unique(mask[mask != 0]))
+    present = labels if labels and labels.overlapping else LabelMap.of_values(np.unique(mask[mask != 0]))
     codes = Orientation.of(image.affine).apply(present.encode(mask))
     samples = max(_MIN_SAMPLES_PER_LABEL, _SAMPLES_PER_CASE // max(1, len(present.classes)))
     structures = {}
-    for code, box in enumerate(ndimage.find_objects(codes), start=1):
-        inside = codes[box] == code
+    for code, box, inside in present.boxes(codes):
         voxels = int(np.count_nonzero(inside))
         centre, spread = np.array([_centre_and_spread(inside, axis) for axis in range(3)]).T
         # Count from the middle of the scan, and not from the corner of the box.
         centre += [span.start - (size - 1) / 2 for span, size in zip(box, shape, strict=True)]
         step = math.ceil(voxels / samples)
         intensities = np.array([channel[box][inside][::step] for channel in canonical.array], dtype=np.float32)
-        value = int(present.written_values[code])
+        value = int(present.decode(np.array(code)))
         chords, parts = _chords(inside)
         structures[value] = Structure(voxels, centre * spacing, spread * spacing, chords * spacing, intensities, parts)
     scales, extremes = tuple(map(intensity_scale, canonical.array)), tuple(map(finite_range, image.array))

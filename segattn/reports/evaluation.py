@@ -1,6 +1,6 @@
 """The report of `segattn evaluate`: means with intervals, the spread of the cases, and the worst of them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -31,10 +31,12 @@ def worst_cases(evaluation: Evaluation) -> list[str]:
     return sorted(dice, key=dice.__getitem__)[:_MAX_WORST_CASES]
 
 
-def masks_snapshot(name: str, predicted: Volume, reference: np.ndarray, labels: LabelMap) -> Snapshot:
+def masks_snapshot(
+    name: str, predicted: Volume, reference: np.ndarray, labels: LabelMap, not_drawn: Collection[str] = ()
+) -> Snapshot:
     """The slice in which two masks differ most. There is no scan to draw on, so the voxels that differ are grey."""
-    reference_codes = labels.encode(reference)
-    wrong = (labels.encode(predicted.array[0]) != reference_codes) & (reference_codes != labels.ignore_code)
+    ours, theirs = (labels.without(labels.encode(mask), not_drawn) for mask in (predicted.array[0], reference))
+    wrong = (ours != theirs) & (theirs != labels.ignore_code)
     errors = predicted.with_array(wrong.view(np.uint8))
     case = CaseLayers(errors, labels, {"prediction": predicted.array[0], "reference": reference})
     errors_as_mask = CaseLayers(errors, LabelMap.of_values([1]), {"reference": errors.array[0]})
@@ -70,7 +72,8 @@ def evaluation_report(
 
 def _tables(evaluation: Evaluation, units: Mapping[str, Unit]) -> dict[str, dict[str, str]]:
     """By heading and then by metric, the title of each column. Single slices have areas, and other scans volumes."""
-    flat = {row["reference_mm2"] is not None for scores in evaluation.cases.values() for row in scores.values()}
+    rows = (row for scores in evaluation.cases.values() for row in scores.values() if row["drawn"])
+    flat = {row["reference_mm2"] is not None for row in rows}
     shown = {"area_error_mm2": True in flat, "volume_error_ml": flat != {True}}
     tables: dict[str, dict[str, str]] = {metric.table: {} for metric in METRICS.values()}
     for key in sorted(METRICS, key=lambda key: METRICS[key].column):

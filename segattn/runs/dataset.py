@@ -69,16 +69,18 @@ class CheckedDataset:
         """A case's scan and mask values, without the warnings that the check has already given."""
         with without_warnings():
             image = read_scan(case, channels or self.report.channels)
-            return image, read_reference(case, image, self.found.labels, self.grid_mismatch)
+            return image, read_reference(case, image, self.found.labels, self.grid_mismatch, self.report.labels)
 
     def cached(self, plan: Plan, cache: AnyPath | None) -> Generator[tuple[str, CachedCase], None, None]:
         """Each case's name and its entry in the cache, which is built if need be."""
         folder = writable_folder(cache or user_cache_path("segattn", appauthor=False), "--cache")
         remove_abandoned(folder.glob("*/.*"))
+        partly_labelled = any(case.not_drawn for case in self.cases)
 
         def entry(summary: CaseSummary) -> tuple[str, CachedCase]:
             content = summary.digest + summary.mask_digest + (str(summary.spacing_mm) if summary.resized else "")
-            return summary.case.name, cached_case(folder, content, plan, partial(self.read, summary.case))
+            not_drawn = summary.case.not_drawn if partly_labelled else None
+            return summary.case.name, cached_case(folder, content, plan, partial(self.read, summary.case), not_drawn)
 
         with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
             yield from pool.map(entry, self.report.cases)
@@ -94,14 +96,15 @@ class CheckedDataset:
     def only(self, names: Collection[str]) -> "CheckedDataset":
         """The dataset as though it held no other cases."""
         cases = tuple(summary for summary in self.report.cases if summary.case.name in names)
-        fingerprint = replace(self.fingerprint, cases=[summary.measured for summary in cases])
+        report = replace(self.report, cases=cases)
         seconds = self.seconds * len(cases) / len(self.cases)
-        return replace(self, report=replace(self.report, cases=cases), fingerprint=fingerprint, seconds=seconds)
+        return replace(self, report=report, fingerprint=_fingerprint(self.found, report), seconds=seconds)
 
     def with_labels(self, labels: LabelMap) -> "CheckedDataset":
         """The same masks, with their values named and grouped in another way."""
-        report, fingerprint = replace(self.report, labels=labels), replace(self.fingerprint, labels=labels)
-        return replace(self, report=report, fingerprint=fingerprint)
+        cases = tuple(_relabelled(summary, self.report.labels, labels) for summary in self.report.cases)
+        report = replace(self.report, labels=labels, cases=cases)
+        return replace(self, report=report, fingerprint=_fingerprint(self.found, report))
 
     def declares_labels(self, settings: Settings) -> bool:
         """Whether the settings or the dataset's own files name the labels."""
@@ -115,12 +118,7 @@ class CheckedDataset:
         return bool(shared) and all(each.label_voxels.keys() <= values for each in self.report.cases)
 
     def _candidates(self) -> list[Candidate]:
-        classes = self.report.labels.classes
-        candidates = []
-        for summary in self.report.cases:
-            present = frozenset(name for name, values in classes.items() if summary.label_voxels.keys() & set(values))
-            candidates.append(Candidate(summary.case, summary.digest, present))
-        return candidates
+        return [Candidate(each.case, each.digest, each.labels_held(self.report.labels)) for each in self.report.cases]
 
 
 def load_dataset(path: AnyPath, settings: Settings, channels: Sequence[str] = ()) -> CheckedDataset:
@@ -131,8 +129,28 @@ def load_dataset(path: AnyPath, settings: Settings, channels: Sequence[str] = ()
     started = time.monotonic()
     found = requested_dataset(path, settings)
     found = order_channels(found, channels)
-    report = check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch, measure=measure)
+    labels = settings.labels_for(found.labels)
+    report = check_dataset(
+        found,
+        labels=labels,
+        grid_mismatch=settings.grid_mismatch,
+        measure=partial(measure, labels=labels),
+        kind=settings.label_kind,
+    )
     report.require_ok()
-    measured = [summary.measured for summary in report.cases]
-    fingerprint = Fingerprint(found.channels, report.labels, measured, found.cases[0].suv)
+    fingerprint = _fingerprint(found, report)
     return CheckedDataset(found, settings.grid_mismatch, report, fingerprint, time.monotonic() - started)
+
+
+def _fingerprint(found: Dataset, report: CheckReport) -> Fingerprint:
+    cases = [replace(summary.measured, not_drawn=summary.case.not_drawn) for summary in report.cases]
+    return Fingerprint(found.channels, report.labels, cases, found.cases[0].suv)
+
+
+def _relabelled(summary: CaseSummary, old: LabelMap, new: LabelMap) -> CaseSummary:
+    """A new label is not drawn if any of its values was not."""
+    values = {value for name in summary.case.not_drawn for value in old.classes.get(name, ())}
+    if old == new or not values:
+        return summary
+    not_drawn = tuple(name for name in new.names if new.values_of(name, values))
+    return replace(summary, case=replace(summary.case, not_drawn=not_drawn))

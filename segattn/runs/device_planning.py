@@ -11,6 +11,7 @@ import torch
 
 from segattn.config import Plan, Settings
 from segattn.config.duration import parse_duration
+from segattn.config.plan import label_settings
 from segattn.config.settings import PlanSettings, gate_names
 from segattn.errors import InputError, warn, without_warnings
 from segattn.gates import check_gate_options, gate_options
@@ -174,8 +175,8 @@ def _resolve(fingerprint: Fingerprint, settings: Settings, plan: Plan, capacity:
     settings, plan = choose_recipe(fingerprint, settings, plan, capacity)
     fixed = settings.plan.model_copy(update={name: getattr(plan, name) for name in PlanSettings.model_fields})
     network = settings.network.model_copy(update={"gate_options": _all_gate_options(settings)})
-    labels = {"labels": plan.labels, "overlaps": "keep" if plan.overlapping else "smaller"}
-    return settings.model_copy(update={"dim": plan.dim, "plan": fixed, "network": network} | labels), plan
+    chosen = {"dim": plan.dim, "plan": fixed, "network": network}
+    return settings.model_copy(update=chosen | label_settings(plan)), plan
 
 
 def _all_gate_options(settings: Settings) -> dict[str, dict[str, Any]]:

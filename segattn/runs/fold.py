@@ -201,7 +201,9 @@ class FoldRun:
         """Score the validation cases, and store the model again with the post-processing that they favour."""
         dataset, settings = self.run.dataset, self.run.resolved
         cases = [case for case in dataset.cases if case.name in self._cases.validation]
-        may_prune = settings.training.postprocessing == "auto" and not self.run.plan.label_map.targets.regions
+        # A nested region cannot lose a part without the regions inside it.
+        is_nested = self.run.plan.label_map.targets.regions and not self.run.plan.overlapping
+        may_prune = settings.training.postprocessing == "auto" and not is_nested
         one_piece = dataset.fingerprint.one_piece_labels() if may_prune else []
         deadline = self._started + self.run.seconds - CLOSING_SECONDS
         model = Model(self._spec, network, self._device)

@@ -57,8 +57,8 @@ def validate(
         with without_warnings():
             return model.predict(scan, attention=drawn and bool(gate_sites(model.network)), name=case.name), mask
 
-    def score(prediction: Prediction, mask: np.ndarray) -> tuple[dict[str, Scores], Snapshot | None]:
-        return _score(prediction, mask, tolerance_mm), snapshot_against(prediction, mask) if draws_all else None
+    def score(case: Case, prediction: Prediction, mask: np.ndarray) -> tuple[dict[str, Scores], Snapshot | None]:
+        return _score(case, prediction, mask, tolerance_mm), snapshot_against(prediction, mask) if draws_all else None
 
     started = time.monotonic()
     for done, case in enumerate(progress.track(cases, _HEADING)):
@@ -66,9 +66,9 @@ def validate(
             warn(f"The time ran out after {done} of the {len(cases)} validation cases.", "Give the run more --time.")
             break
         prediction, mask = predict(case, drawn=draws_all)
-        plain[case.name] = pruned[case.name] = score(prediction, mask)
+        plain[case.name] = pruned[case.name] = score(case, prediction, mask)
         if (kept := _largest_parts(prediction, one_piece)) is not prediction:
-            pruned[case.name] = score(kept, mask)
+            pruned[case.name] = score(case, kept, mask)
 
     section, gaining = _adopt_gains(plain, pruned, labels.names, one_piece if len(plain) >= min(2, len(cases)) else [])
     _warn_of_labels_never_predicted(section.evaluation)
@@ -95,27 +95,31 @@ def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: f
     scores = {}
     for case in cases:
         scan, mask = read(case)
-        scores[case.name] = _score(model.predict(scan), mask, tolerance_mm)
+        scores[case.name] = _score(case, model.predict(scan), mask, tolerance_mm)
     return summarize(scores, model.plan.label_map.names)
 
 
 def _largest_parts(prediction: Prediction, names: list[str]) -> Prediction:
     """The prediction with only the largest part of these labels. It is the same object if that removes nothing."""
-    scan, kept = prediction.scan, prediction.labels.array[0].copy(order="K")
+    scan, kept = prediction.scan, prediction._values.array[0].copy(order="K")
     removed = keep_largest_parts(Orientation.of(scan.affine).apply(kept), prediction._label_map, names)
-    return replace(prediction, labels=scan.with_array(kept)) if removed else prediction
+    return prediction._with_values(scan.with_array(kept)) if removed else prediction
 
 
-def _score(prediction: Prediction, mask: np.ndarray, tolerance_mm: float) -> dict[str, Scores]:
+def _score(case: Case, prediction: Prediction, mask: np.ndarray, tolerance_mm: float) -> dict[str, Scores]:
     scan, labels = prediction.scan, prediction._label_map
-    return score_case(prediction.labels.array[0], mask, scan.grid, labels, tolerance_mm, calibrated=scan.calibrated)
+    predicted = prediction._values.array[0]
+    return score_case(
+        predicted, mask, scan.grid, labels, tolerance_mm, calibrated=scan.calibrated, not_drawn=case.not_drawn
+    )
 
 
 def snapshot_against(prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False) -> Snapshot:
     """A snapshot whose reference has the values that the model writes, with ignored voxels as background."""
     labels = prediction._label_map
-    written = np.append(labels.written_values, labels.written_values[:1])
-    return snapshot(prediction, prediction.scan.with_array(written[labels.encode(mask)]), by_reference=by_reference)
+    codes = labels.encode(mask)
+    codes[codes == labels.ignore_code] = 0
+    return snapshot(prediction, prediction.scan.with_array(labels.decode(codes)), by_reference=by_reference)
 
 
 def _warn_of_labels_never_predicted(evaluation: Evaluation) -> None:

@@ -118,30 +118,33 @@ def common_windows(folds: Sequence[Windows]) -> Windows:
 def background_is_empty(cases: Sequence[CachedCase], plan: Plan) -> bool:
     """Whether enough cases have plain background around the body, and none has a labelled voxel in it.
 
-    Of many or large cases, only the first are looked at.
+    Of many or large cases, only the first are looked at. Each label must be drawn in one of those that have any.
     """
-    membership = plan.label_map.membership
+    labels = plan.label_map
+    drawn = np.zeros(len(labels.classes), bool)
     cropped = voxels = 0
     for case in cases:
         image, codes = np.asarray(case.load("image"), np.float32), case.load("codes")
         if box := body_box(image, plan):
             outside = np.array(codes)
             outside[box] = 0
-            if membership[outside[outside > 0]].any():
+            if np.any(outside[outside > 0] != labels.ignore_code):
                 return False
             cropped += 1
+            drawn |= case.drawn or True
         voxels += codes.size
         if voxels > _LOOKED_AT_VOXELS and voxels >= _FEWEST_CASES * codes.size:
             break
-    return cropped >= _FEWEST_CASES
+    return cropped >= _FEWEST_CASES and bool(drawn.all())
 
 
 def _score(predictor: Predictor, case: CachedCase, plan: Plan) -> _Score:
     labels = plan.label_map
     predicted = predictor.working_mask(np.asarray(case.load("image"), np.float32))
-    reference = np.append(labels.written_values, labels.ignore[:1] or 0)[case.load("codes")]
+    reference = labels.decode(np.asarray(case.load("codes")))
+    not_drawn = [name for name, is_drawn in zip(labels.names, case.drawn or (), strict=False) if not is_drawn]
     dice, missed = [], 0.0
-    for _, (found, drawn, _) in cropped_masks(predicted, reference, labels):
+    for _, (found, drawn, _) in cropped_masks(predicted, reference, labels, not_drawn):
         dice.append(2 * (found & drawn).sum() / (found.sum() + drawn.sum()))
         missed += lesion_scores(found, drawn)["missed_lesions"] or 0
     return _Score(fmean(dice or [1]), missed)

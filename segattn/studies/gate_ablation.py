@@ -30,11 +30,10 @@ _EXACT: dict[str, Any] = {"precision": "fp32", "windows": "overlapping"}
 
 def select_cases(report: CheckReport, seen: frozenset[str] | None) -> tuple[list[Case], str]:
     """The cases that hold both a structure and background, without those of the training set where it is known."""
-    foreground = {value for values in report.labels.classes.values() for value in values}
     usable = [
         summary
         for summary in report.cases
-        if summary.label_voxels.keys() & foreground and summary.label_voxels.keys() & set(report.labels.background)
+        if summary.labels_held(report.labels) and summary.label_voxels.keys() & set(report.labels.background)
     ]
     if not usable:
         raise InputError("No case holds both a label of the model and background.", "Give labelled cases.")
@@ -59,9 +58,9 @@ def try_gates(
             prediction = model.predict(scan, attention=True, name=case.name, **_EXACT)
         if not seed:
             example = snapshot_against(prediction, mask)
-        table.add(case, "dice", mean_dice(prediction.labels.array[0], mask, labels))
+        table.add(case, "dice", mean_dice(prediction._values.array[0], mask, labels, case.not_drawn))
         untrained = untrained_like(model, seed).predict(scan, attention=True, **_EXACT).attention
-        voxels = _sample_voxels(labels.encode(mask), labels)
+        voxels = _sample_voxels(labels.without(labels.encode(mask), case.not_drawn), labels)
         for kind, volumes in {"intensity": {"": scan}, "map": prediction.attention, "untrained": untrained}.items():
             for site, head, area in _aurocs(volumes, *voxels):
                 table.add(case, (kind, site, head), separation(area) if kind == "untrained" else area)
@@ -71,8 +70,9 @@ def try_gates(
         scan, mask = read(case)
         for site in sites:
             with means.replacing(site):
-                ablated = model.predict(scan, **_EXACT).labels.array[0]
-            table.add(case, ("lost", site), table.values["dice"][case.name] - mean_dice(ablated, mask, labels))
+                ablated = model.predict(scan, **_EXACT)._values.array[0]
+            lost = table.values["dice"][case.name] - mean_dice(ablated, mask, labels, case.not_drawn)
+            table.add(case, ("lost", site), lost)
 
     intensity = max(table.heads("intensity", ""), key=lambda channel: separation(channel.mean))
     evidence = tuple(

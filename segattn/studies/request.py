@@ -64,7 +64,7 @@ def _require_fair_test(dataset: CheckedDataset, test: CheckedDataset, path: AnyP
     if test.report.channels != dataset.report.channels:
         cause = f"The test scans have {test.report.channels} channel(s), and the dataset's {dataset.report.channels}."
         raise InputError(cause, "Give the same channels.", path)
-    if any(case.organ_masks for case in test.cases) and test.found.labels != dataset.found.labels:
+    if any(case.organs is not None for case in test.cases) and test.found.labels != dataset.found.labels:
         raise InputError("The test cases have masks of other organs than the dataset.", "Give the same.", path)
     scans = set(dataset.scan_hashes.values())
     patients = {folded(case.group) for case in dataset.cases if case.group and not case.group_guessed}

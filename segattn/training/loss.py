@@ -1,4 +1,4 @@
-"""Dice plus cross-entropy, in fp32, for classes or regions, with ignored voxels left out."""
+"""Dice plus cross-entropy, in fp32, for classes or regions, without ignored voxels and labels that were not drawn."""
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,7 @@ from segattn.training.missed_labels import MissedLabels
 from segattn.volumes.targets import Targets
 
 # Dice is taken over the whole batch, since a single patch often lacks a class.
-_dice = DiceLoss(batch=True)
+_dice = DiceLoss(batch=True, reduction="none")
 
 
 def foreground_masks(label: Tensor, targets: Targets) -> Tensor:
@@ -20,26 +20,57 @@ def foreground_masks(label: Tensor, targets: Targets) -> Tensor:
     return label == classes.view(1, -1, *[1] * (label.ndim - 2))
 
 
+def per_label(drawn: Tensor, masks: Tensor) -> Tensor:
+    """Booleans (N, K) in a shape that goes with masks (N, K, *S)."""
+    return drawn.bool().view(*drawn.shape, *[1] * (masks.ndim - 2))
+
+
 def segmentation_loss(
-    logits: Tensor, label: Tensor, targets: Targets, valid: Tensor | None = None, missed: MissedLabels | None = None
+    logits: Tensor,
+    label: Tensor,
+    targets: Targets,
+    valid: Tensor | None = None,
+    missed: MissedLabels | None = None,
+    drawn: Tensor | None = None,
 ) -> Tensor:
-    """The loss of logits (N, K, *S) against class indices (N, 1, *S) or region masks (N, K, *S)."""
+    """The loss of logits (N, C, *S) against class indices (N, 1, *S) or region masks (N, C, *S).
+
+    `valid` (N, 1, *S) says which voxels count, and `drawn` (N, K) which of each sample's labels do.
+    """
     logits = logits.float().contiguous()
     masks = foreground_masks(label, targets).float()
+    drawn = None if drawn is None else per_label(drawn, masks)
     if targets.regions:
         probabilities = logits.sigmoid()
         entropy = F.binary_cross_entropy_with_logits(logits, masks, reduction="none")
+        if drawn is not None:
+            entropy = entropy * drawn
     else:
         log_probabilities = logits.log_softmax(1)
         probabilities = log_probabilities[:, 1:].exp()
+        if drawn is not None:
+            log_probabilities = _merged_with_background(log_probabilities, drawn)
         entropy = -log_probabilities.gather(1, label.long())
     if valid is None:
         mean_entropy = entropy.mean()
     else:
         probabilities, masks = probabilities * valid, masks * valid
         mean_entropy = (entropy.mean(1, keepdim=True) * valid).sum() / valid.sum().clamp(min=1)
-    loss = _dice(probabilities, masks) + mean_entropy
+    if drawn is None:
+        dice = _dice(probabilities, masks).mean()
+    else:
+        probabilities, masks = probabilities * drawn, masks * drawn
+        # A label that is drawn in no sample of the batch has a loss of 0.
+        dice = _dice(probabilities, masks).sum() / drawn.any(0).sum().clamp(min=1)
+    loss = dice + mean_entropy
     return loss + missed(entropy, probabilities, masks) if missed else loss
+
+
+def _merged_with_background(log_probabilities: Tensor, drawn: Tensor) -> Tensor:
+    """The marginal loss: the background and the classes that were not drawn share the sum of their probabilities."""
+    apart = torch.cat([torch.zeros_like(drawn[:, :1]), drawn], 1)
+    merged = log_probabilities.masked_fill(apart, -torch.inf).logsumexp(1, keepdim=True)
+    return torch.where(apart, log_probabilities, merged)
 
 
 def supervised_loss(
@@ -48,6 +79,7 @@ def supervised_loss(
     targets: Targets,
     valid: Tensor | None = None,
     missed: MissedLabels | None = None,
+    drawn: Tensor | None = None,
 ) -> Tensor:
     """Deep supervision: the mean of the loss at each scale, finest first, with weights that halve at each scale.
 
@@ -57,7 +89,7 @@ def supervised_loss(
     losses = []
     for weight, logits in zip(weights, scales, strict=True):
         counted = None if valid is None else _shrink_to(logits, valid)
-        losses.append(weight * segmentation_loss(logits, _shrink_to(logits, label), targets, counted, missed))
+        losses.append(weight * segmentation_loss(logits, _shrink_to(logits, label), targets, counted, missed, drawn))
         missed = None
     return torch.stack(losses).sum() / sum(weights)
 

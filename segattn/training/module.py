@@ -15,7 +15,7 @@ from segattn.networks.unet import UNet
 from segattn.planning.recipe import RATES
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import memory_format, set_memory_format
-from segattn.training.loss import foreground_masks, segmentation_loss, supervised_loss
+from segattn.training.loss import foreground_masks, per_label, segmentation_loss, supervised_loss
 from segattn.training.missed_labels import MissedLabels
 from segattn.training.optimizers import make_optimizer, rate_factor
 from segattn.volumes.targets import Targets
@@ -25,7 +25,8 @@ class SegmentationModule(LightningModule):
     """Trains a network with Dice plus cross-entropy, under a schedule that ends with the budget.
 
     A batch is a mapping with "image" (N, C, *S) and "label": class indices (N, 1, *S), or one mask for each logit
-    (N, K, *S). An optional "valid" (N, 1, *S) says which voxels count. It logs `train_loss`, `learning_rate`,
+    (N, K, *S). An optional "valid" (N, 1, *S) says which voxels count. An optional "drawn" (N, labels) says which
+    labels were drawn in each sample, and has no entry for the background. It logs `train_loss`, `learning_rate`,
     `val_loss` and `val_dice`.
 
     Args:
@@ -96,9 +97,9 @@ class SegmentationModule(LightningModule):
         rate = self._learning_rate * (1.0 if progress is None else rate_factor(self._optimizer, progress))
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate
-        image, label, valid = _unpack(batch)
+        image, label, valid, drawn = _unpack(batch)
         scales = self.network.forward_deep(image) if isinstance(self.network, UNet) else [self.network(image)]
-        loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid, self._missed_labels)
+        loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid, self._missed_labels, drawn)
         # The loss is averaged over the processes, so that all of them stop together if it is not finite.
         mean = self._averaged(loss)
         if not torch.isfinite(mean):
@@ -110,14 +111,17 @@ class SegmentationModule(LightningModule):
         return loss
 
     def validation_step(self, batch: Mapping[str, Tensor], batch_index: int) -> None:
-        image, label, valid = _unpack(batch)
+        image, label, valid, drawn = _unpack(batch)
         logits = self(image)
         targets = _targets_of(logits, label)
-        self.log("val_loss", segmentation_loss(logits, label, targets, valid), batch_size=len(image), sync_dist=True)
+        loss = segmentation_loss(logits, label, targets, valid, drawn=drawn)
+        self.log("val_loss", loss, batch_size=len(image), sync_dist=True)
         predicted = logits > 0 if targets.regions else logits.argmax(1, keepdim=True)
         masks = torch.stack([foreground_masks(predicted, targets), foreground_masks(label, targets)])
         if valid is not None:
             masks &= valid.bool()
+        if drawn is not None:
+            masks &= per_label(drawn, label)
         # The numerator and the denominator of each label's Dice, summed over the samples and their voxels.
         counts = torch.stack([2 * masks.all(0), masks.sum(0)])
         self._overlaps.append(counts.transpose(1, 2).flatten(2).sum(2))
@@ -148,6 +152,7 @@ def _targets_of(logits: Tensor, label: Tensor) -> Targets:
     return Targets(logits.shape[1], regions=label.shape[1] == logits.shape[1])
 
 
-def _unpack(batch: Mapping[str, Any]) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The image, the label and the valid voxels as plain tensors, even if a pipeline yields MONAI's `MetaTensor`s."""
-    return batch["image"].as_subclass(Tensor), batch["label"].as_subclass(Tensor), batch.get("valid")
+def _unpack(batch: Mapping[str, Any]) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+    """The image and the label as plain tensors, even if a pipeline yields MONAI's `MetaTensor`s, and what counts."""
+    image, label = batch["image"].as_subclass(Tensor), batch["label"].as_subclass(Tensor)
+    return image, label, batch.get("valid"), batch.get("drawn")

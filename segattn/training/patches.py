@@ -1,6 +1,5 @@
 """Cutting one patch from a cached case, with rotation and scaling in the same single resampling."""
 
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -26,6 +25,8 @@ _KEPT_BYTES = 128 << 20
 class RandPatch(RandomizableTransform):
     """Cuts {"image": (channels, *patch), "label": (1, *patch)} from a `CachedCase`. The label holds codes.
 
+    In a partly labelled dataset, "drawn" says for each label whether it was drawn in the case.
+
     Args:
         plan: Gives the size of the patch and the spacing.
         foreground_fraction: The share of patches placed around a voxel of a randomly drawn class.
@@ -44,7 +45,11 @@ class RandPatch(RandomizableTransform):
         self._offsets = torch.from_numpy(offsets).float()
 
     def __call__(self, data: CachedCase) -> dict[str, Any]:
-        image, codes, centres = self._open(data)
+        patch = self._cut(data)
+        return patch if data.drawn is None else patch | {"drawn": torch.tensor(data.drawn)}
+
+    def _cut(self, case: CachedCase) -> dict[str, Any]:
+        image, codes, centres = self._open(case)
         start = self._draw_start(np.array(codes.shape[1:]), centres)
         axis = self._plan.slice_axis
         if axis is not None:
@@ -59,9 +64,8 @@ class RandPatch(RandomizableTransform):
         size = self._patch + 2 * margin
         # grid_sample counts from -1 to 1, and lists the axes last to first.
         grid = self._offsets[None] @ torch.from_numpy((2 * matrix / size[:, None])[::-1].T.copy()).float()
-        warp = partial(F.grid_sample, grid=grid, align_corners=False)
         image_box, codes_box = _box(image, start - margin, size), _box(codes, start - margin, size)
-        return {"image": warp(image_box[None], mode="bilinear")[0], "label": warp(codes_box[None], mode="nearest")[0]}
+        return {"image": _warp(image_box, grid, "bilinear"), "label": _warp(codes_box, grid, "nearest")}
 
     def _open(self, case: CachedCase) -> list[np.ndarray]:
         if case in self._in_memory:
@@ -101,11 +105,16 @@ class RandPatch(RandomizableTransform):
         return scale * matrix * spacing / spacing[:, None]
 
 
+def _warp(box: torch.Tensor, grid: torch.Tensor, mode: str) -> torch.Tensor:
+    return F.grid_sample(box[None], grid.to(box.dtype), mode=mode, align_corners=False)[0]
+
+
 def _box(array: np.ndarray, start: np.ndarray, size: np.ndarray) -> torch.Tensor:
-    """A float32 copy of a box in (channels, *S), with zeros where it leaves the array."""
+    """A copy in floats of a box in (channels, *S), with zeros where it leaves the array."""
     low = np.clip(start, 0, array.shape[1:])
     high = np.clip(start + size, low, array.shape[1:])
-    box = torch.zeros(len(array), *size)
+    # float32 would round the codes of many overlapping labels.
+    box = torch.zeros(len(array), *size, dtype=torch.float64 if array.itemsize > 2 else torch.float32)
     inside = np.array(array[:, *map(slice, low, high)])
     box[:, *map(slice, low - start, high - start)] = torch.from_numpy(inside)
     return box

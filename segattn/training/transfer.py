@@ -105,7 +105,8 @@ class PretrainedModel:
     def _has_labels_of(self, plan: Plan) -> bool:
         """Whether the head suits a plan: the labels have the same values, and no other names unless they have none."""
         ours, theirs = self.spec.plan.label_map.classes, plan.label_map.classes
-        if list(ours.values()) != list(theirs.values()):
+        same_outputs = self.spec.plan.label_map.targets.regions == plan.label_map.targets.regions
+        if not same_outputs or list(ours.values()) != list(theirs.values()):
             return False
         return all(new in (old, str(values[0])) for old, (new, values) in zip(ours, theirs.items(), strict=True))
 

@@ -30,11 +30,11 @@ def label_colour(index: int) -> str:
 
 def classes_in(slices: Iterable[Slice], labels: LabelMap) -> list[int]:
     """The indices of the classes that have an outline in any of the slices."""
-    present = np.zeros(len(labels.membership), bool)
-    for slice_ in slices:
-        for codes in slice_.masks.values():
-            present[codes] = True
-    return np.flatnonzero(labels.membership[present].any(axis=0)).tolist()
+    masks, membership = labels.tabulate(*(codes for slice_ in slices for codes in slice_.masks.values()))
+    present = np.zeros(len(membership), bool)
+    for rows in masks:
+        present[rows] = True
+    return np.flatnonzero(membership[present].any(axis=0)).tolist()
 
 
 class Outlines:
@@ -69,10 +69,11 @@ class Outlines:
 
 def _trace(codes: np.ndarray, labels: LabelMap, size_mm: tuple[float, float]) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each closed outline with the index of its class. Its points (n, 2) are in mm from the top left corner."""
-    boxes = ndimage.find_objects(codes, len(labels.classes))
+    (codes,), membership = labels.tabulate(codes)
+    boxes = ndimage.find_objects(codes, len(membership))
     pixel_mm = np.array(size_mm) / codes.shape[::-1]
     for index in labels.painting_order:
-        members = labels.membership[:, index]
+        members = membership[:, index]
         found = [boxes[code - 1] for code in np.flatnonzero(members) if boxes[code - 1]]
         if not found:
             continue

@@ -127,7 +127,7 @@ class LabelMap:
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Mask values for these codes."""
-        return self._value_of.take(codes)
+        return self._value_of[codes]
 
     def flatten(self, mask: Volume) -> Volume:
         """The label map that is written for a prediction's mask values."""

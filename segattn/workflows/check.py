@@ -22,7 +22,7 @@ def check(
 
     Args:
         dataset: A dataset folder or CSV manifest, or the root of the patterns.
-        config: Settings, of which `labels`, `grid_mismatch` and the patterns are used.
+        config: Settings, of which the patterns and those on labels, masks and sizes are used.
         overrides: Settings by dotted key.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
@@ -42,4 +42,5 @@ def check(
     """
     settings = load_settings(config, overrides, image, label, spacing_mm=spacing_mm)
     found = requested_dataset(dataset, settings)
-    return check_dataset(found, labels=settings.label_map, grid_mismatch=settings.grid_mismatch)
+    labels = settings.labels_for(found.labels)
+    return check_dataset(found, labels=labels, grid_mismatch=settings.grid_mismatch, kind=settings.label_kind)

@@ -36,7 +36,7 @@ def evaluate(
     """Score masks by overlap, surface, volume and lesions, for each case and label.
 
     Args:
-        predictions: A folder of masks, or one mask.
+        predictions: A folder of masks, or one mask. Where it holds `masks/<case>/`, each label is read from there.
         references: A folder of masks, one mask, or any dataset, with the labels, patients and sizes that it declares.
             Masks are paired by case name. Of a dataset's test, validation and training cases, the first part that has
             any prediction is scored.
@@ -45,7 +45,7 @@ def evaluate(
         tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
         spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
             what the files say.
-        config: Settings, of which `labels`, `grid_mismatch` and `tolerance_mm` are used. Without `labels`, those
+        config: Settings, of which `tolerance_mm` and those on labels and masks are used. Without `labels`, those
             of the dataset count. In a folder of masks every non-zero value is a label, unless a `dataset.json` beside
             it declares regions or an ignore label.
         overrides: Settings by dotted key.
@@ -80,7 +80,7 @@ def evaluate(
         pairs = {case.name: (case, file) for case, file in found.pairs}
         with without_warnings():
             snapshots = [
-                masks_snapshot(name, *read_pair(*pairs[name], found, settings), labels)
+                masks_snapshot(name, *read_pair(*pairs[name], found, settings), labels, pairs[name][0].not_drawn)
                 for name in worst_cases(evaluation)[:_DRAWN]
             ]
         folder.write_text(REPORT, evaluation_report(evaluation, settings.tolerance_mm, snapshots, found.patients))

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from segattn.config.files import ConfigSource, Overrides, load_settings
+from segattn.config.plan import label_settings
 from segattn.data.split_record import SplitRecord
 from segattn.errors import AnyPath, InputError, without_warnings
 from segattn.evaluation.explanation import Explanation
@@ -74,7 +75,7 @@ def explain(
     if isinstance(model.network, Ensemble):
         raise InputError("Each fold of an ensemble has gates of its own.", "Explain one fold, such as RUN/folds/0.")
     require_gates(model.network)
-    with_labels = settings.model_copy(update={"labels": model.plan.labels})
+    with_labels = settings.model_copy(update=label_settings(model.plan))
     checked = load_dataset(dataset, with_labels, model.plan.channels)
     cases, design = select_cases(checked.report, seen)
     read = partial(checked.read, channels=len(model.plan.normalization))

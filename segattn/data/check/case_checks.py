@@ -32,7 +32,7 @@ class CaseSummary:
 
     Attributes:
         digest: A hash of the image's voxels and its header's affine, whatever its storage order and type.
-        mask_digest: A hash of the mask's values on the image's grid.
+        mask_digest: A hash of the mask's values on the image's grid, and of the labels that were not drawn.
         label_voxels: How many voxels hold each value that occurs in the mask, 0 included.
         segment_names: The names that the mask's own file gives to those values.
         pixel_mm2: The area of a pixel, if the scan is a single slice.
@@ -62,6 +62,14 @@ class CaseSummary:
     def channels(self) -> int:
         return len(self.intensities)
 
+    def voxels(self, name: str, labels: LabelMap) -> int:
+        """The size of a label here. It is 0 if the label counts as not drawn, whatever the mask holds."""
+        values = [] if name in self.case.not_drawn else labels.values_of(name, self.label_voxels)
+        return sum(self.label_voxels[value] for value in values)
+
+    def labels_held(self, labels: LabelMap) -> frozenset[str]:
+        return frozenset(name for name in labels.names if self.voxels(name, labels))
+
     @property
     def finest_mm(self) -> float:
         """The finest spacing, apart from the depth of a single slice, which is often nominal."""
@@ -79,11 +87,12 @@ def check_case(
     grid_mismatch: GridMismatch,
     measure: Measure | None,
     channels: int | None = None,
+    labels: LabelMap | None = None,
 ) -> tuple[CaseSummary | None, list[Problem]]:
     """The summary of a case, None if it cannot be used, and all that is wrong with its files."""
     with collect_problems() as problems:
         image = read_scan(case, channels)
-        mask = read_reference(case, image, dataset_labels, grid_mismatch)
+        mask = read_reference(case, image, dataset_labels, grid_mismatch, labels)
         return _summarise(case, image, mask, measure), problems
     # The first fault hid the files after it, and the user should not find theirs one run at a time.
     refused = {problem.file for problem in problems if problem.severity == "error"}
@@ -119,11 +128,12 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
     affine = orientation.apply_to_grid(unsized.grid).affine
     geometry = np.concatenate([affine[:3, :3].round(4).ravel(), affine[:3, 3].round(2)]) + 0.0
     mask_type = np.result_type(*map(np.min_scalar_type, mask_range))
+    mask_salt = "\n".join([mask_type.str, *case.not_drawn]).encode(errors="replace")
     names = segment_names(case.mask) if case.mask else {}
     return CaseSummary(
         case,
         _digest(orientation.apply(image.array), np.dtype(np.float32), geometry.tobytes()),
-        _digest(orientation.apply(mask[None]), mask_type, mask_type.str.encode()),
+        _digest(orientation.apply(mask[None]), mask_type, mask_salt),
         label_voxels,
         {value: name for value, name in names.items() if value in label_voxels},
         grid.shape,

@@ -25,6 +25,7 @@ def compare_cases(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelM
         yield from _misnamed_organs(dataset, labels)
         yield from _misnumbered_segments(cases, labels)
         yield from _absent_classes(dataset, cases, labels)
+        yield from _listed_as_not_drawn(cases, labels)
         yield from _duplicates(cases)
         yield from compare_scales(dataset, cases)
 
@@ -41,7 +42,7 @@ def doubtful_classes(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator
     if len(values) > 3 and values[0] >= 16 and values[-1] == 255:
         greys = len(values) - 1
         cause = f"The masks hold 255 and {greys} greys, as after interpolation, and each is trained as a class."
-        remedy = "Threshold the masks or, if these are classes, name them in the `labels` setting."
+        remedy = "Pass --set mask_threshold=0.5 or, if these are classes, name them in the `labels` setting."
         yield Problem("warning", cause, remedy, str(dataset.path))
 
 
@@ -78,8 +79,7 @@ def _channel_counts(dataset: Dataset, cases: Sequence[CaseSummary]) -> Iterator[
 
 
 def _undeclared_values(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
-    known = labels.known_values
-    unknown = sorted({value for summary in cases for value in summary.label_voxels} - known)
+    unknown = sorted(labels.undeclared({value for summary in cases for value in summary.label_voxels}))
     if not unknown:
         return
     declared = {name: values for name, values in labels.declaration().items() if values != [0]}
@@ -94,7 +94,7 @@ def _undeclared_values(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterat
     if len(unknown) > _MOST_VALUES:
         remedy = "Correct the mask, or declare its values in the `labels` setting."
     for summary in cases:
-        found = [f"{v} in {count:,} voxels" for v, count in summary.label_voxels.items() if v not in known]
+        found = [f"{v} in {summary.label_voxels[v]:,} voxels" for v in sorted(labels.undeclared(summary.label_voxels))]
         if found:
             cause = f"The mask holds a value that the labels do not declare: {listing(found)}."
             yield Problem("error", cause, remedy, _mask_file(summary))
@@ -102,7 +102,7 @@ def _undeclared_values(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterat
 
 def _misnamed_organs(dataset: Dataset, labels: LabelMap) -> Iterator[Problem]:
     """Organs are numbered by their names, so a `labels` setting that numbers them otherwise would swap them."""
-    if not (dataset.labels and dataset.cases[0].organ_masks):
+    if not (dataset.labels and dataset.cases[0].organs is not None):
         return
     declared = {name.casefold(): values for name, values in labels.classes.items()}
     for organ, (value,) in dataset.labels.classes.items():
@@ -144,28 +144,51 @@ def _misnumbered_segments(cases: Sequence[CaseSummary], labels: LabelMap) -> Ite
 
 
 def _absent_classes(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
-    unlabelled = {*labels.background, *labels.ignore}
     positives = []
     for summary in cases:
-        if summary.label_voxels.keys() - unlabelled:
+        if summary.labels_held(labels) or labels.undeclared(summary.label_voxels):
             positives.append(summary)
         else:
             cause = "The mask has no foreground, so the case is trained on as a negative."
+            if summary.case.not_drawn:
+                cause = "The mask holds none of the labels that count as drawn, so the case is a negative for those."
             yield Problem("note", cause, "Check that nothing was left undrawn.", _mask_file(summary))
     if not positives:
         cause = "No mask holds any foreground, so there is nothing to learn."
         yield Problem("error", cause, "Check the masks and the `labels` setting.", str(dataset.path))
         return
     for name, values in labels.classes.items():
-        lacking = [summary for summary in positives if summary.label_voxels.keys().isdisjoint(values)]
-        if len(lacking) == len(positives):
+        drawn = [summary for summary in cases if name not in summary.case.not_drawn]
+        having = sum(bool(summary.voxels(name, labels)) for summary in drawn)
+        lacking = [each for each in positives if name not in each.case.not_drawn and not each.voxels(name, labels)]
+        if not drawn:
+            cause = f"The label {name!r} is drawn in no case, and cannot be learnt."
+            yield Problem("warning", cause, "Add cases in which it is drawn.", str(dataset.path))
+        elif not having:
             cause = f"The label {name!r}, with the values {list(values)}, is in no mask, and cannot be learnt."
             yield Problem("warning", cause, "Check the values, or leave it out of `labels`.", str(dataset.path))
-        elif 2 * len(lacking) < len(positives):
-            having = len(positives) - len(lacking)
-            cause = f"The label {name!r} is missing here, though {having} of {len(cases)} cases have it."
-            remedy = "Check that it was drawn: what is not drawn is learnt as background."
+        elif len(lacking) < having:
+            cause = f"The label {name!r} is missing here, though {having} of {len(drawn)} cases have it."
+            remedy = "If nobody drew it, list it in a manifest's column `not_drawn`, or it is learnt as background."
             yield from (Problem("warning", cause, remedy, _mask_file(summary)) for summary in lacking)
+
+
+def _listed_as_not_drawn(cases: Sequence[CaseSummary], labels: LabelMap) -> Iterator[Problem]:
+    """A label that counts as not drawn should exist, and should have no voxels but those of the labels that count."""
+    for summary in (summary for summary in cases if summary.case.not_drawn):
+        counts = summary.label_voxels
+        drawn = [name for name in labels.names if name not in summary.case.not_drawn]
+        others = counts.keys() - {value for name in drawn for value in labels.values_of(name, counts)}
+        for name in summary.case.not_drawn:
+            if name not in labels.classes:
+                cause = f"The value {name} is listed as not drawn here, but it is a label of no other mask either."
+                yield Problem("warning", cause, "Check the column `not_drawn`.", _mask_file(summary))
+            elif voxels := sum(counts[value] for value in labels.values_of(name, others)):
+                cause = (
+                    f"The label {name!r} counts as not drawn here, so its {voxels:,} voxels in the mask are not used."
+                )
+                remedy = "If it is drawn in full, take it out of the column `not_drawn`."
+                yield Problem("warning", cause, remedy, _mask_file(summary))
 
 
 def _duplicates(cases: Sequence[CaseSummary]) -> Iterator[Problem]:

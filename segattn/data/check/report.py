@@ -120,7 +120,7 @@ def summarise(dataset: Dataset, cases: Sequence[CaseSummary], labels: LabelMap, 
             }
             for index, name in enumerate(names)
         ],
-        "labels": [_label(cases, name, values) for name, values in labels.classes.items()],
+        "labels": [_label(cases, name, labels) for name in labels.names],
         **({"structures": name_table(dataset)} if dataset.structure_names else {}),
     }
 
@@ -131,14 +131,15 @@ def _spacing(cases: Sequence[CaseSummary], axis: int) -> dict[str, float] | None
     return _spread(summary.spacing_mm[axis] for summary in deep or cases)
 
 
-def _label(cases: Sequence[CaseSummary], name: str, values: Sequence[int]) -> dict[str, Any]:
-    """In how many cases a label is, and its size there. It has an area if all those are single slices."""
-    counts = ((summary, sum(summary.label_voxels.get(value, 0) for value in values)) for summary in cases)
+def _label(cases: Sequence[CaseSummary], name: str, labels: LabelMap) -> dict[str, Any]:
+    """In how many cases a label is drawn and is present, and its size. It has an area if all are single slices."""
+    counts = ((summary, summary.voxels(name, labels)) for summary in cases)
     present = [(summary, voxels) for summary, voxels in counts if voxels]
     areas = [voxels * summary.pixel_mm2 for summary, voxels in present if summary.pixel_mm2]
     return {
         "name": name,
-        "values": list(values),
+        "values": list(labels.classes[name]),
+        "drawn": sum(name not in summary.case.not_drawn for summary in cases),
         "cases": len(present),
         "volume_ml": _spread(voxels * summary.voxel_ml for summary, voxels in present),
         "area_mm2": _spread(areas) if len(areas) == len(present) else None,

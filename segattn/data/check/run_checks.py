@@ -27,6 +27,7 @@ def check_dataset(
     labels: LabelMap | None = None,
     grid_mismatch: GridMismatch = "refuse",
     measure: Measure | None = None,
+    kind: type[LabelMap] = LabelMap,
 ) -> CheckReport:
     """Read every case but the test cases. A bad case never raises: it is a problem in the report.
 
@@ -35,12 +36,19 @@ def check_dataset(
         labels: The user's labels, which override the dataset's. With neither, each value found is a class.
         grid_mismatch: What to do with a mask on another grid than its image.
         measure: Called with the image and the mask values of each readable case, from several threads.
+        kind: What to make of the values that are found, where there are no labels.
     """
+    labels = labels or dataset.labels
     wanted = [case for case in dataset.cases if case.split != "test"]
     # One name leaves open how many channels its file holds.
     declared = len(dataset.channels) if len(dataset.channels) > 1 else None
     check = partial(
-        check_case, dataset_labels=dataset.labels, grid_mismatch=grid_mismatch, measure=measure, channels=declared
+        check_case,
+        dataset_labels=dataset.labels,
+        grid_mismatch=grid_mismatch,
+        measure=measure,
+        channels=declared,
+        labels=labels,
     )
     batches = (wanted[start : start + _QUEUED_CASES] for start in range(0, len(wanted), _QUEUED_CASES))
     with ThreadPoolExecutor(min(allowed_cores(), MAX_READERS)) as pool:
@@ -66,11 +74,10 @@ def check_dataset(
         remedy = "Add labelled cases whose split is not `test`."
         problems.append(Problem("error", "There is no case to train on.", remedy, str(dataset.path)))
 
-    labels = labels or dataset.labels
     try:
         if labels is None:
             problems += doubtful_classes(dataset, cases)
-            labels = LabelMap.of_values({value for summary in cases for value in summary.label_voxels})
+            labels = kind.of_values({value for summary in cases for value in summary.label_voxels})
         problems += compare_cases(dataset, cases, labels)
     except InputError as refusal:
         # The values were refused as classes, so there are no labels to compare the cases by.

@@ -16,8 +16,9 @@ from pathlib import Path
 
 from segattn.config import Settings
 from segattn.data.case_names import name_clashes
-from segattn.data.cases import Dataset, Use
+from segattn.data.cases import Case, Dataset, Use
 from segattn.data.layouts._channels import order_channels
+from segattn.data.layouts._not_drawn import with_not_drawn
 from segattn.data.layouts._pairing import match_masks, named_masks, pair_masks
 from segattn.data.layouts._paths import require_path
 from segattn.data.layouts._prediction_inputs import find_scans
@@ -69,19 +70,34 @@ def _is_dataset(path: Path) -> bool:
 
 def _as_requested(path: AnyPath, settings: Settings, use: Use) -> Dataset:
     sizes = settings.spacing_from == "auto"
-    dataset = find_dataset(path, image=settings.image_patterns, label=settings.label_pattern, use=use, sizes=sizes)
-    cases = [
-        replace(case, spacing_mm=settings.spacing_mm or case.spacing_mm, spacing_from=settings.spacing_from)
-        for case in dataset.cases
-    ]
-    dataset = with_structures(replace(dataset, cases=cases), settings, use)
+    partial = settings.missing_masks != "refuse"
+    image, label = settings.image_patterns, settings.label_pattern
+    dataset = find_dataset(path, image=image, label=label, use=use, sizes=sizes, partial=partial)
+    dataset = replace(dataset, cases=[requested_case(case, settings) for case in dataset.cases])
+    dataset = with_not_drawn(with_structures(dataset, settings, use), settings, use)
     dataset = with_suv(dataset, wanted=settings.suv) if use == "training" else dataset
     return grouped_by_name(dataset, settings, use) if settings.group_by_name else dataset
 
 
+def requested_case(case: Case, settings: Settings) -> Case:
+    """The case, to be read as the settings say."""
+    return replace(
+        case,
+        spacing_mm=settings.spacing_mm or case.spacing_mm,
+        spacing_from=settings.spacing_from,
+        mask_threshold=settings.mask_threshold,
+    )
+
+
 @refusing_os_errors()
 def find_dataset(
-    path: AnyPath, *, image: Sequence[str] = (), label: str | None = None, use: Use = "training", sizes: bool = True
+    path: AnyPath,
+    *,
+    image: Sequence[str] = (),
+    label: str | None = None,
+    use: Use = "training",
+    sizes: bool = True,
+    partial: bool = False,
 ) -> Dataset:
     """The labelled cases of a folder, a dataset.json or a manifest.
 
@@ -91,6 +107,7 @@ def find_dataset(
         label: The pattern of the masks.
         use: What the cases are for.
         sizes: Whether to read a manifest's column of sizes.
+        partial: Whether a case may lack the mask files of some organs.
 
     Returns:
         The dataset. Faults of single cases are in its `problems`, so that all can be listed at once.
@@ -99,7 +116,7 @@ def find_dataset(
         InputError: If the layout as a whole cannot be understood.
     """
     path = require_path(path)
-    dataset = _read_layout(path, image, label, use, sizes)
+    dataset = _read_layout(path, image, label, use, sizes, partial)
     within_case_limit(dataset.cases, path)
     return replace(
         dataset,
@@ -109,7 +126,7 @@ def find_dataset(
     )
 
 
-def _read_layout(path: Path, image: Sequence[str], label: str | None, use: Use, sizes: bool) -> Dataset:
+def _read_layout(path: Path, image: Sequence[str], label: str | None, use: Use, sizes: bool, partial: bool) -> Dataset:
     """Tell which layout the user means, and read it."""
     if image or label:
         if not label or not (image or use == "evaluation"):
@@ -118,17 +135,17 @@ def _read_layout(path: Path, image: Sequence[str], label: str | None, use: Use, 
                 "Give both, as in --image '{case}/ct.nii.gz' --label '{case}/mask.nii.gz'.",
                 path,
             )
-        return from_patterns(path, image, label, use)
+        return from_patterns(path, image, label, use, partial=partial)
     if path.is_dir():
         if descriptions := entries_named(path, ["dataset.json"]):
             return from_decathlon(descriptions[0], use)
         if not any(split_folders(path, use)) and is_bids(path):
-            return from_bids(path, use)
+            return from_bids(path, use, partial=partial)
         return _folders_or_export(path, use)
     if path.suffix.lower() == ".json":
         return from_decathlon(path, use)
     if is_manifest(path):
-        return from_manifest(path, use, sizes=sizes)
+        return from_manifest(path, use, sizes=sizes, partial=partial)
     raise InputError(
         "This file is not a dataset.",
         "Give a dataset's folder or a CSV manifest. Save a spreadsheet as CSV first.",

@@ -22,6 +22,7 @@ _HEADINGS = {
     "case": ("case", "caseid", "casename", "name", "scanid", "imageid", "id", "identifier"),
     "group": ("group", "groupid", "patient", "patientid", "subject", "subjectid", "participantid"),
     "split": ("split", "set", "subset", "partition"),
+    "not_drawn": ("notdrawn",),
 }
 _MASK_WORDS = {"label", "labels", "labelmap", "mask", "masks", "seg", "segmentation", "gt", "annotation"}
 # These mean masks only as a whole heading: `ct_reference` is a scan.
@@ -37,7 +38,7 @@ class Columns:
     """The indices of a manifest's columns, by what they hold.
 
     Attributes:
-        details: Those of "case", "group" and "split" that the manifest has.
+        details: Those of "case", "group", "split" and "not_drawn" that the manifest has.
         channels: The channel's name for each column of images.
         masks: The label's name for each column of masks; one column alone is a label map.
     """

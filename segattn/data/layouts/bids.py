@@ -10,6 +10,7 @@ from segattn.data.cases import Case, Dataset, Use, organ_labels
 from segattn.data.layouts._bids_files import BidsFile, pipelines, raw_scans, subject_files
 from segattn.data.layouts._bids_masks import SOURCE_KEYS, Mask, organ_of, reference_masks, tabled_labels
 from segattn.data.layouts._bids_scans import case_of
+from segattn.data.layouts._not_drawn import MISSING_MASK_REMEDY
 from segattn.errors import InputError, Problem, Severity, listing
 from segattn.runtime.limits import within_case_limit
 
@@ -21,10 +22,10 @@ def is_bids(path: Path) -> bool:
     return any(raw_scans(path)) or any(any(subject_files(each)) for each in _pipelines(path))
 
 
-def from_bids(path: Path, use: Use) -> Dataset:
+def from_bids(path: Path, use: Use, *, partial: bool = False) -> Dataset:
     root = _root(path)
     scans = within_case_limit(raw_scans(root), root)
-    return _Reader(path, root, use, scans).dataset()
+    return _Reader(path, root, use, scans, partial).dataset()
 
 
 def _root(path: Path) -> Path:
@@ -57,6 +58,7 @@ class _Reader:
     root: Path
     use: Use
     scans: list[BidsFile]
+    partial: bool
     problems: list[Problem] = field(default_factory=list)
 
     def dataset(self) -> Dataset:
@@ -159,9 +161,9 @@ class _Reader:
         first, scans = labelled.first, labelled.scans
         if contrasts and not first.contrast:
             scans = [scan for contrast in contrasts for scan in scans if scan.suffix == contrast]
-        if lacking := [organ for organ in organs if organ not in labelled.masks]:
-            remedy = "A missing file is not an empty mask: add one, all background if the structure is not in the scan."
-            self._say("error", f"There is no mask of {listing(lacking)} beside this one.", remedy, first.file.path)
+        if not self.partial and (lacking := [organ for organ in organs if organ not in labelled.masks]):
+            cause = f"There is no mask of {listing(lacking)} beside this one."
+            self._say("error", cause, MISSING_MASK_REMEDY, first.file.path)
             return None
         if scans and len({scan.suffix for scan in scans}) == len(scans):
             case = case_of(scans)

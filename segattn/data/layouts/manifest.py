@@ -10,6 +10,7 @@ from segattn.data.layouts._channels import channel_names
 from segattn.data.layouts._csv_columns import NO_VALUE, Columns, find_columns
 from segattn.data.layouts._csv_rows import read_table
 from segattn.data.layouts._csv_sizes import resembles_size, size_column, size_in_cell
+from segattn.data.layouts._not_drawn import MISSING_MASK_REMEDY
 from segattn.data.layouts._paths import existing_cases, listed_path
 from segattn.errors import InputError, Problem, listing
 from segattn.volumes.sizes import VoxelSize
@@ -19,8 +20,11 @@ def is_manifest(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
 
 
-def from_manifest(file: Path, use: Use, *, sizes: bool = True) -> Dataset:
-    """The cases of a manifest. Prediction ignores its masks and splits, and without `sizes` so are its sizes."""
+def from_manifest(file: Path, use: Use, *, sizes: bool = True, partial: bool = False) -> Dataset:
+    """The cases of a manifest. Prediction ignores its masks and splits, and without `sizes` so are its sizes.
+
+    A case may lack the masks of some organs if it lists any label as not drawn, or else if `partial` is set.
+    """
     header, rows = read_table(file)
     if not rows:
         raise InputError("The manifest has no rows below its header.", "Add one row for each case.", file)
@@ -34,7 +38,7 @@ def from_manifest(file: Path, use: Use, *, sizes: bool = True) -> Dataset:
     if use == "prediction":
         details.pop("split", None)
     masks = {} if use == "prediction" else _mask_columns(columns, header, file)
-    table = _Table(file, use, header, details, list(columns.channels), masks)
+    table = _Table(file, use, header, details, list(columns.channels), masks, partial)
 
     cases = []
     problems = [] if use == "prediction" else table.unused_columns()
@@ -62,6 +66,7 @@ class _Table:
     details: dict[str, int]
     channels: list[int]
     masks: dict[int, str]
+    partial: bool
 
     def unused_columns(self) -> list[Problem]:
         used = {*self.details.values(), *self.channels, *self.masks}
@@ -79,20 +84,37 @@ class _Table:
         if word and not split:
             cause = f"Line {line} has the split {word!r}."
             raise InputError(cause, "Write train, validation, test or nothing.", self.file)
-        needed = [*self.masks] if self.use == "evaluation" else [*self.channels, *self.masks]
+        not_drawn = self._detail(row, "not_drawn")
+        masks = self._existing_masks(row) if self.partial or not_drawn else self.masks
+        needed = [*masks] if self.use == "evaluation" else [*self.channels, *masks]
         if empty := [self.header[index] for index in needed if not _value(row[index])]:
             if split == "test":
                 return None
-            remedy = "Fill it in, or delete the row." + (" A missing file is not an empty mask." if self.masks else "")
+            remedy = "Fill it in, or delete the row."
+            if any(organ and not _value(row[index]) for index, organ in masks.items()):
+                remedy += f" {MISSING_MASK_REMEDY}"
+            elif self.masks:
+                remedy += " A missing file is not an empty mask."
             cause = f"Line {line} ({next(filter(None, row))}) has no file under {listing(empty)}."
             raise InputError(cause, remedy, self.file)
 
         name = row[self.details["case"]] if "case" in self.details else ""
         cells = [_value(row[index]) for index in self.channels]
         images = tuple(listed_path(cell, self.file) for cell in cells) if all(cells) else ()
-        references = {organ: listed_path(row[index], self.file) for index, organ in self.masks.items()}
+        references = {organ: listed_path(row[index], self.file) for index, organ in masks.items()}
+        if not (images or references):
+            return None
         mask = references.pop("", None)
-        return Case(name, images, mask, references, self._detail(row, "group") or None, split, self._size(line, row))
+        case = Case(name, images, mask, references, self._detail(row, "group") or None, split, self._size(line, row))
+        return replace(case, not_drawn=(not_drawn,)) if not_drawn else case
+
+    def _existing_masks(self, row: list[str]) -> dict[int, str]:
+        """The column of a label map, or those of the organs whose files are there."""
+        return {
+            index: organ
+            for index, organ in self.masks.items()
+            if not organ or (_value(row[index]) and listed_path(row[index], self.file).exists())
+        }
 
     def _size(self, line: int, row: list[str]) -> VoxelSize | None:
         if not (cell := self._detail(row, "size")):

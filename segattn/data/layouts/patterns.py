@@ -11,6 +11,7 @@ from pathlib import Path
 from segattn.data.case_names import renamed, safe_name
 from segattn.data.cases import Case, Dataset, Use, organ_labels
 from segattn.data.layouts._channels import channel_names
+from segattn.data.layouts._not_drawn import MISSING_MASK_REMEDY
 from segattn.errors import InputError, Problem, listing, unknown_name
 from segattn.io import case_name, is_scan
 from segattn.io.paths import is_segmentation
@@ -92,8 +93,8 @@ class _Pattern:
         return re.compile(regex, re.IGNORECASE)
 
 
-def from_patterns(root: Path, image: Sequence[str], label: str | None, use: Use) -> Dataset:
-    """The cases under `root`, which have no masks if `label` is None."""
+def from_patterns(root: Path, image: Sequence[str], label: str | None, use: Use, *, partial: bool = False) -> Dataset:
+    """The cases under `root`, which have no masks if `label` is None. If `partial`, they may lack some organs'."""
     if not root.is_dir():
         raise InputError("Patterns describe a folder, and this is a file.", "Give the folder instead.", root)
     patterns = [_Pattern.parse(text, ["{case}", "{group}"]) for text in image]
@@ -111,7 +112,9 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None, use: Use)
 
     cases, problems = [], []
     for (name, group), files in within_case_limit(_by_case(patterns, matches).items(), root):
-        faulty = [slot for slot in slots if len(files.get(slot, [])) != 1]
+        drawn = [organ for organ in organs if (len(image), organ) in files]
+        needed = [(index, organ) for index, organ in slots if not (partial and organ) or organ in drawn]
+        faulty = [slot for slot in needed if len(files.get(slot, [])) != 1]
         images = tuple(files[slot][0] for slot in slots[: len(image)] if slot not in faulty)
         if use == "evaluation":
             # A scan without any mask is no reference, and a mask needs no scan.
@@ -123,7 +126,7 @@ def from_patterns(root: Path, image: Sequence[str], label: str | None, use: Use)
             problems += [_fault(name, patterns, slot, files) for slot in faulty]
             continue
         mask = files[len(image), ""][0] if label and not organs else None
-        cases.append(Case(name, images, mask, {organ: files[len(image), organ][0] for organ in organs}, group))
+        cases.append(Case(name, images, mask, {organ: files[len(image), organ][0] for organ in drawn}, group))
     if use == "prediction":
         problems += renamed(cases, (safe_name(matches[0][case.images[0]]["case"]) for case in cases), root)
     return Dataset(root, cases, channels, organ_labels(organs, root), problems)
@@ -168,6 +171,6 @@ def _fault(name: str, patterns: list[_Pattern], slot: Slot, files: dict[Slot, li
         return Problem("error", cause, "Narrow the pattern until it matches one.", str(found[0]))
     remedy = "Add the file, or move the case away."
     if organ:
-        remedy = "A missing file is not an empty mask: add one, all background if the organ is not in the scan."
+        remedy = MISSING_MASK_REMEDY
     cause = f"The case {name!r} has no file that matches {text!r}."
     return Problem("error", cause, remedy, str(next(iter(files.values()))[0]))
