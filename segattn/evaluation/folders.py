@@ -17,9 +17,12 @@ from segattn.evaluation.other_values import ValuesSeen, warn_of_other_values
 from segattn.evaluation.references import Pair, References
 from segattn.evaluation.scores import absent_scores, score_case
 from segattn.evaluation.summary import Evaluation, summarize
+from segattn.evaluation.whole_masks import label_files, read_whole
 from segattn.evaluation.wording import mixed_sizes
 from segattn.io import from_picture, read_mask
 from segattn.io.reading import read_source
+from segattn.io.soft_masks import is_soft
+from segattn.runtime.choices import GridMismatch
 from segattn.runtime.limits import MAX_CLASSES
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
@@ -28,7 +31,7 @@ from segattn.volumes.sizes import by_affine, with_spacing
 
 def score_pairs(pairs: Iterable[Pair], references: References, settings: Settings) -> tuple[Evaluation, LabelMap]:
     """The scores, and the labels that were scored."""
-    declared = settings.label_map or references.labels
+    declared = references.scored
     ignore = declared.ignore if declared else references.ignore
 
     def labels_for(values: set[int]) -> LabelMap:
@@ -43,8 +46,15 @@ def score_pairs(pairs: Iterable[Pair], references: References, settings: Setting
         if not declared:
             _require_few_labels(seen.values - set(ignore), len(cases) + 1, case)
         grid, calibrated = predicted.grid, predicted.calibrated
+        labels = labels_for(present if declared else present.union(map(int, case.not_drawn)))
         cases[case.name] = score_case(
-            predicted.array[0], reference, grid, labels_for(present), settings.tolerance_mm, calibrated=calibrated
+            predicted.array[0],
+            reference,
+            grid,
+            labels,
+            settings.tolerance_mm,
+            calibrated=calibrated,
+            not_drawn=case.not_drawn,
         )
         absent[case.name] = absent_scores(grid, calibrated)
     warn_of_other_values(seen, declared, ignore)
@@ -68,18 +78,26 @@ def _require_few_labels(values: set[int], case_count: int, last: Case) -> None:
 
 def read_pair(case: Case, file: Path | None, references: References, settings: Settings) -> tuple[Volume, np.ndarray]:
     """The prediction in this file, at its true size where that is known, and the case's reference on the same grid."""
-    reference = _read_mask(case.masks[0], case)
-    prediction = None if file is None else _read_mask(file, case)
+    labels, grid_mismatch = references.scored, settings.grid_mismatch
+    reference = _read_mask(case.masks[0], case, case.mask_threshold)
+    prediction = None if file is None else _read_prediction(file, case)
     frame = _frame(case, reference, prediction)
-    if case.mask:
-        expected = aligned_mask(reference, frame, settings.grid_mismatch)
+    if case.organs is None:
+        expected = _plain_values(reference, frame, labels, grid_mismatch)
     else:
-        expected = read_reference(case, frame, _organ_values(case, references, settings), settings.grid_mismatch)
-    if prediction is None:
+        expected = read_reference(case, frame, _organ_values(references, settings), grid_mismatch, labels)
+    if file is None or prediction is None:
         return frame.with_array(np.zeros_like(expected)), expected
-    if frame is prediction:
-        return prediction, expected
-    return frame.with_array(aligned_mask(prediction, frame, settings.grid_mismatch)), expected
+    if labels and labels.overlapping and (files := label_files(file, labels.names)):
+        with knowing_size(case.spacing_mm):
+            return frame.with_array(read_whole(files, frame, labels, grid_mismatch)), expected
+    return frame.with_array(_plain_values(prediction, frame, labels, grid_mismatch)), expected
+
+
+def _plain_values(mask: Volume, frame: Volume, labels: LabelMap | None, grid_mismatch: GridMismatch) -> np.ndarray:
+    if labels:
+        labels.require_plain(mask.array, mask.path)
+    return mask.array[0] if mask is frame else aligned_mask(mask, frame, grid_mismatch)
 
 
 def _frame(case: Case, reference: Volume, prediction: Volume | None) -> Volume:
@@ -99,17 +117,27 @@ def _frame(case: Case, reference: Volume, prediction: Volume | None) -> Volume:
     return reference if knows_more else prediction
 
 
-def _organ_values(case: Case, references: References, settings: Settings) -> LabelMap | None:
+def _organ_values(references: References, settings: Settings) -> LabelMap | None:
     """The dataset numbers its organs by their names, unless the `labels` setting gives each of them one value."""
-    given = settings.label_map
-    complete = given and all(len(given.classes.get(organ, ())) == 1 for organ in case.organ_masks)
+    given, organs = settings.label_map, references.labels.names if references.labels else []
+    complete = given and all(len(given.classes.get(organ, ())) == 1 for organ in organs)
     return given if complete else references.labels
 
 
-def _read_mask(file: Path, case: Case) -> Volume:
+def _read_prediction(file: Path, case: Case) -> Volume:
+    """The threshold is for the references, and for only those predictions that are no label maps."""
+    if case.mask_threshold:
+        with without_warnings():
+            values = read_source(file, labels=True).array
+        if is_soft(values):
+            return _read_mask(file, case, case.mask_threshold)
+    return _read_mask(file, case)
+
+
+def _read_mask(file: Path, case: Case, threshold: float | None = None) -> Volume:
     try:
         with knowing_size(case.spacing_mm):
-            mask = read_mask(file)
+            mask = read_mask(file, threshold=threshold)
     except InputError:
         _refuse_frames(file)
         raise

@@ -9,10 +9,12 @@ from segattn.config import Settings
 from segattn.data.case_names import folded, name_of
 from segattn.data.cases import Case, Dataset
 from segattn.data.dataset_json import declared_labels, read_description
-from segattn.data.layouts import find_references, match_masks, named_masks, pair_masks
+from segattn.data.layouts import find_references, match_masks, named_masks, pair_masks, requested_case
 from segattn.errors import InputError, listing, warn, warn_of
+from segattn.evaluation.whole_masks import label_files, masks_folder
 from segattn.io import list_scans
 from segattn.volumes.labels import LabelMap
+from segattn.volumes.overlaps import OverlappingLabels
 
 # A case, and the file of its prediction if there is one.
 Pair = tuple[Case, Path | None]
@@ -36,11 +38,13 @@ class References:
         pairs: Sorted by name.
         labels: The labels that the dataset declares. Without any, each value is a label.
         ignore: Where each value is a label, those that are ignored instead.
+        scored: The labels to score, from the settings or else from the dataset.
     """
 
     pairs: Sequence[Pair]
     labels: LabelMap | None = None
     ignore: tuple[int, ...] = ()
+    scored: LabelMap | None = None
 
     @property
     def patients(self) -> dict[str, str]:
@@ -65,7 +69,22 @@ def find_pairs(
         )
     if missing:
         warn(f"These references have no prediction, and are scored against an empty one: {listing(missing)}.")
-    return found
+    return replace(found, scored=_scored_labels(found, settings))
+
+
+def _scored_labels(found: References, settings: Settings) -> LabelMap | None:
+    """Predictions that come with a mask for each label are scored as overlapping, whatever the settings say."""
+    labels = settings.labels_for(found.labels)
+    whole = [file for _, file in found.pairs if file and masks_folder(file).is_dir()]
+    unmatched = [file for file in whole if not (labels and label_files(file, labels.names))]
+    for file in unmatched:
+        warn(
+            "These masks are not named after the labels that are scored, so the label map is scored instead, in which "
+            "labels that overlap are not whole.",
+            "Name the labels with the `labels` setting, as by passing --config RUN/config.yaml.",
+            masks_folder(file),
+        )
+    return OverlappingLabels.parse(labels.declaration()) if labels and whole != unmatched else labels
 
 
 def _holds_masks(path: Path) -> bool:
@@ -74,7 +93,7 @@ def _holds_masks(path: Path) -> bool:
 
 def _in_folder(predictions: Path, references: Path, settings: Settings) -> References:
     pairs = [
-        (Case(name, (), reference, spacing_mm=settings.spacing_mm, spacing_from=settings.spacing_from), prediction)
+        (requested_case(Case(name, (), reference), settings), prediction)
         for name, prediction, reference in pair_masks(predictions, references)
     ]
     # Of a dataset.json beside the folder, only regions and ignored voxels count, since they change the scores.

@@ -11,6 +11,7 @@ import numpy as np
 from segattn.errors import AnyPath, InputError, collect_problems, warn
 from segattn.io.paths import format_of, is_structure_set
 from segattn.io.reading import read_source, report
+from segattn.io.soft_masks import share_of, thresholded
 from segattn.io.structures import HALF, named_structures
 from segattn.runtime.limits import MAX_CLASSES
 from segattn.volumes.geometry import Source, Volume
@@ -24,21 +25,24 @@ _FEW_IN_SLICE, _FEW_IN_VOLUME = 16, 48
 _FEW_GREYS = 5
 _SLAB_VOXELS = 1 << 22
 _SWAPPED = "Check that images and labels are not swapped."
+_SOFT = "If it holds probabilities or fractions of one label, pass --set mask_threshold=0.5."
 
 
-def read_mask(source: Any, scan: Volume | None = None) -> Volume:
+def read_mask(source: Any, scan: Volume | None = None, threshold: float | None = None) -> Volume:
     """Read a label map from anything that `read_volume` takes, as integers (1, i, j, k).
 
     The structures of an RTSTRUCT or a SEG get the values 1 to n, and lie on the grid of `scan` if they can.
+    With a `threshold`, the mask is a soft one, and gets the value 1 wherever it reaches that.
 
     Raises:
         InputError: The values are no labels: not finite, interpolated, an image's, or in several channels.
     """
     if isinstance(source, str | os.PathLike) and is_structure_set(Path(source)):
-        return _numbered(named_structures(source, scan) or [], Path(source))
+        return _numbered(named_structures(source, scan, share_of(threshold)) or [], Path(source))
     volume = read_source(source, labels=True)
     with collect_problems() as problems:
-        labels = _whole_labels(_one_channel(volume.array))
+        array = _one_channel(volume.array)
+        labels = thresholded(array, threshold) if threshold else _whole_labels(array)
     report(problems, volume.path)
     return replace(volume, array=labels)
 
@@ -157,9 +161,10 @@ def _not_labels(values: np.ndarray, *, blended: bool) -> InputError:
     if blended:
         return InputError(
             f"{found}: it resembles an interpolated or anti-aliased mask.",
-            "Resample masks by nearest neighbour, or threshold this one.",
+            f"Resample masks by nearest neighbour. {_SOFT}",
         )
-    return InputError(f"{found}: it resembles an image.", _SWAPPED)
+    may_be_soft = values[0] >= 0 and values[-1] <= 255
+    return InputError(f"{found}: it resembles an image.", f"{_SWAPPED} {_SOFT}" if may_be_soft else _SWAPPED)
 
 
 def _is_blended(array: np.ndarray, values: np.ndarray) -> bool:

@@ -3,9 +3,11 @@
 import numpy as np
 
 from segattn.errors import InputError, warn
+from segattn.io.structures import HALF
 
 # Resampling by splines carries a mask of 0 to 1 a little past its ends.
 _MOST_OVERSHOOT = 1.5
+_MOST_LABELS_BESIDE_WHITE = 16
 
 
 def thresholded(array: np.ndarray, threshold: float) -> np.ndarray:
@@ -22,6 +24,18 @@ def thresholded(array: np.ndarray, threshold: float) -> np.ndarray:
         warn(cause, "Check `mask_threshold`, and the mask's scale.")
     # A stored 0.7 has only the digits of float32, and must reach a threshold of 0.7.
     return (array >= np.float32(level)).view(np.uint8)
+
+
+def is_soft(array: np.ndarray) -> bool:
+    """Whether a mask holds fractions, or greys up to white. Any other may be a label map."""
+    if array.dtype.kind == "f" and array.max() <= _MOST_OVERSHOOT:
+        return bool(np.any(array != np.rint(array)))
+    return bool(array.max() == 255 and len(np.unique(array[array > 0])) > _MOST_LABELS_BESIDE_WHITE)
+
+
+def share_of(threshold: float | None) -> float:
+    """The threshold for a fractional SEG, which states its own full scale and so takes only a share."""
+    return threshold if threshold and threshold <= 1 else HALF
 
 
 def _full_scale(array: np.ndarray, lowest: float, highest: float) -> float:

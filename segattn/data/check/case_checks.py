@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,8 @@ def check_case(
         return _summarise(case, image, mask, measure), problems
     # The first fault hid the files after it, and the user should not find theirs one run at a time.
     refused = {problem.file for problem in problems if problem.severity == "error"}
-    for read, paths in ((read_volume, case.images), (read_mask, case.masks)):
+    masks = case.masks if case.structures is None else ()
+    for read, paths in ((read_volume, case.images), (partial(read_mask, threshold=case.mask_threshold), masks)):
         for path in paths:
             if str(path) not in refused:
                 with collect_problems() as more:
@@ -129,7 +131,7 @@ def _summarise(case: Case, image: Volume, mask: np.ndarray, measure: Measure | N
     geometry = np.concatenate([affine[:3, :3].round(4).ravel(), affine[:3, 3].round(2)]) + 0.0
     mask_type = np.result_type(*map(np.min_scalar_type, mask_range))
     mask_salt = "\n".join([mask_type.str, *case.not_drawn]).encode(errors="replace")
-    names = segment_names(case.mask) if case.mask else {}
+    names = segment_names(case.mask) if case.mask and case.structures is None else {}
     return CaseSummary(
         case,
         _digest(orientation.apply(image.array), np.dtype(np.float32), geometry.tobytes()),

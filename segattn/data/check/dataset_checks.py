@@ -105,7 +105,7 @@ def _misnamed_organs(dataset: Dataset, labels: LabelMap) -> Iterator[Problem]:
     if not (dataset.labels and dataset.cases[0].organs is not None):
         return
     declared = {name.casefold(): values for name, values in labels.classes.items()}
-    for organ, (value,) in dataset.labels.classes.items():
+    for organ, (value, *_) in dataset.labels.classes.items():
         values = declared.get(organ.casefold())
         if values and value not in values:
             yield Problem(

@@ -1,7 +1,7 @@
 """Which labels nobody drew in each case, from a manifest's column and from the masks that the case lacks."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from segattn.config import Settings
@@ -15,8 +15,11 @@ from segattn.volumes.labels import LabelMap
 _NUMBER = re.compile(r"(-?\d{1,18})(?:\.0+)?")
 _SEPARATING = "Write a space inside a name as _, or separate the names with commas."
 
+# By name, the values of what has a mask of its own.
+Organs = Mapping[str, tuple[int, ...]]
+
 MISSING_MASK_REMEDY = (
-    "A missing file is not an empty mask. If nobody drew it, pass --set missing_masks=not_drawn. If the structure is "
+    "A missing mask is not an empty mask. If nobody drew it, pass --set missing_masks=not_drawn. If the structure is "
     "not in the scan, pass --set missing_masks=empty, or add a mask that is all background."
 )
 
@@ -24,13 +27,14 @@ MISSING_MASK_REMEDY = (
 def with_not_drawn(dataset: Dataset, settings: Settings, use: Use) -> Dataset:
     """The dataset with the names of labels in each case's `not_drawn`, and without the cases in which none is drawn."""
     labels = settings.label_map or dataset.labels
+    organs = _organ_values(dataset, settings)
     cases, problems = [], [*dataset.problems]
     for case in dataset.cases:
         if case.split == "test" and use == "training":
             cases.append(case)
             continue
         try:
-            names = _not_drawn(case, labels, dataset.labels, settings.missing_masks)
+            names = _not_drawn(case, labels, organs, settings.missing_masks)
         except InputError as error:
             problems.append(replace(error.problem, file=error.problem.file or str(dataset.path)))
             continue
@@ -42,16 +46,21 @@ def with_not_drawn(dataset: Dataset, settings: Settings, use: Use) -> Dataset:
     return replace(dataset, cases=cases, problems=problems)
 
 
-def _not_drawn(
-    case: Case, labels: LabelMap | None, organs: LabelMap | None, missing_masks: MissingMasks
-) -> tuple[str, ...]:
+def _organ_values(dataset: Dataset, settings: Settings) -> Organs:
+    """Where structures take their values from the `labels` setting, that may hold further labels, which join them."""
+    classes = dataset.labels.classes if dataset.labels else {}
+    by_name = settings.structures if dataset.structure_names else None
+    return {organ: values for organ, values in classes.items() if not by_name or organ in by_name}
+
+
+def _not_drawn(case: Case, labels: LabelMap | None, organs: Organs, missing_masks: MissingMasks) -> tuple[str, ...]:
     if labels is None:
         return _values(case)
-    if case.organs is None or organs is None:
+    if case.organs is None:
         listed = set(_listed(case, labels, labels.names))
         return tuple(name for name in labels.names if name in listed)
-    listed = set(_listed(case, labels, [*labels.names, *organs.names]))
-    lacking = set(organs.names) - set(case.organs) - listed
+    listed = set(_listed(case, labels, [*labels.names, *organs]))
+    lacking = set(organs) - set(case.organs) - listed
     unexplained = [organ for organ in sorted(lacking) if not _labels_of({organ}, labels, organs) <= listed]
     if unexplained and missing_masks == "refuse":
         cause = f"The case {case.name!r} has no mask of {listing(map(repr, unexplained))}."
@@ -61,10 +70,10 @@ def _not_drawn(
     return tuple(name for name in labels.names if name in names)
 
 
-def _labels_of(undrawn: Collection[str], labels: LabelMap, organs: LabelMap) -> set[str]:
+def _labels_of(undrawn: Collection[str], labels: LabelMap, organs: Organs) -> set[str]:
     """The labels that are not whole without these organs. A label that is named after an organ depends on it alone."""
-    values = {value for organ in undrawn for value in organs.classes.get(organ, ())}
-    namesakes = {folded(organ): organ for organ in organs.names}
+    values = {value for organ in undrawn for value in organs.get(organ, ())}
+    namesakes = {folded(organ): organ for organ in organs}
     return {
         name
         for name in labels.names

@@ -12,7 +12,7 @@ from segattn.data.layouts._csv_rows import read_table
 from segattn.data.layouts._csv_sizes import resembles_size, size_column, size_in_cell
 from segattn.data.layouts._not_drawn import MISSING_MASK_REMEDY
 from segattn.data.layouts._paths import existing_cases, listed_path
-from segattn.errors import InputError, Problem, listing
+from segattn.errors import InputError, Problem, collect_problems, listing, warn
 from segattn.volumes.sizes import VoxelSize
 
 
@@ -43,11 +43,10 @@ def from_manifest(file: Path, use: Use, *, sizes: bool = True, partial: bool = F
     cases = []
     problems = [] if use == "prediction" else table.unused_columns()
     for line, row in rows.items():
-        try:
+        with collect_problems() as found:
             if case := table.case(line, row):
                 cases.append(case)
-        except InputError as error:
-            problems.append(error.problem)
+        problems += found
     unnamed = {case.images for case in cases if not case.name}
     cases, missing = existing_cases(_one_spelling_a_group(_named(cases, channels)), file, use)
     if use == "prediction":
@@ -110,11 +109,13 @@ class _Table:
 
     def _existing_masks(self, row: list[str]) -> dict[int, str]:
         """The column of a label map, or those of the organs whose files are there."""
-        return {
-            index: organ
-            for index, organ in self.masks.items()
-            if not organ or (_value(row[index]) and listed_path(row[index], self.file).exists())
-        }
+        listed = {index: organ for index, organ in self.masks.items() if not organ or _value(row[index])}
+        for index, organ in list(listed.items()):
+            if organ and not (file := listed_path(row[index], self.file)).exists():
+                cause = f"{self.file.name} lists this mask, but it does not exist, so its case has none of {organ!r}."
+                warn(cause, "If that is right, leave the cell empty.", file)
+                del listed[index]
+        return listed
 
     def _size(self, line: int, row: list[str]) -> VoxelSize | None:
         if not (cell := self._detail(row, "size")):
