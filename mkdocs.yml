@@ -21,10 +21,12 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - hospital.md
   - coming-from.md
   - How to:
       - data.md
       - bids.md
+      - dicom-labels.md
       - check.md
       - sizes.md
       - training.md

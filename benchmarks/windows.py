@@ -25,8 +25,8 @@ def main() -> None:
             segattn("predict", options.model, options.images, "--out", out, *flags.split())
             seconds = time.monotonic() - started
             scores = evaluate(Path(out), options.labels)
-        labels = scores["labels"].values()
-        missed, lesions = (sum(label[count] for label in labels) for count in ("missed_lesions", "reference_lesions"))
+        labels = [label for case in scores["cases"].values() for label in case.values()]
+        missed, lesions = (sum(label[count] or 0 for label in labels) for count in ("missed_lesions", "reference_lesions"))
         print(f"{way:12} Dice {scores['mean']['dice']:.4f}, {missed} of {lesions} lesions missed, {seconds:.1f} s")
     print(describe_machine())
 

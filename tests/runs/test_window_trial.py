@@ -119,10 +119,11 @@ def test_background_is_skipped_only_if_enough_cases_show_that_it_holds_no_label(
     assert background_is_empty(cases_of(tmp_path, pairs), random_model(**PLAN).plan) == expected
 
 
-def test_background_is_not_skipped_if_the_network_needs_to_see_it(tmp_path):
+def test_background_is_not_skipped_if_that_loses_dice(tmp_path):
     image, mask = spot_in_air()
     image[22:25, 22:25] = 3
-    model = model_of(lambda x: (x - 2).where(x.mean((2, 3), keepdim=True) < -1, -1))
+    # The box around the body is 18 pixels wide, and gets one window of that size.
+    model = model_of(lambda x: x - (2 if x.shape[2:] == (16, 16) else 4))
     cases = cases_of(tmp_path, [(image, mask)] * 4)
     assert background_is_empty(cases, model.plan) and not choose(model, cases)[0].skip_background
 

@@ -4,25 +4,19 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from segattn.data.case_names import safe_name
 from segattn.errors import Problem
+from segattn.io.formats.dicom.survey import Series, series_in
 from segattn.io.paths import is_structure_set, suffix_of, visible_entries
-
-if TYPE_CHECKING:
-    from segattn.io.formats.dicom.survey import Series
 
 
 def structure_sets(root: Path) -> Iterator[Path]:
     return (file for folder in _folders(root) for file in visible_entries(folder) if is_structure_set(file))
 
 
-def find_series(root: Path) -> tuple[list["Series"], list[Problem]]:
+def find_series(root: Path) -> tuple[list[Series], list[Problem]]:
     """Every series, and a problem for each file that cannot be read."""
-    # pydicom is slow to import, and most datasets need none of it.
-    from segattn.io.formats.dicom.survey import series_in
-
     found = [series_in(folder) for folder in _folders(root)]
     return [each for series, _ in found for each in series], [each for _, problems in found for each in problems]
 

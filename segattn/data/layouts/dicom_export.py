@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, FoundCases, Split
+from segattn.data.layouts._dicom_pairing import CHOOSE, series_of
 from segattn.data.layouts._dicom_tree import find_series, series_names, structure_sets
 from segattn.data.layouts.folders import join_splits
 from segattn.errors import Problem, collect_problems, listing
@@ -36,8 +37,6 @@ def exported_scans(root: Path) -> FoundCases:
 
 def _pair(root: Path) -> FoundCases:
     """The cases, each with its patient's ID as its group."""
-    from segattn.data.layouts._dicom_pairing import CHOOSE, series_of
-
     series, problems = find_series(root)
     drawn_on = defaultdict(list)
     for file in structure_sets(root):
