@@ -25,6 +25,7 @@ nav:
   - coming-from.md
   - How to:
       - data.md
+      - labels.md
       - bids.md
       - dicom-labels.md
       - check.md

@@ -205,7 +205,7 @@ def test_the_report_gives_intervals_and_the_worst_cases_as_text(evaluate, tmp_pa
 
 def test_every_metric_is_both_listed_and_computed():
     computed = score_masks(uncropped(box() > 0, box() > 0), Grid(SHAPE, np.eye(4)), None, 2)
-    assert {*computed, "pixel_mm", "calibrated"} == set(ABSENT) > set(METRICS)
+    assert {*computed, "pixel_mm", "calibrated", "drawn"} == set(ABSENT) > set(METRICS)
 
 
 @pytest.mark.parametrize("shape", [(40, 30, 20), (60, 50, 1), (1, 40, 30)])

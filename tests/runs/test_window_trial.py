@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -117,6 +118,17 @@ def spot_in_air(labelled_air=False):
 )
 def test_background_is_skipped_only_if_enough_cases_show_that_it_holds_no_label(pairs, expected, tmp_path):
     assert background_is_empty(cases_of(tmp_path, pairs), random_model(**PLAN).plan) == expected
+
+
+def test_background_is_not_skipped_for_a_label_that_no_such_case_draws(tmp_path):
+    cases, plan = cases_of(tmp_path, [spot_in_air()] * 5), random_model(**PLAN).plan
+    undrawn = [replace(case, drawn=(False,)) for case in cases]
+    assert not background_is_empty(undrawn, plan) and background_is_empty([cases[0], *undrawn], plan)
+
+
+def test_a_label_that_was_not_drawn_has_no_say_in_the_windows(tmp_path):
+    cases = [replace(case, drawn=(False,)) for case in cases_of(tmp_path, map(shaded_spots, range(5)))]
+    assert choose(model_of(against_the_window), cases)[0].growth == 8
 
 
 def test_background_is_not_skipped_if_that_loses_dice(tmp_path):
