@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from segattn.config.duration import Duration
+from segattn.config.label_styles import ColourText, LabelCode
 from segattn.config.plan import Axis, Dim, Normalization, Spacing, Widths
 from segattn.config.schema import Section
 from segattn.errors import InputError, unknown_name
@@ -138,6 +139,8 @@ class Settings(Section):
     tolerance_mm: Annotated[float, Field(ge=0)] = 2.0
     image_patterns: Listed[str] = []
     label_pattern: str | None = None
+    colours: dict[str, ColourText] = {}
+    codes: dict[str, LabelCode] = {}
     plan: PlanSettings = PlanSettings()
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()

@@ -17,11 +17,13 @@ from torch import nn
 
 from segattn import __version__
 from segattn.config import Plan
+from segattn.config.label_styles import ColourText, LabelCode
 from segattn.config.plan import TrainingRanges
 from segattn.config.schema import Section, validated
 from segattn.config.settings import NetworkSettings, gate_names
 from segattn.errors import AnyPath, InputError, require_format, unknown_name, warn
 from segattn.gates import list_gates
+from segattn.inference.label_styles import LabelStyles
 from segattn.inference.tiling import Windows
 from segattn.networks.unet import UNet
 from segattn.runtime.limits import MAX_CONFIG_BYTES, read_text
@@ -40,6 +42,8 @@ class ModelSpec(Section):
         largest_part: The labels of which prediction keeps only the largest connected part.
         windows: How prediction covers a scan.
         input_ranges: By convolution, the least and the greatest input that int8 has to represent.
+        colours: By label, the colours that the user chose.
+        codes: By label, the entries of a terminology that the user chose.
     """
 
     gate: str | list[str]
@@ -50,12 +54,21 @@ class ModelSpec(Section):
     largest_part: list[str] = Field(default_factory=list)
     windows: Windows = Windows()
     input_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    colours: dict[str, ColourText] = Field(default_factory=dict)
+    codes: dict[str, LabelCode] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _require_known_labels(self) -> Self:
         for name in set(self.largest_part) - set(self.plan.label_map.names):
             raise unknown_name("label", name, self.plan.label_map.names)
+        for setting, by_label in (("colours", self.colours), ("codes", self.codes)):
+            for name in sorted(by_label.keys() - self.plan.label_map.names):
+                raise unknown_name(f"`{setting}` label", name, self.plan.label_map.names)
         return self
+
+    @property
+    def styles(self) -> LabelStyles:
+        return LabelStyles(self.colours, self.codes)
 
     def weights_file(self, fold: int) -> str:
         return f"weights-{fold}.safetensors" if self.folds else "weights.safetensors"

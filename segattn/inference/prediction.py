@@ -8,6 +8,7 @@ from segattn.errors import AnyPath
 from segattn.inference.averaging import ChannelWeights
 from segattn.inference.case_files import write_prediction
 from segattn.inference.label_masks import LabelMasks
+from segattn.inference.label_styles import LabelStyles
 from segattn.inference.measuring import label_areas_mm2
 from segattn.inference.prediction_folder import PredictionFolder
 from segattn.inference.resuming import Origin
@@ -50,6 +51,7 @@ class Prediction:
     _model_id: str = field(default="", repr=False)
     frames: Sequence["Prediction"] = field(default=(), repr=False)
     _whole: Volume | None = field(default=None, repr=False)
+    _styles: LabelStyles = field(default_factory=LabelStyles, repr=False)
 
     @property
     def calibrated(self) -> bool:

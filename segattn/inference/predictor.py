@@ -103,7 +103,8 @@ class Predictor:
         if not any(prediction.volumes_ml.values()):
             cause = "The mask is empty: the model found no label."
             warn(cause, "Check that the scan suits the model.", prepared.scan.path)
-        return prediction
+        frames = tuple(replace(frame, _styles=self._spec.styles) for frame in prediction.frames)
+        return replace(prediction, frames=frames, _styles=self._spec.styles)
 
     def working_mask(self, image: np.ndarray) -> np.ndarray:
         """The mask of an image (C, x, y, z) that is preprocessed already, on that image's own grid."""

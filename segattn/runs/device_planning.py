@@ -43,7 +43,14 @@ _FEWEST_VOXELS = 8
 
 
 def model_spec(resolved: Settings, plan: Plan, fingerprint: Fingerprint) -> ModelSpec:
-    return ModelSpec(gate=resolved.gate, network=resolved.network, plan=plan, ranges=fingerprint.ranges())
+    return ModelSpec(
+        gate=resolved.gate,
+        network=resolved.network,
+        plan=plan,
+        ranges=fingerprint.ranges(),
+        colours=resolved.colours,
+        codes=resolved.codes,
+    )
 
 
 def in_units_of(dataset: CheckedDataset, pretrained: PretrainedModel) -> PretrainedModel:

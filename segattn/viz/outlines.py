@@ -10,14 +10,10 @@ from matplotlib.colors import to_rgb
 from scipy import ndimage
 
 from segattn.viz.case import Slice
+from segattn.volumes.colours import PALETTE
 from segattn.volumes.geometry import enclosing
 from segattn.volumes.labels import LabelMap
 
-# The colours that the maps' colour scale lacks come first.
-_COLOURS = (
-    *("#00d5ff", "#5dee4a", "#ff6ec7", "#ffd92f", "#6f8dff", "#ff8a3d", "#21c7a0", "#c58cff", "#ff4040"),
-    *("#2b8cbe", "#2f9e2f", "#d11f8f", "#b0a018", "#a9c6ff", "#b5651d", "#a5f0cf", "#8a4fe0", "#ffb3a7"),
-)
 # The first mask is drawn solid, and the second dashed.
 LINE_STYLES = ("solid", (0, (2.5, 2)))
 _LINE_WIDTH = 1.2
@@ -25,7 +21,7 @@ _INTRICATE_POINTS = 6000
 
 
 def label_colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]
+    return PALETTE[index % len(PALETTE)]
 
 
 def classes_in(slices: Iterable[Slice], labels: LabelMap) -> list[int]:

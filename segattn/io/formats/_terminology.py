@@ -6,9 +6,9 @@ _TISSUE = Code("SCT", "85756007", "Tissue")
 # By the number of the DICOM context group that lists their types.
 _CATEGORIES = {
     7191: _TISSUE,
-    7192: Code("SCT", "123037004", "Anatomical Structure"),
+    7192: Code("SCT", "91723000", "Anatomical Structure"),
     7193: Code("SCT", "260787004", "Physical object"),
-    7194: Code("SCT", "49755003", "Morphologically Altered Structure"),
+    7194: Code("SCT", "49755003", "Morphologically Abnormal Structure"),
 }
 
 

@@ -1,0 +1,31 @@
+"""A model's labels as named structures, with the colours and codes that the model records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from operator import getitem
+
+from segattn.config.label_styles import LabelCode
+from segattn.volumes.colours import parse_colour, with_default_colours
+from segattn.volumes.geometry import Volume
+from segattn.volumes.labels import LabelMap
+from segattn.volumes.structures import Code, Structure
+
+
+@dataclass(frozen=True)
+class LabelStyles:
+    """The settings `colours` and `codes`. A label that they leave out gets a default colour, and no code."""
+
+    colours: Mapping[str, str] = field(default_factory=dict)
+    codes: Mapping[str, LabelCode] = field(default_factory=dict)
+
+    def structures(self, labels: LabelMap, masks: Mapping[str, Volume]) -> list[Structure]:
+        """A structure for each label. It takes its mask from `masks` only when it is asked for it."""
+        chosen = {name: parse_colour(text) for name, text in self.colours.items()}
+        colours = with_default_colours([chosen.get(name) for name in labels.names])
+        codes = {name: Code(code.scheme, code.value, code.meaning) for name, code in self.codes.items()}
+        values = labels.written_values[1:].tolist()
+        return [
+            Structure(name, partial(getitem, masks, name), value, colour, codes.get(name))
+            for name, value, colour in zip(labels.names, values, colours, strict=False)
+        ]
