@@ -31,6 +31,7 @@ from .viz.viewer import view as view
 from .volumes.geometry import Volume as Volume
 from .workflows.check import check as check
 from .workflows.compare import compare as compare
+from .workflows.convert import convert as convert
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
 from .workflows.plan import plan as plan

@@ -11,7 +11,7 @@ from cyclopts import App, Parameter
 
 import segattn
 from segattn.cli import studies
-from segattn.cli.options import PAUSED, Configuration, Inputs, Predicting, Training
+from segattn.cli.options import PAUSED, Configuration, Inputs, Predicting, Repeatable, Training
 from segattn.cli.tables import print_explanation, print_json, print_line, print_scores, print_table
 from segattn.errors import gathered_warnings
 from segattn.runtime.choices import DeviceName
@@ -242,6 +242,32 @@ def explain(
 
 
 @app.command(sort_key=9)
+def convert(
+    mask: Path,
+    /,
+    *,
+    out: Path,
+    scan: Path | None = None,
+    structure: Repeatable = (),
+    model: Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a mask in another format, such as an RTSTRUCT as NIfTI, or the reverse.
+
+    Args:
+        mask: A label map, a Slicer segmentation, an RTSTRUCT or a DICOM SEG.
+        out: The file. Its ending gives the format, such as .nii.gz, .seg.nrrd, .seg.dcm or .rtstruct.dcm.
+        scan: The scan that the mask belongs to. It gives the grid, and is the series that DICOM output refers to.
+        structure: Take only this structure. Repeat it for more, which get the values 1 to n in this order.
+        model: A model folder or a run folder, which gives the labels' names, colours and codes.
+        overwrite: Replace an earlier output there.
+    """
+    names = segattn.convert(mask, out, scan=scan, structure=structure, model=model, overwrite=overwrite)
+    print_table(["Number", "Structure"], [[str(number), name] for number, name in names.items()])
+    print_line(f"Wrote {out}.")
+
+
+@app.command(sort_key=10)
 def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
     """Write a model's network as ONNX, with the facts of its preprocessing beside it.
 
@@ -254,7 +280,7 @@ def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
     print_line(f"Wrote {out} and {out}.json. Its logits match torch's to a relative {difference:.1g}.")
 
 
-@app.command(sort_key=10)
+@app.command(sort_key=11)
 def gates(*, json: bool = False) -> None:
     """List the gates, with their papers and options.
 
@@ -275,7 +301,7 @@ def gates(*, json: bool = False) -> None:
     print("Set an option with --set network.gate_options.GATE.OPTION=VALUE")
 
 
-@app.command(sort_key=11)
+@app.command(sort_key=12)
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print a script that completes these commands and their options.
 

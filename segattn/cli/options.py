@@ -102,7 +102,7 @@ class Predicting:
     windows: WindowChoice = "auto"
     """auto takes the windows that the model records. overlapping takes half-patch steps, which is slower."""
     format: str | None = None
-    """The masks' format, such as nifti, nrrd, mha, png or tiff. By default it follows each scan's."""
+    """nifti, nrrd, slicer, mha, png or tiff; or seg or rtstruct for DICOM scans. By default it follows each scan's."""
     resume: bool = False
     """Skip the cases that are complete for this model, scan and options."""
     overwrite: bool = False

@@ -23,7 +23,7 @@ from segattn.inference.prediction import Prediction
 from segattn.inference.prediction_folder import PredictionFolder
 from segattn.inference.predictor import Predictor, Prepared
 from segattn.inference.resuming import Origin, adopt_unchecked, is_intact, recipe_hash
-from segattn.io import output_suffix
+from segattn.io import output_suffix, require_writable
 from segattn.runtime.progress import Progress
 from segattn.volumes.sizes import VoxelSize
 
@@ -71,6 +71,7 @@ class Batch:
         self.result = BatchResult([], [], list(problems))
         if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
             raise InputError("The output folder holds the scans themselves.", "Choose another --out.", out)
+        cases = list(filter(self._suits_format, cases))
         self.masks = {case.name: case.name + output_suffix(case.images[0], self.format) for case in cases}
         outputs = [name for case in cases for name in self._outputs(case.name)]
         remedy = "Pass --resume to continue or --overwrite to replace it"
@@ -84,6 +85,16 @@ class Batch:
             for case in progress.track(taken, "Waiting for another command") if taken else ():
                 pipeline.run([case], partial(self.folder.holding, wait=True))
         return self.result
+
+    def _suits_format(self, case: Case) -> bool:
+        """A scan whose mask the format could not hold is refused before its earlier outputs are touched."""
+        mask = self.out / (case.name + output_suffix(case.images[0], self.format))
+        try:
+            require_writable(mask, case.images[0])
+        except InputError as error:
+            self.result.refused.append(error.problem)
+            return False
+        return True
 
     def _outputs(self, case: str) -> list[str]:
         return self.folder.outputs(case, self.masks.get(case, f"{case}.nii.gz"))
@@ -135,7 +146,7 @@ class Batch:
         if mask not in notes or (self.overwrite and notes[mask] is self.earlier_notes.get(mask)):
             return False
         if "checksums" in notes[mask]:
-            is_sound = is_intact(self.folder, mask)
+            is_sound = is_intact(self.folder, mask, case.images[0])
         else:
             with without_warnings():
                 scan = read_model_input(case.images, self.model.plan, spacing_mm)

@@ -8,7 +8,7 @@ from segattn.errors import InputError
 from segattn.inference.measuring import volume_rows
 from segattn.inference.prediction_folder import PredictionFolder
 from segattn.inference.resuming import Origin, record_complete
-from segattn.io import write_channels, write_volume
+from segattn.io import holds_structures, write_channels, write_structures, write_volume
 from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.runtime.outputs import json_text
 
@@ -24,9 +24,11 @@ def write_prediction(prediction: "Prediction", folder: PredictionFolder, mask: s
     name, frames = prediction.name, prediction.frames
     if len(frames) > 1 and Path(mask).suffix in _PICTURES:
         raise InputError(f"A picture cannot hold {len(frames)} frames.", "Use --format nifti.", folder.root / mask)
+    if len(frames) > 1 and holds_structures(mask):
+        raise InputError(f"This format cannot hold {len(frames)} frames.", "Use --format nifti.", folder.root / mask)
     with refusing_lack_of_memory("write this scan's results", prediction.scan.path), folder.write(mask) as partial_mask:
         # The mask is the one file that its format can refuse, so nothing else is touched until it is written.
-        write_volume(partial_mask, prediction.labels)
+        _write_mask(partial_mask, prediction)
         folder.clear(*folder.outputs(name, mask))
         for number, frame in enumerate(frames or [prediction]):
             _write_maps(frame, folder, f"{name}/frame{number:03}" if len(frames) > 1 else name)
@@ -36,6 +38,14 @@ def write_prediction(prediction: "Prediction", folder: PredictionFolder, mask: s
         for row in volume_rows(frame.volumes_ml, frame._label_map, frame.scan, number if frames else None)
     ]
     record_complete(folder, name, mask, origin, rows)
+
+
+def _write_mask(path: Path, prediction: "Prediction") -> None:
+    if holds_structures(path.name):
+        structures = prediction._styles.structures(prediction._label_map, prediction.masks)
+        write_structures(path, structures, prediction.scan)
+    else:
+        write_volume(path, prediction.labels)
 
 
 def _write_maps(prediction: "Prediction", folder: PredictionFolder, name: str) -> None:

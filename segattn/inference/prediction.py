@@ -13,7 +13,7 @@ from segattn.inference.measuring import label_areas_mm2
 from segattn.inference.prediction_folder import PredictionFolder
 from segattn.inference.resuming import Origin
 from segattn.inference.scratch import ScratchMap
-from segattn.io import output_suffix
+from segattn.io import output_suffix, require_writable
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
 
@@ -102,7 +102,7 @@ class Prediction:
 
         Args:
             out: The folder.
-            format: The mask's format. By default it follows the scan's.
+            format: The mask's format, such as "nrrd", "slicer", "seg" or "rtstruct". By default it follows the scan's.
             overwrite: Replace this case's earlier outputs.
 
         Returns:
@@ -120,6 +120,7 @@ class Prediction:
         """
         folder = PredictionFolder(out, self._model_id)
         mask = self.name + output_suffix(self.scan, format)
+        require_writable(Path(mask), self.scan)
         with folder.joined(folder.outputs(self.name, mask), overwrite=overwrite), folder.holding(self.name, wait=True):
             # Another command may have written the case while this one waited for it.
             folder.claim(*folder.outputs(self.name, mask), overwrite=overwrite)

@@ -15,7 +15,8 @@ from segattn.data.cases import Case
 from segattn.errors import InputError, refusing_os_errors, warn, without_warnings
 from segattn.inference.measuring import label_volumes_ml, volume_rows
 from segattn.inference.prediction_folder import PredictionFolder
-from segattn.io import read_mask, scan_files
+from segattn.io import read_mask, read_volume, scan_files
+from segattn.io.paths import is_structure_set
 from segattn.volumes.geometry import Grid, Volume
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import VoxelSize, by_affine
@@ -71,11 +72,11 @@ def record_complete(folder: PredictionFolder, case: str, mask: str, origin: Orig
     folder.record(mask, {"case": case, **made_by, "volumes": rows, "checksums": checksums})
 
 
-def is_intact(folder: PredictionFolder, mask: str) -> bool:
+def is_intact(folder: PredictionFolder, mask: str, scan: Path) -> bool:
     """Whether all the files of a mask's case are there, with the checksums that they were written with."""
     checksums = folder.notes[mask]["checksums"]
     changed = [file for file in folder.existing(*checksums) if _digest(folder.root / file).hex() != checksums[file]]
-    if mask in changed and _mask_values(folder.root / mask) is not None:
+    if mask in changed and _is_whole(folder.root / mask, scan):
         raise InputError(*_EDITED, folder.root / mask)
     return all(map(folder.existing, checksums)) and _none_changed(folder, changed)
 
@@ -108,11 +109,19 @@ def _none_changed(folder: PredictionFolder, changed: Iterable[str]) -> bool:
     return True
 
 
-def _mask_values(mask: Path) -> np.ndarray | None:
+def _is_whole(mask: Path, scan: Path) -> bool:
+    if not is_structure_set(mask):
+        return _mask_values(mask) is not None
+    with without_warnings():
+        drawn_on = read_volume(scan)
+    return _mask_values(mask, drawn_on) is not None
+
+
+def _mask_values(mask: Path, scan: Volume | None = None) -> np.ndarray | None:
     """None for a damaged file."""
     try:
         with without_warnings():
-            return read_mask(mask).array[0]
+            return read_mask(mask, scan).array[0]
     except InputError:
         return None
 

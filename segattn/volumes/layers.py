@@ -29,17 +29,6 @@ class Layers(NamedTuple):
             layers[layer_of[index]][box][inside] = values[index]
         return cls(np.stack(layers), layer_of)
 
-    def merged(self) -> np.ndarray:
-        """One label map (i, j, k), in which a voxel goes to the smallest mask that holds it."""
-        merged = np.zeros_like(self.array[0])
-        for layer in self.array:
-            np.copyto(merged, layer, where=layer != 0)
-        return merged
-
-    def overlap_voxels(self) -> int:
-        """How many voxels lie in more than one mask."""
-        return int(np.count_nonzero((self.array != 0).sum(axis=0, dtype=np.uint16) > 1))
-
 
 def _cropped(mask: np.ndarray) -> tuple[Box, np.ndarray]:
     box = bounding_box(mask) or (slice(0),) * mask.ndim

@@ -51,7 +51,8 @@ def predict(
         precision: "auto" takes half precision where the device has it; "fp32" never does. "int8" needs the engine
             "openvino".
         windows: "auto" takes the windows that the model records; "overlapping" takes half-patch steps.
-        format: The masks' format, such as "nifti" or "nrrd". By default it follows each scan's.
+        format: The masks' format, such as "nifti" or "nrrd". By default it follows each scan's. "slicer" also holds
+            names and colours, and so do "seg" and "rtstruct", which need DICOM scans and name their patients.
         resume: Skip the cases that are complete for this model, scan and options.
         overwrite: Replace earlier outputs. Those of another model or other options are removed before the work begins.
         progress: Show progress on stderr.

@@ -32,7 +32,7 @@ def write_rtstruct(path: Path, structures: Sequence[Structure], scan: Path) -> N
     with quietly("pydicom"):
         series = SourceSeries.read(scan)
         numbered = list(enumerate(structures, start=1))
-        names = dicom_names([structure.name for structure in structures], path)
+        names = dicom_names([structure.name for structure in structures])
         now = datetime.now()
         dataset = item(
             SOPClassUID=RTStructureSetStorage,

@@ -39,7 +39,7 @@ def write_seg(path: Path, structures: Sequence[Structure], scan: Path) -> None:
     with quietly("pydicom"), quietly("highdicom"):
         series = SourceSeries.read(scan)
         numbers = range(1, len(structures) + 1)
-        names = dicom_names([structure.name for structure in structures], path)
+        names = dicom_names([structure.name for structure in structures])
         layers = Layers.of((series.voxels(structure.mask()) for structure in structures), numbers, series.grid.shape)
         # A SEG needs a frame, even if nothing is drawn.
         drawn = np.flatnonzero(layers.array.any(axis=(0, 1, 2))).tolist() or [0]

@@ -11,9 +11,10 @@ from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 from segattn.errors import InputError, warn, without_warnings
 from segattn.io.formats.dicom import Dicom
 from segattn.io.formats.dicom.header import read_header
-from segattn.io.formats.dicom.series import _one_series, _slices_of
+from segattn.io.formats.dicom.series import _one_series, slices_of
 from segattn.io.formats.dicom.spacing import affine_spacing
 from segattn.io.formats.dicom.stack import Slice, stack
+from segattn.io.paths import format_of
 from segattn.io.voxels import COPY_AGAIN
 from segattn.volumes.geometry import Grid, Volume
 from segattn.volumes.sizes import as_stored
@@ -29,7 +30,16 @@ _OPTIONAL = (
 )
 _SERIES_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
 _FILE_UIDS = ("SOPClassUID", "SOPInstanceUID")
-_OTHER_FORMAT = "Choose another format, such as NIfTI."
+
+
+def series_path(scan: Path | Volume | None) -> Path:
+    """Where the files of a scan lie. Any scan that is no DICOM series is refused."""
+    path = scan.path if isinstance(scan, Volume) else scan
+    if path is None or not path.exists() or not isinstance(format_of(path), Dicom):
+        found = "no --scan is given" if scan is None else "this scan is none"
+        cause = f"A SEG or an RTSTRUCT refers to the slices of a DICOM series, and {found}."
+        raise InputError(cause, "Give the series as the scan, or write another format, such as NIfTI.", path)
+    return path
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +63,10 @@ class SourceSeries:
         # These warnings were given when the voxels were read.
         with without_warnings():
             images = _one_series({file: read_header(file) for file in Dicom().files(path)})
-            slices, affine = stack([one for file, header in images.items() for one in _slices_of(file, header)])
+            slices, affine = stack([one for file, header in images.items() for one in slices_of(file, header)])
         if not all(one.has_position and affine_spacing(one.attributes) for one in slices):
             cause = "This scan does not say where its pixels lie in the patient, as a SEG or an RTSTRUCT has to."
-            raise InputError(cause, _OTHER_FORMAT, path)
+            raise InputError(cause, "Write another format, such as NIfTI.", path)
         headers = {file: _read_identifiers(file) for file in dict.fromkeys(one.path for one in slices)}
         _fill_in_uids(list(headers.values()), path)
         return cls(path, slices, Grid((*slices[0].shape[1:], len(slices)), affine), headers)

@@ -35,7 +35,7 @@ def code_item(code: Code) -> Dataset:
     return item(**{keyword: code.value}, CodingSchemeDesignator=code.scheme, CodeMeaning=_as_name(code.meaning))
 
 
-def dicom_names(names: Sequence[str], path: Path) -> list[str]:
+def dicom_names(names: Sequence[str]) -> list[str]:
     """The names as DICOM allows them: short, without backslashes, and no two alike in any letter case."""
     fitting: dict[str, str] = {}
     for name in names:
@@ -44,7 +44,7 @@ def dicom_names(names: Sequence[str], path: Path) -> list[str]:
         fitting[chosen.casefold()] = chosen
         if chosen != name:
             cause = f"The structure {name!r} is written as {chosen!r}."
-            warn(cause, f"DICOM needs distinct names of up to {_NAME_BYTES} bytes, without backslashes.", path)
+            warn(cause, f"DICOM needs distinct names of up to {_NAME_BYTES} bytes, without backslashes.")
     return list(fitting.values())
 
 
