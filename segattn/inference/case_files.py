@@ -1,12 +1,14 @@
 """The files that a prediction becomes, and the ledger's note that they are complete."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from segattn.data.case_names import folded, safe_name
 from segattn.errors import InputError
 from segattn.inference.measuring import volume_rows
-from segattn.inference.prediction_folder import PredictionFolder
+from segattn.inference.prediction_folder import LABEL_MASKS, PredictionFolder
 from segattn.inference.resuming import Origin, record_complete
 from segattn.io import holds_structures, write_channels, write_structures, write_volume
 from segattn.runtime.memory import refusing_lack_of_memory
@@ -54,8 +56,22 @@ def _write_maps(prediction: "Prediction", folder: PredictionFolder, name: str) -
     for file, scratch in maps.items():
         with folder.write(file) as path:
             write_channels(path, scratch, prediction.scan)
+    if prediction._label_map.overlapping:
+        for label, file in _file_names(prediction.masks).items():
+            with folder.write(f"{LABEL_MASKS}/{name}/{file}.nii.gz") as path:
+                write_volume(path, prediction.masks[label])
     if prediction.channel_weights:
         folder.write_text(f"attention/{name}/channels.json", json_text(_weights_json(prediction.channel_weights)))
+
+
+def _file_names(labels: Iterable[str]) -> dict[str, str]:
+    """For each label a file name that is safe, and that no file system takes for another's."""
+    names: dict[str, str] = {}
+    for label in labels:
+        taken = set(map(folded, names.values()))
+        candidates = (safe_name(label) + (f"_{number}" if number > 1 else "") for number in count(1))
+        names[label] = next(name for name in candidates if folded(name) not in taken)
+    return names
 
 
 def _weights_json(channel_weights: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

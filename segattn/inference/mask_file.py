@@ -114,7 +114,9 @@ def _on_grid_of(scan: Volume | None, read: Callable[[], Volume]) -> Volume:
     if (array := same_points(mask, scan)) is not None:
         return scan.with_array(array)
     if (array := _uncropped(mask, scan)) is not None:
-        warn("The mask covers only a part of the scan, and is put where its header says.", "", mask.path, severity="note")
+        warn(
+            "The mask covers only a part of the scan, and is put where its header says.", "", mask.path, severity="note"
+        )
         return scan.with_array(array)
     difference = grid_difference(mask.grid, scan.grid)
     cause = f"The mask and the scan, {scan.path or 'in memory'}, are on different grids: they {difference}."

@@ -20,6 +20,7 @@ from segattn.runtime.locks import file_lock, lock_or_refuse
 from segattn.runtime.outputs import OutputFolder, csv_text
 
 VOLUMES = "volumes.csv"
+LABEL_MASKS = "masks"
 _COLUMNS = ("case", "label", "name", "volume_ml", "calibrated", "area_mm2", "model", "frame")
 _LOCKS = ".segattn-locks"
 
@@ -39,7 +40,9 @@ class PredictionFolder(OutputFolder):
             raise InputError(cause, "Give one without slashes or a leading dot.")
         earlier = filter(self.notes.get, (case + output_suffix(case, format) for format in FORMATS))
         scores = [f"{kind}/{case}{suffix}" for kind in ("probabilities", "uncertainty") for suffix in (".nii.gz", "")]
-        return [*{mask, *earlier}, *scores, f"attention/{case}"]
+        # Datasets keep their own masks under this name too, and those are in the way of few models.
+        label_masks = filter(self.owns, self.existing(f"{LABEL_MASKS}/{case}"))
+        return [*{mask, *earlier}, *scores, *label_masks, f"attention/{case}"]
 
     @contextmanager
     def joined(self, outputs: list[str], *, overwrite: bool, remedy: str = "Pass --overwrite") -> Iterator[None]:

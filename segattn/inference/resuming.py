@@ -14,7 +14,7 @@ import numpy as np
 from segattn.data.cases import Case
 from segattn.errors import InputError, refusing_os_errors, warn, without_warnings
 from segattn.inference.measuring import label_volumes_ml, volume_rows
-from segattn.inference.prediction_folder import PredictionFolder
+from segattn.inference.prediction_folder import LABEL_MASKS, PredictionFolder
 from segattn.io import read_mask, read_volume, scan_files
 from segattn.io.paths import is_structure_set
 from segattn.volumes.geometry import Grid, Volume
@@ -76,8 +76,9 @@ def is_intact(folder: PredictionFolder, mask: str, scan: Path) -> bool:
     """Whether all the files of a mask's case are there, with the checksums that they were written with."""
     checksums = folder.notes[mask]["checksums"]
     changed = [file for file in folder.existing(*checksums) if _digest(folder.root / file).hex() != checksums[file]]
-    if mask in changed and _is_whole(folder.root / mask, scan):
-        raise InputError(*_EDITED, folder.root / mask)
+    for file in changed:
+        if (file == mask or file.startswith(f"{LABEL_MASKS}/")) and _is_whole(folder.root / file, scan):
+            raise InputError(*_EDITED, folder.root / file)
     return all(map(folder.existing, checksums)) and _none_changed(folder, changed)
 
 

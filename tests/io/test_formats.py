@@ -13,10 +13,12 @@ from segattn.io import formats
 from segattn.io.paths import format_of
 from segattn.volumes.geometry import Volume
 from tests.io.builders import LPS, oblique, phantom, python, refusal, with_findings
+from tests.io.exports import awkward_mask, export_series, structures_on
 
 ALL = formats.all_formats()
 READ = [(name, suffix) for name, format in ALL.items() for suffix in format.suffixes]
 WRITTEN = [(name, suffix) for name, format in ALL.items() for suffix in format.written_suffixes]
+STRUCTURE_SUFFIXES = [suffix for format in ALL.values() for suffix in format.structure_suffixes]
 WRITTEN_SUFFIXES = [suffix for _, suffix in WRITTEN]
 # Every writer can hold one upright slice of small labels.
 MASK = Volume(phantom((40, 30, 1), np.uint8) // 20, LPS)
@@ -32,9 +34,12 @@ def test_the_declarations_agree(name):
     format = ALL[name]
     assert format.suffixes
     assert all(suffix.startswith(".") and suffix.islower() for suffix in format.suffixes)
-    assert set(format.outputs.values()) <= set(format.written_suffixes) <= set(format.suffixes)
+    assert (
+        set(format.outputs.values()) <= {*format.written_suffixes, *format.structure_suffixes} <= set(format.suffixes)
+    )
     assert set(format.mask_suffixes) <= set(format.suffixes)
     assert bool(format.written_suffixes) == (type(format).write is not formats.Format.write)
+    assert bool(format.structure_suffixes) == (type(format).write_structures is not formats.Format.write_structures)
 
 
 @pytest.mark.parametrize(("name", "suffix"), READ)
@@ -79,6 +84,14 @@ def test_half_of_a_written_file_is_refused(tmp_path, suffix):
     io.write_volume(path, MASK)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert str(path) in refusal(io.read_mask, path)
+
+
+@pytest.mark.parametrize("suffix", STRUCTURE_SUFFIXES)
+def test_half_of_a_file_of_structures_is_refused(tmp_path, suffix):
+    scan, path = export_series(tmp_path / "series"), tmp_path / f"a{suffix}"
+    io.write_structures(path, structures_on(scan, organ=awkward_mask()), scan)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert str(path) in refusal(io.read_mask, path, scan)
 
 
 def test_one_new_file_is_a_format(tmp_path):

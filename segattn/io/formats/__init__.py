@@ -5,6 +5,7 @@ so each imports a heavy library only in the function that needs it.
 """
 
 import pkgutil
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +21,7 @@ class Format:
         suffixes: The endings of its files, in lower case. The longest ending that fits a name decides its format.
         mask_suffixes: Those of `suffixes` that only masks have.
         written_suffixes: Those of `suffixes` that `write` takes.
+        structure_suffixes: Those of `suffixes` that `write_structures` takes.
         outputs: The names that it adds to `--format`, each with its suffix.
         is_picture: Whether its files are pictures, whose channels may be colours and are never frames.
         is_structure_set: Whether its files hold only named structures, which have no values and may need their scan.
@@ -29,6 +31,7 @@ class Format:
     suffixes: tuple[str, ...]
     mask_suffixes: tuple[str, ...] = ()
     written_suffixes: tuple[str, ...] = ()
+    structure_suffixes: tuple[str, ...] = ()
     outputs: dict[str, str] = {}
     is_picture = False
     is_structure_set = False
@@ -81,6 +84,13 @@ class Format:
     def write(self, path: Path, volume: Volume) -> None:
         """Write the voxels and their geometry, and no text from the volume's source."""
         raise NotImplementedError
+
+    def write_structures(self, path: Path, structures: Sequence[Structure], scan: Volume) -> None:
+        """Write one or more structures. Each lies on the grid of `scan`, and has a colour and a value of its own."""
+        raise NotImplementedError
+
+    def require_scan(self, scan: Path | Volume | None) -> None:
+        """Refuse a scan whose masks this format cannot hold. Reads no voxels."""
 
     def mask_format(self, scan: Path | Volume) -> str:
         """The name in `--format` that the masks of this scan get by default. Reads no voxels, and raises nothing."""

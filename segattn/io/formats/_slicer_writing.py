@@ -35,6 +35,8 @@ def segmentation_keys(structures: Sequence[Structure], layer_of: Sequence[int], 
 
 def _terminology_entry(code: Code | None) -> str:
     """The list of types, a category, a type and its modifier; then the list of regions, a region and its modifier."""
-    category, kind = ("^".join(printable(part).translate(_SEPARATORS) for part in one) for one in category_and_type(code))
+    category, kind = (
+        "^".join(printable(part).translate(_SEPARATORS) for part in one) for one in category_and_type(code)
+    )
     types, regions = "Segmentation category and type - DICOM master list", "Anatomic codes - DICOM master list"
     return "~".join([types, category, kind, "^^", regions, "^^", "^^"])

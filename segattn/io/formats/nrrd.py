@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,12 @@ from segattn.errors import InputError
 from segattn.io.coordinates import FLIP_LPS, warn_unoriented, written_dims
 from segattn.io.formats import Format, _slicer
 from segattn.io.formats._nrrd_header import channel_axes, placement, read_header, stored_type
+from segattn.io.formats._slicer_writing import segmentation_keys
 from segattn.io.formats._text_header import TextHeader, header_and_data, spatial_affine, with_channels
 from segattn.io.time_axis import TimeAxis, time_axis
 from segattn.io.voxels import Block
 from segattn.volumes.geometry import Source, Volume
+from segattn.volumes.layers import Layers
 from segattn.volumes.structures import Structure
 
 _MM_PER_UNIT = {"m": 1000, "cm": 10, "nm": 1e-6} | dict.fromkeys(("um", "µm", "μm", "micron", "microns"), 1e-3)
@@ -31,9 +34,9 @@ class _Kept(NamedTuple):
 
 class Nrrd(Format):
     suffixes = (".seg.nrrd", ".nrrd", ".nhdr")
-    mask_suffixes = (".seg.nrrd",)
+    mask_suffixes = structure_suffixes = (".seg.nrrd",)
     written_suffixes = (".nrrd",)
-    outputs = {"nrrd": ".nrrd"}
+    outputs = {"nrrd": ".nrrd", "slicer": ".seg.nrrd"}
     rank = 30
 
     def read(self, path: Path) -> Volume:
@@ -69,11 +72,16 @@ class Nrrd(Format):
         return _slicer.structures(self.read(path), fields) if _slicer.structure_names(fields) else None
 
     def write(self, path: Path, volume: Volume) -> None:
-        array, header = _laid_out(volume)
-        file = io.BytesIO()
-        nrrd.write(file, array, header, compression_level=1)
-        # pynrrd's opening comments hold the time, which would make equal masks differ.
-        path.write_bytes(re.sub(rb"(#.*\n)+", b"", file.getvalue(), count=1))
+        path.write_bytes(_encoded(*_laid_out(volume, written_dims(volume), time_axis(volume))))
+
+    def write_structures(self, path: Path, structures: Sequence[Structure], scan: Volume) -> None:
+        masks = (structure.mask().array[0] for structure in structures)
+        layers = Layers.of(masks, [structure.value or 0 for structure in structures], scan.grid.shape)
+        keys = segmentation_keys(structures, layers.layer_of, scan.grid.shape)
+        # Slicer wants three axes in space even for a picture, and its names in UTF-8, which pynrrd cannot write.
+        fields, _, voxels = _encoded(*_laid_out(scan.with_array(layers.array), 3, None)).partition(b"\n\n")
+        lines = [f"{key}:={value}".encode() for key, value in keys.items()]
+        path.write_bytes(b"\n".join([fields, *lines, b"", voxels]))
 
     def files(self, path: Path) -> list[Path]:
         return header_and_data(path, read_header)
@@ -96,19 +104,25 @@ def _read_voxels(header: TextHeader) -> np.ndarray:
     return block.read() if compressed or encoding == "raw" else block.read_text(hexadecimal=not is_text)
 
 
-def _laid_out(volume: Volume) -> tuple[np.ndarray, dict]:
+def _encoded(array: np.ndarray, header: dict) -> bytes:
+    file = io.BytesIO()
+    nrrd.write(file, array, header, compression_level=1)
+    # pynrrd's opening comments hold the time, which would make equal masks differ.
+    return re.sub(rb"(#.*\n)+", b"", file.getvalue(), count=1)
+
+
+def _laid_out(volume: Volume, dims: int, time: TimeAxis | None) -> tuple[np.ndarray, dict]:
     """The voxels in the order in which they are stored, and the fields that place them."""
     source = volume.source or Source("nrrd")
     unit = source.header.unit if isinstance(source.header, _Kept) else ""
     # pynrrd writes only ASCII, and the only other units are the two spellings of µm.
     spelt = unit if unit.isascii() else "um"
-    if time := time_axis(volume):
+    if time:
         array = np.moveaxis(volume.array, 0, -1)
         steps, origin = time.extend(np.linalg.solve(_to_mm(unit, 3), FLIP_LPS @ volume.affine))
         space, kinds = "left-posterior-superior-time", ["domain"] * 3 + ["time"]
         units = [spelt or "mm"] * 3 + [time.unit] if unit or time.unit else []
     else:
-        dims = written_dims(volume)
         array = volume.array if dims == 3 else volume.array[..., 0]
         array = array if len(array) > 1 else array[0]
         affine = np.linalg.solve(_to_mm(unit, dims), FLIP_LPS @ volume.affine)

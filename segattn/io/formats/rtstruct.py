@@ -1,5 +1,6 @@
 """DICOM RTSTRUCT: the contours that were drawn on a series."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from segattn.io.formats import Format
@@ -9,7 +10,8 @@ from segattn.volumes.structures import Structure
 
 
 class Rtstruct(Format):
-    suffixes = mask_suffixes = (".rtstruct.dcm",)
+    suffixes = mask_suffixes = structure_suffixes = (".rtstruct.dcm",)
+    outputs = {"rtstruct": ".rtstruct.dcm"}
     is_structure_set = True
     rank = 57
 
@@ -37,3 +39,16 @@ class Rtstruct(Format):
         from segattn.io.formats.dicom.rtstruct_reading import lies_on
 
         return lies_on(path, grid)
+
+    def write_structures(self, path: Path, structures: Sequence[Structure], scan: Volume) -> None:
+        from segattn.io.formats.dicom.rtstruct_writing import write_rtstruct
+
+        write_rtstruct(path, structures, scan)
+
+    def require_scan(self, scan: Path | Volume | None) -> None:
+        from segattn.io.formats.dicom.source_series import series_path
+
+        series_path(scan)
+
+    def mask_format(self, scan: Path | Volume) -> str:
+        return "nifti"

@@ -1,5 +1,6 @@
 """DICOM SEG: the masks of a series, frame by frame."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from segattn.io.formats import Format
@@ -9,7 +10,8 @@ from segattn.volumes.structures import Structure
 
 
 class Seg(Format):
-    suffixes = mask_suffixes = (".seg.dcm",)
+    suffixes = mask_suffixes = structure_suffixes = (".seg.dcm",)
+    outputs = {"seg": ".seg.dcm"}
     is_structure_set = True
     rank = 56
 
@@ -37,3 +39,16 @@ class Seg(Format):
         from segattn.io.formats.dicom.seg_reading import lies_on
 
         return lies_on(path, grid)
+
+    def write_structures(self, path: Path, structures: Sequence[Structure], scan: Volume) -> None:
+        from segattn.io.formats.dicom.seg_writing import write_seg
+
+        write_seg(path, structures, scan)
+
+    def require_scan(self, scan: Path | Volume | None) -> None:
+        from segattn.io.formats.dicom.source_series import series_path
+
+        series_path(scan)
+
+    def mask_format(self, scan: Path | Volume) -> str:
+        return "nifti"

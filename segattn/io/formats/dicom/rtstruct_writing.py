@@ -20,6 +20,7 @@ from segattn.io.formats.dicom.writing import (
     save_as_new_series,
 )
 from segattn.io.library_warnings import quietly
+from segattn.volumes.geometry import Volume
 from segattn.volumes.structures import Structure
 
 # The retired class by which structure sets have always referred to a study.
@@ -27,7 +28,7 @@ _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 _DECIMALS = 6
 
 
-def write_rtstruct(path: Path, structures: Sequence[Structure], scan: Path) -> None:
+def write_rtstruct(path: Path, structures: Sequence[Structure], scan: Volume) -> None:
     """Write structures, each with a colour, that lie on the grid of the DICOM series `scan`."""
     with quietly("pydicom"):
         series = SourceSeries.read(scan)

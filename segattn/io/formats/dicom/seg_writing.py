@@ -28,13 +28,14 @@ from segattn.io.formats.dicom.writing import (
     save_as_new_series,
 )
 from segattn.io.library_warnings import quietly
+from segattn.volumes.geometry import Volume
 from segattn.volumes.layers import Layers
 from segattn.volumes.structures import Structure
 
 _PLACEHOLDER_UID = "2.25.1"
 
 
-def write_seg(path: Path, structures: Sequence[Structure], scan: Path) -> None:
+def write_seg(path: Path, structures: Sequence[Structure], scan: Volume) -> None:
     """Write structures, each with a colour, that lie on the grid of the DICOM series `scan`."""
     with quietly("pydicom"), quietly("highdicom"):
         series = SourceSeries.read(scan)

@@ -59,7 +59,8 @@ class SourceSeries:
     headers: dict[Path, Dataset]
 
     @classmethod
-    def read(cls, path: Path) -> "SourceSeries":
+    def read(cls, scan: Volume) -> "SourceSeries":
+        path = series_path(scan)
         # These warnings were given when the voxels were read.
         with without_warnings():
             images = _one_series({file: read_header(file) for file in Dicom().files(path)})
