@@ -33,6 +33,7 @@ nav:
       - training.md
       - long-runs.md
       - prediction.md
+      - dicom-output.md
       - evaluation.md
       - attention.md
       - viewer.md

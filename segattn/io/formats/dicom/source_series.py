@@ -10,8 +10,7 @@ from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from segattn.errors import InputError, warn, without_warnings
 from segattn.io.formats.dicom import Dicom
-from segattn.io.formats.dicom.header import read_header
-from segattn.io.formats.dicom.series import _one_series, slices_of
+from segattn.io.formats.dicom.series import one_series, slices_of
 from segattn.io.formats.dicom.spacing import affine_spacing
 from segattn.io.formats.dicom.stack import Slice, stack
 from segattn.io.paths import format_of
@@ -63,7 +62,7 @@ class SourceSeries:
         path = series_path(scan)
         # These warnings were given when the voxels were read.
         with without_warnings():
-            images = _one_series({file: read_header(file) for file in Dicom().files(path)})
+            images = one_series(Dicom().files(path))
             slices, affine = stack([one for file, header in images.items() for one in slices_of(file, header)])
         if not all(one.has_position and affine_spacing(one.attributes) for one in slices):
             cause = "This scan does not say where its pixels lie in the patient, as a SEG or an RTSTRUCT has to."
