@@ -14,6 +14,7 @@ from segattn.io.formats.dicom.series import one_series, slices_of
 from segattn.io.formats.dicom.spacing import affine_spacing
 from segattn.io.formats.dicom.stack import Slice, stack
 from segattn.io.paths import format_of
+from segattn.io.reading import reading
 from segattn.io.voxels import COPY_AGAIN
 from segattn.volumes.geometry import Grid, Volume
 from segattn.volumes.sizes import as_stored
@@ -61,8 +62,8 @@ class SourceSeries:
     def read(cls, scan: Volume) -> "SourceSeries":
         path = series_path(scan)
         # These warnings were given when the voxels were read.
-        with without_warnings():
-            images = one_series(Dicom().files(path))
+        with without_warnings(), reading(path) as format:
+            images = one_series(format.files(path))
             slices, affine = stack([one for file, header in images.items() for one in slices_of(file, header)])
         if not all(one.has_position and affine_spacing(one.attributes) for one in slices):
             cause = "This scan does not say where its pixels lie in the patient, as a SEG or an RTSTRUCT has to."
