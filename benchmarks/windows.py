@@ -26,7 +26,9 @@ def main() -> None:
             seconds = time.monotonic() - started
             scores = evaluate(Path(out), options.labels)
         labels = [label for case in scores["cases"].values() for label in case.values()]
-        missed, lesions = (sum(label[count] or 0 for label in labels) for count in ("missed_lesions", "reference_lesions"))
+        missed, lesions = (
+            sum(label[count] or 0 for label in labels) for count in ("missed_lesions", "reference_lesions")
+        )
         print(f"{way:12} Dice {scores['mean']['dice']:.4f}, {missed} of {lesions} lesions missed, {seconds:.1f} s")
     print(describe_machine())
 

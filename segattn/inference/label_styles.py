@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from operator import getitem
 
 from segattn.config.label_styles import LabelCode
 from segattn.volumes.colours import parse_colour, with_default_colours
@@ -26,6 +25,6 @@ class LabelStyles:
         codes = {name: Code(code.scheme, code.value, code.meaning) for name, code in self.codes.items()}
         values = labels.written_values[1:].tolist()
         return [
-            Structure(name, partial(getitem, masks, name), value, colour, codes.get(name))
-            for name, value, colour in zip(labels.names, values, colours, strict=False)
+            Structure(name, partial(masks.__getitem__, name), value, colour, codes.get(name))
+            for name, value, colour in zip(labels.names, values, colours, strict=True)
         ]

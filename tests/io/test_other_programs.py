@@ -25,8 +25,8 @@ REAL = {
     "CT": ("ibsi_STS_002/dicom/CT/image", "ibsi_STS_002/nifti/CT_mask.nii.gz"),
     "PET": ("ibsi_STS_002/dicom/PET/image", "ibsi_STS_002/nifti/PET_mask.nii.gz"),
     "liver": ("dcmqi/ct-3slice", "dcmqi/liver_seg.nrrd"),
-    "small": ("dcmqi/23x38x3/image", "dcmqi/23x38x3/nrrd/label.nrrd"),
-    "enhanced": ("dcmqi/23x38x3/multiframe/mf.dcm", "dcmqi/23x38x3/nrrd/label.nrrd"),
+    "small": ("dcmqi/24x38x3/image", "dcmqi/24x38x3/nrrd/label.nrrd"),
+    "enhanced": ("dcmqi/24x38x3/multiframe/mf.dcm", "dcmqi/24x38x3/nrrd/label.nrrd"),
 }
 
 

@@ -28,18 +28,18 @@ def scan(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model():
-    return random_model()
+    return random_model("none")
 
 
 @pytest.fixture(scope="module")
 def overlapping():
-    return random_model(labels={"Liver": [1], "../tumour": [2], "liver": [3]}, overlapping=True)
+    return random_model("none", labels={"Liver": [1], "../tumour": [2], "liver": [3]}, overlapping=True)
 
 
 @pytest.mark.parametrize("format", SUFFIXES)
 @pytest.mark.parametrize("fields", [{}, {"labels": {"whole": [1, 4], "core": [4]}}, {"overlapping": True}])
 def test_each_label_is_written_whole(tmp_path, scan, format, fields):
-    model = random_model(**fields)
+    model = random_model("none", **fields)
     prediction = model.predict(scan)
     [written] = segattn.predict(model, scan.path, tmp_path / "batch", format=format).written
     for path in (written, prediction.save(tmp_path / "saved", format=format)):

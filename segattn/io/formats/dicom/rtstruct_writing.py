@@ -86,7 +86,7 @@ def _roi_contours(number: int, structure: Structure, series: SourceSeries) -> Da
 
 
 def _contours(mask: np.ndarray, series: SourceSeries) -> Iterator[Dataset]:
-    for index in np.flatnonzero(mask.any(axis=(0, 1))):
+    for index in np.flatnonzero(mask.any(axis=(0, 1))).tolist():
         # Each slice gives its own plane, so that a contour lies exactly in the image that it refers to.
         plane = series.slices[index].plane()
         for points in trace_contours(mask[:, :, index]):

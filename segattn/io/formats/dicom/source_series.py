@@ -89,10 +89,11 @@ class SourceSeries:
     def patient_and_study(self) -> Dataset:
         """What a new object takes over in order to be filed, and shown, with this series."""
         taken = Dataset()
-        taken.update(dict.fromkeys(_REQUIRED))
         for keyword in (*_REQUIRED, *_OPTIONAL, "StudyInstanceUID", "FrameOfReferenceUID"):
             if self.header.get(keyword):
                 taken.add(self.header[keyword])
+            elif keyword in _REQUIRED:
+                setattr(taken, keyword, None)
         return taken
 
     def file_references(self) -> list[Dataset]:

@@ -26,7 +26,8 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def item(**attributes: Any) -> Dataset:
     """A dataset, such as an item of a sequence, with these attributes."""
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
