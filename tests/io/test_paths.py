@@ -70,5 +70,5 @@ def test_output_suffix(tmp_path):
     sitk.WriteImage(itk_image(phantom(), oblique()), tmp_path / "a.mhd")
     assert output_suffix(read_volume(tmp_path / "a.mhd")) == ".mha"
     assert output_suffix(tmp_path / "a.mhd", "nrrd") == ".nrrd"
-    with pytest.raises(InputError, match="nifti, nrrd, mha, png"):
+    with pytest.raises(InputError, match="nifti, nrrd, slicer, mha, png"):
         output_suffix(tmp_path, "jpeg")
