@@ -160,7 +160,10 @@ def test_both_labels_are_learnt_whole_although_a_third_of_the_cases_lack_one(tmp
 
 @pytest.mark.parametrize("inside", [np.float32(0.6), np.uint8(160)])
 def test_soft_organ_masks_are_checked_and_scored_like_hard_ones(tmp_path, inside):
-    dataset = organ_files(tmp_path / "data", 1, lambda mask: np.where(mask, inside, inside / 4).astype(inside.dtype))
+    def soft(mask):
+        return np.select([mask, np.roll(mask, 1, 0)], [inside, inside / 4]).astype(inside.dtype)
+
+    dataset = organ_files(tmp_path / "data", 1, soft)
     with pytest.raises(InputError, match="mask_threshold"):
         segattn.check(dataset, **PATTERNS).require_ok()
     settings = {"mask_threshold": 0.5}
