@@ -69,7 +69,7 @@ def test_pictures_without_a_size_are_scored_in_pixels(write, cli, tmp_path):
     assert "Surface Dice at 2 pixels" in text and "Area error (pixels)" in text
     assert " mm" not in text and "(mm" not in text and "(ml" not in text
     (row,) = csv.DictReader((tmp_path / "out/scores.csv").read_text().splitlines())
-    assert list(row)[-6:] == ["tolerance_mm", *NEW_KEYS]
+    assert list(row)[-7:] == ["tolerance_mm", *NEW_KEYS, "drawn"]
     assert [row[key] for key in ("hd95_mm", "reference_ml", *NEW_KEYS)] == [
         *("3.0", "0.024", "12.0", "24.0", "36.0", "1.0", "False")
     ]

@@ -43,7 +43,7 @@ def with_not_drawn(dataset: Dataset, settings: Settings, use: Use) -> Dataset:
             problems.append(Problem("warning", cause, file=case.file))
         else:
             cases.append(replace(case, not_drawn=names))
-    return replace(dataset, cases=cases, problems=problems)
+    return replace(dataset, cases=cases, problems=tuple(problems))
 
 
 def _organ_values(dataset: Dataset, settings: Settings) -> Organs:
