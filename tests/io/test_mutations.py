@@ -18,9 +18,18 @@ from segattn.errors import InputError, without_warnings
 from segattn.io import read_mask, read_volume
 from segattn.io.formats import all_formats
 from segattn.io.paths import format_of
+from segattn.volumes.geometry import Volume
+from tests.io.builders import oblique
+from tests.io.drawn import box, save_rtstruct, save_seg
 from tests.io.mutation_samples import NOISE, SAMPLES
 
 MUTATIONS = int(os.environ.get("SEGATTN_MUTATIONS", "25"))
+STRUCTURE_SETS = {
+    "a.rtstruct.dcm": lambda path: save_rtstruct(
+        path, {"a": box(1, 4, 2, 5, 0, 2), "b": box(5, 6, 1, 3, 1, 2)}, oblique()
+    ),
+    "a.seg.dcm": lambda path: save_seg(path, {"a": NOISE % 3 == 1, "b": NOISE % 3 == 2}, oblique(), gap=3),
+}
 
 
 def mutate(data, end, rng):
@@ -79,7 +88,7 @@ def fault(path, sample, clean, count, capfd, caplog):
 
 
 def test_every_format_has_a_sample():
-    assert {format_of(Path(name)) for name in SAMPLES} == set(all_formats().values())
+    assert {format_of(Path(name)) for name in (*SAMPLES, *STRUCTURE_SETS)} == set(all_formats().values())
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -100,6 +109,19 @@ def test_a_changed_header_gives_the_clean_voxels_or_a_refusal(tmp_path, capfd, c
         if found := fault(path, sample, clean, count, capfd, caplog):
             faults.append(f"{change}: {found}")
     assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("name", STRUCTURE_SETS)
+def test_a_changed_structure_set_gives_a_mask_or_a_refusal(tmp_path, capfd, name):
+    """Any contour is a valid one, so only the way in which it fails can be judged."""
+    path, rng = STRUCTURE_SETS[name](tmp_path / name), random.Random(name)
+    data, scan = path.read_bytes(), Volume(NOISE, oblique())
+    assert read_mask(path, scan).array.any()
+    for _ in range(8 * MUTATIONS):
+        path.write_bytes(mutate(data, len(data), rng)[0])
+        with warnings.catch_warnings(action="error"), without_warnings(), suppress(InputError):
+            assert read_mask(path, scan).array.dtype == np.uint8
+    assert capfd.readouterr() == ("", "")
 
 
 def test_the_rule_for_valid_files_can_fail(tmp_path):

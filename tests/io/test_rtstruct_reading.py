@@ -145,7 +145,7 @@ def test_contours_of_another_series_are_refused(tmp_path):
 
 
 def test_another_patient_at_the_same_coordinates_is_noticed(tmp_path):
-    save_series(tmp_path / "CT", SCAN.array, AFFINE, dict.fromkeys(range(9), identity("A", "1.1")))
+    save_series(tmp_path / "CT", SCAN.array[0], AFFINE, dict.fromkeys(range(9), identity("A", "1.1")))
     scan, contours = read_volume(tmp_path / "CT"), box(1, 4, 2, 7, 5, 8)
     assert "another patient" in filled(tmp_path, contours, scan, series="1.7", changes=identity("B", "1.2"))[1]
     assert not filled(tmp_path, contours, scan, series="1.7", changes=identity("B", "1.1"))[1]
