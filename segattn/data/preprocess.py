@@ -1,5 +1,6 @@
 """From a scan to the network's input. Training and prediction share this one path."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,8 @@ from segattn.volumes.resampling import resize_image
 
 AIR_HU = -1000
 _RANGE_SAMPLES = 200_000
+# A scan of bytes that comes to more values than this is held in float16, which is still finer than its own steps.
+_HUGE_VALUES = 1 << 27
 
 
 def working_shape(grid: Grid, plan: Plan) -> Shape:
@@ -28,13 +31,14 @@ def working_shape(grid: Grid, plan: Plan) -> Shape:
 
 
 def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
-    """The scan in canonical orientation, at the plan's spacing and normalised: float32 (channels, x, y, z)."""
+    """The scan in canonical orientation, at the plan's spacing and normalised: floats (channels, x, y, z)."""
     canonical = scan.canonical()
     shape = working_shape(canonical.grid, plan)
     require_voxels((len(scan.array), *shape), scan.path, "At the model's spacing, the scan would have")
     action = f"resample this scan to the model's spacing, where it has {' × '.join(map(str, shape))} voxels"
     with refusing_lack_of_memory(action, scan.path, f"Check the scan's spacing. {MORE_MEMORY}"):
-        result = np.empty((len(scan.array), *shape), np.float32)
+        is_huge = scan.array.itemsize == 1 and len(scan.array) * math.prod(shape) > _HUGE_VALUES
+        result = np.empty((len(scan.array), *shape), np.float16 if is_huge else np.float32)
         for channel, planned, output in zip(canonical.array, plan.normalization, result, strict=True):
             scheme = scheme_for(channel, planned)
             resize_image(channel, shape, partial(_clean, scheme=scheme), output)

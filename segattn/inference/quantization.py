@@ -54,7 +54,7 @@ def telling_patches(image: Tensor, plan: Plan) -> list[Tensor]:
     boxes = (map(slice, corner, np.add(corner, tiling.window)) for corner in product(*tiling.starts))
     patches = [image[None, :, *box] for box in boxes]
     count = patches_to_measure(plan) // 2
-    telling = [*nlargest(count, patches, key=torch.max), *nlargest(count, patches, key=torch.std)]
+    telling = map(Tensor.float, [*nlargest(count, patches, key=torch.max), *nlargest(count, patches, key=torch.std)])
     return [patch if plan.slice_axis is None else patch.squeeze(2 + plan.slice_axis) for patch in telling]
 
 

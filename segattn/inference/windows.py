@@ -82,7 +82,7 @@ def _outputs(windows: list[Tensor], run: WindowFunction, batch_size: int) -> Ite
 
 def _in_batches(windows: list[Tensor], run: WindowFunction, batch_size: int) -> Iterator[Sequence[Tensor]]:
     for first in range(0, len(windows), batch_size):
-        yield from zip(*run(torch.stack(windows[first : first + batch_size])), strict=True)
+        yield from zip(*run(torch.stack(windows[first : first + batch_size]).float()), strict=True)
 
 
 def _blank(windows: list[Tensor]) -> list[int]:

@@ -9,6 +9,7 @@ from scipy import stats
 
 from segattn import InputError, InputWarning, Model, Volume
 from segattn.config.plan import TrainingRanges
+from segattn.data.preprocess import preprocess
 from segattn.inference.restore import decide
 from segattn.volumes.labels import LabelMap
 from tests.builders import ORIENTATIONS, oblique_affine, random_model, save, smooth_scan, stored_as, voxels
@@ -188,3 +189,14 @@ def test_a_case_gets_the_name_that_the_command_line_gives_it(tmp_path):
 def test_a_single_slice_in_another_plane_is_mentioned():
     with pytest.warns(InputWarning, match="single slice along front-back"):
         random_model(dim=2).predict(smooth_scan((20, 1, 20)))
+
+
+def test_a_huge_picture_is_held_in_half_precision_and_predicted_alike(monkeypatch):
+    model = random_model(dim=2, normalization=[{"kind": "zscore"}] * 3)
+    colours = np.array([smooth_scan((60, 50, 1), seed=seed).array[0] / 4 for seed in range(3)]).clip(0, 255)
+    scan = Volume(colours.astype(np.uint8), np.eye(4))
+    expected = model.predict(scan, probabilities=True, precision="fp32")
+    monkeypatch.setattr("segattn.data.preprocess._HUGE_VALUES", 0)
+    assert preprocess(scan, model.plan).dtype == np.float16
+    actual = model.predict(scan, probabilities=True, precision="fp32")
+    np.testing.assert_allclose(actual.probabilities.array, expected.probabilities.array, atol=0.005)
