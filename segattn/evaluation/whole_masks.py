@@ -24,7 +24,8 @@ def label_files(prediction: Path, names: Iterable[str]) -> dict[str, Path]:
     folder = masks_folder(prediction)
     files = {folded(name_of(file)): file for file in list_scans(folder)} if folder.is_dir() else {}
     keys = {name: folded(safe_name(name)) for name in names}
-    return {name: files[key] for name, key in keys.items()} if files.keys() >= set(keys.values()) else {}
+    found = {name: files[key] for name, key in keys.items() if key in files}
+    return found if len(set(found.values())) == len(keys) else {}
 
 
 def read_whole(files: dict[str, Path], frame: Volume, labels: LabelMap, grid_mismatch: GridMismatch) -> np.ndarray:

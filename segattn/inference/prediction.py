@@ -71,9 +71,8 @@ class Prediction:
     @property
     def masks(self) -> Mapping[str, Volume]:
         """Each label's own mask, as booleans, by name. A region includes those nested in it."""
-        return LabelMasks(self._values, self._label_map)
+        return LabelMasks(self._values(), self._label_map)
 
-    @property
     def _values(self) -> Volume:
         """The mask values that are scored and drawn. Unlike `labels`, they keep the overlaps."""
         return self._whole or self.labels

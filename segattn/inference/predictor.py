@@ -110,7 +110,7 @@ class Predictor:
         """The mask of an image (C, x, y, z) that is preprocessed already, on that image's own grid."""
         scan = Volume(image, np.diag([*self._spec.plan.spacing_mm, 1]))
         with without_warnings():
-            return self.segment(Prepared("", scan, [scan], torch.from_numpy(image)))._values.array[0]
+            return self.segment(Prepared("", scan, [scan], torch.from_numpy(image)))._values().array[0]
 
     def _new_engines(self, ranges: InputRanges) -> dict[str, Engine]:
         """An engine for each fold. The convolutions that have a range run in int8."""

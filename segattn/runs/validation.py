@@ -101,14 +101,14 @@ def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: f
 
 def _largest_parts(prediction: Prediction, names: list[str]) -> Prediction:
     """The prediction with only the largest part of these labels. It is the same object if that removes nothing."""
-    scan, kept = prediction.scan, prediction._values.array[0].copy(order="K")
+    scan, kept = prediction.scan, prediction._values().array[0].copy(order="K")
     removed = keep_largest_parts(Orientation.of(scan.affine).apply(kept), prediction._label_map, names)
     return prediction._with_values(scan.with_array(kept)) if removed else prediction
 
 
 def _score(case: Case, prediction: Prediction, mask: np.ndarray, tolerance_mm: float) -> dict[str, Scores]:
     scan, labels = prediction.scan, prediction._label_map
-    predicted = prediction._values.array[0]
+    predicted = prediction._values().array[0]
     return score_case(
         predicted, mask, scan.grid, labels, tolerance_mm, calibrated=scan.calibrated, not_drawn=case.not_drawn
     )

@@ -58,7 +58,7 @@ def try_gates(
             prediction = model.predict(scan, attention=True, name=case.name, **_EXACT)
         if not seed:
             example = snapshot_against(prediction, mask)
-        table.add(case, "dice", mean_dice(prediction._values.array[0], mask, labels, case.not_drawn))
+        table.add(case, "dice", mean_dice(prediction._values().array[0], mask, labels, case.not_drawn))
         untrained = untrained_like(model, seed).predict(scan, attention=True, **_EXACT).attention
         voxels = _sample_voxels(labels.without(labels.encode(mask), case.not_drawn), labels)
         for kind, volumes in {"intensity": {"": scan}, "map": prediction.attention, "untrained": untrained}.items():
@@ -70,7 +70,7 @@ def try_gates(
         scan, mask = read(case)
         for site in sites:
             with means.replacing(site):
-                ablated = model.predict(scan, **_EXACT)._values.array[0]
+                ablated = model.predict(scan, **_EXACT)._values().array[0]
             lost = table.values["dice"][case.name] - mean_dice(ablated, mask, labels, case.not_drawn)
             table.add(case, ("lost", site), lost)
 

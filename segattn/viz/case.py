@@ -91,7 +91,7 @@ class CaseLayers:
 
     @classmethod
     def of_prediction(cls, prediction: "Prediction", reference: Volume | None) -> "CaseLayers":
-        masks = {"prediction": prediction._values.array[0]}
+        masks = {"prediction": prediction._values().array[0]}
         if reference:
             masks["reference"] = _on_grid(reference, prediction.scan)
         maps = {site: volume.array for site, volume in prediction.attention.items()}

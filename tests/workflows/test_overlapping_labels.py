@@ -11,7 +11,10 @@ from segattn.data.cases import Case
 from segattn.runs.validation import validate
 from segattn.runtime.progress import Progress
 from segattn.training.samples import PatchDataset, pipeline
+from segattn.viz.case import CaseLayers
+from segattn.viz.outlines import _trace, classes_in
 from tests.builders import dice, make_plan, oblique_affine, random_model, save
+from tests.io.drawn import box, save_rtstruct
 from tests.workflows.runs import train
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
@@ -61,6 +64,20 @@ def test_a_label_map_may_hold_a_value_for_the_overlap_but_no_negative_one(tmp_pa
     save(tmp_path / "labels/p.nii", -mask)
     with pytest.raises(InputError, match="negative"):
         segattn.check(tmp_path, overrides=settings).require_ok()
+
+
+def test_structures_stay_whole_and_a_missing_one_may_be_not_drawn(tmp_path):
+    regions = {"Liver": box(1, 11, 1, 11, 0, 4), "GTV": box(8, 14, 3, 9, 0, 4)}
+    for seed, names in enumerate([["Liver", "GTV"], ["Liver"]]):
+        save(tmp_path / f"images/p{seed}.nii", crossing(seed)[0])
+        save_rtstruct(tmp_path / f"labels/p{seed}.dcm", {name: regions[name] for name in names}, np.eye(4))
+    settings = KEEP | {"structures": {"liver": "Liver", "tumour": "GTV"}}
+    with pytest.raises(InputError, match=r"no mask of 'tumour'.*missing_masks=not_drawn"):
+        segattn.check(tmp_path, overrides=settings).require_ok()
+    settings |= {"missing_masks": "not_drawn", "labels": {"liver": 1, "tumour": 2, "either": [1, 2]}}
+    report = segattn.check(tmp_path, overrides=settings)
+    assert sizes_in(report) == {"liver": 400, "tumour": 144, "either": 472} and not report.problems
+    assert [label["drawn"] for label in report.summary["labels"]] == [2, 1, 1]
 
 
 def test_rotated_patches_keep_the_first_and_the_last_of_fifty_labels(tmp_path):
@@ -117,6 +134,26 @@ def test_validation_scores_overlaps_that_the_reference_lacks_and_prunes_one_labe
     expected = [dice(mask, reference == value) for mask, value in zip(inside, (1, 2, 5), strict=True)]
     assert [scores["dice"] for scores in scored.evaluation.labels.values()] == pytest.approx(expected)
     assert pruned == ["a"]
+
+
+def test_each_label_is_outlined_whole():
+    _, scan = three_bars()
+    case = CaseLayers.of_prediction(one_label_a_channel().predict(scan), None)
+    slice_ = case.slice(case.planes[0], case.focus(), 0, (0, 1))
+    outlines = list(_trace(slice_.masks["prediction"], case.labels, slice_.size_mm))
+    assert classes_in([slice_], case.labels) == [0, 1, 2]
+    sides_mm = sorted((index, *np.ptp(line, axis=0).round().tolist()) for index, line in outlines)
+    assert sides_mm == [(0, 2, 4), (0, 8, 16), (1, 7, 8), (2, 12, 16)]
+
+
+def test_what_predict_writes_is_scored_whole(tmp_path):
+    inside, scan = three_bars()
+    one_label_a_channel().predict(scan, name="p").save(tmp_path / "out")
+    for name, mask in zip("abc", inside, strict=True):
+        save(tmp_path / f"data/p/masks/{name}.nii", mask.astype(np.uint8), scan.affine)
+    scores = segattn.evaluate(tmp_path / "out", tmp_path / "data", label=PATTERNS["label"]).cases["p"]
+    assert [each["dice"] for each in scores.values()] == [1, 1, 1]
+    assert [each["predicted_ml"] for each in scores.values()] == pytest.approx(inside.sum((1, 2, 3)) * 0.006)
 
 
 def test_evaluate_takes_each_label_from_its_own_file_where_there_is_one(tmp_path):
