@@ -95,7 +95,8 @@ def _with_inherited_labels(dataset: CheckedDataset, plan: Plan) -> CheckedDatase
     if list(dataset.fingerprint.labels.declaration().items()) != list(plan.labels.items()):
         cause = f"The model to start from was trained on these masks, so its labels are kept: {plan.labels}."
         warn(cause, "Set `labels` to train on others.", severity="note")
-    return dataset.with_labels(plan.label_map)
+    overlapping = plan.overlapping or dataset.fingerprint.labels.overlapping
+    return dataset.with_labels(plan.model_copy(update={"overlapping": overlapping}).label_map)
 
 
 def absolute(path: str | None) -> str | None:

@@ -13,7 +13,7 @@ from segattn.runtime.progress import Progress
 from segattn.training.samples import PatchDataset, pipeline
 from segattn.viz.case import CaseLayers
 from segattn.viz.outlines import _trace, classes_in
-from tests.builders import dice, make_plan, oblique_affine, random_model, save
+from tests.builders import blob_dataset, dice, make_plan, oblique_affine, random_model, save
 from tests.io.drawn import box, save_rtstruct
 from tests.workflows.runs import train
 
@@ -179,6 +179,13 @@ def test_a_runs_config_repeats_it_and_a_softmax_head_is_not_reused(tmp_path, cap
     assert "the head is new" in " ".join(capsys.readouterr().err.split())
     assert segattn.plan(dataset, config=tmp_path / "run/config.yaml").overlapping and not first.plan.overlapping
     assert next(iter(run.validation.cases.values()))["liver"]["reference_ml"] == pytest.approx(0.4)
+
+
+def test_the_setting_holds_where_the_labels_come_from_the_model_to_start_from(tmp_path):
+    dataset = blob_dataset(tmp_path / "data", 3, values=(1, 2))
+    first = train(dataset, tmp_path / "first", steps=2, overrides={"labels": {"a": 1, "b": 2}})
+    plan = segattn.plan(dataset, steps=2, overrides=KEEP | {"init": first})
+    assert plan.overlapping and plan.label_map.names == ["a", "b"]
 
 
 @pytest.mark.slow
