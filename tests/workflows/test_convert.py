@@ -154,7 +154,7 @@ def test_what_cannot_work_is_refused_and_nothing_is_lost(cli, tmp_path, scan, la
         return outcome.err
 
     assert "no --scan is given" in refusal(label_map, "a.seg.dcm")
-    assert "this scan is none" in refusal(label_map, "a.rtstruct.dcm", "--scan", label_map)
+    assert "this scan is not one" in refusal(label_map, "a.rtstruct.dcm", "--scan", label_map)
     assert "--scan" in refusal(rtstruct, "a.nii.gz")
     assert ".seg.dcm, .rtstruct.dcm" in refusal(label_map, "a.dcm", "--scan", scan.path)
     assert "no such file" in refusal(tmp_path / "missing.nii", "a.nii")

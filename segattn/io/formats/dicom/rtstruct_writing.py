@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset
+from pydicom.charset import default_encoding
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage
 
 from segattn.io.formats.dicom.contour_tracing import trace_contours
@@ -90,13 +93,19 @@ def _contours(mask: np.ndarray, series: SourceSeries) -> Iterator[Dataset]:
         # Each slice gives its own plane, so that a contour lies exactly in the image that it refers to.
         plane = series.slices[index].plane()
         for points in trace_contours(mask[:, :, index]):
-            points_mm = points @ plane[:2] + plane[2]
-            yield item(
-                ContourImageSequence=[series.slice_reference(index)],
-                ContourGeometricType="CLOSED_PLANAR",
-                NumberOfContourPoints=len(points),
-                ContourData=points_mm.round(_DECIMALS).ravel().tolist(),
-            )
+            yield _contour(points @ plane[:2] + plane[2], series.slice_reference(index))
+
+
+def _contour(points_mm: np.ndarray, image: Dataset) -> Dataset:
+    contour = item(
+        ContourImageSequence=[image], ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(points_mm)
+    )
+    # The points are given as encoded text, since pydicom would make an object of each of a million numbers.
+    text = "\\".join(map(str, points_mm.round(_DECIMALS).ravel().tolist())).encode()
+    text += b" " * (len(text) % 2)
+    contour["ContourData"] = RawDataElement(Tag("ContourData"), "DS", len(text), text, 0, True, True)
+    contour.set_original_encoding(is_implicit_vr=True, is_little_endian=True, character_encoding=default_encoding)
+    return contour
 
 
 def _observation(number: int, structure: Structure) -> Dataset:

@@ -36,7 +36,7 @@ def series_path(scan: Path | Volume | None) -> Path:
     """Where the files of a scan lie. Any scan that is no DICOM series is refused."""
     path = scan.path if isinstance(scan, Volume) else scan
     if path is None or not path.exists() or not isinstance(format_of(path), Dicom):
-        found = "no --scan is given" if scan is None else "this scan is none"
+        found = "no --scan is given" if scan is None else "this scan is not one"
         cause = f"A SEG or an RTSTRUCT refers to the slices of a DICOM series, and {found}."
         raise InputError(cause, "Give the series as the scan, or write another format, such as NIfTI.", path)
     return path

@@ -1,7 +1,7 @@
 """What the writers of SEG and RTSTRUCT share: text that DICOM can hold, and the attributes of a new series."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from pydicom import Dataset
 from pydicom.uid import generate_uid
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from segattn import __version__
 from segattn.errors import warn
@@ -72,8 +73,16 @@ def save_as_new_series(path: Path, dataset: Dataset, series: SourceSeries) -> No
 
 def _character_set(dataset: Dataset) -> str:
     """Latin-1 if it serves, since older planning systems read nothing else, and otherwise UTF-8."""
-    texts = (str(element.value) for element in dataset.iterall() if element.VR in ("PN", "LO", "SH", "ST", "LT", "UC"))
-    return "ISO_IR 100" if all(ord(letter) < 256 for text in texts for letter in text) else "ISO_IR 192"
+    return "ISO_IR 100" if all(ord(letter) < 256 for text in _texts(dataset) for letter in text) else "ISO_IR 192"
+
+
+def _texts(dataset: Dataset) -> Iterator[str]:
+    """Unlike `iterall`, this leaves the points of contours as they are encoded."""
+    for element in dataset.elements():
+        if element.VR == "SQ":
+            yield from (text for part in dataset[element.tag].value for text in _texts(part))
+        elif element.VR in CUSTOMIZABLE_CHARSET_VR:
+            yield str(element.value)
 
 
 def _as_name(text: str, ending: str = "") -> str:
