@@ -128,7 +128,7 @@ class Settings(Section):
     split_seed: Seed = 0
     labels: dict[str, Listed[int]] | None = None
     structures: dict[str, Listed[str]] | None = None
-    missing_masks: MissingMasks = "refuse"
+    missing_masks: MissingMasks = "auto"
     overlaps: Overlaps = "smaller"
     mask_threshold: PositiveFloat | None = None
     grid_mismatch: GridMismatch = "refuse"

@@ -181,7 +181,7 @@ def _likeness(name: str) -> tuple[str, str]:
 
 
 def _suggested(names: Iterable[str]) -> dict[str, list[str]]:
-    alike = defaultdict(dict)
+    alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for name in names:
         alike[_likeness(name)].setdefault(folded(name), name)
     groups = ([*spellings.values()] for spellings in alike.values())

@@ -16,10 +16,12 @@ from segattn.evaluation.metrics import Scores
 from segattn.evaluation.other_values import ValuesSeen, warn_of_other_values
 from segattn.evaluation.references import Pair, References
 from segattn.evaluation.scores import absent_scores, score_case
+from segattn.evaluation.structure_sets import common_frame, predicted_values
 from segattn.evaluation.summary import Evaluation, summarize
 from segattn.evaluation.whole_masks import label_files, read_whole
 from segattn.evaluation.wording import mixed_sizes
 from segattn.io import from_picture, read_mask
+from segattn.io.paths import is_structure_set
 from segattn.io.reading import read_source
 from segattn.io.soft_masks import is_soft
 from segattn.runtime.choices import GridMismatch
@@ -79,18 +81,20 @@ def _require_few_labels(values: set[int], case_count: int, last: Case) -> None:
 def read_pair(case: Case, file: Path | None, references: References, settings: Settings) -> tuple[Volume, np.ndarray]:
     """The prediction in this file, at its true size where that is known, and the case's reference on the same grid."""
     labels, grid_mismatch = references.scored, settings.grid_mismatch
-    reference = _read_mask(case.masks[0], case, case.mask_threshold)
-    prediction = None if file is None else _read_prediction(file, case)
-    frame = _frame(case, reference, prediction)
-    if case.organs is None:
+    reference = None if is_structure_set(case.masks[0]) else _read_mask(case.masks[0], case, case.mask_threshold)
+    prediction = None if file is None or is_structure_set(file) else _read_prediction(file, case)
+    frame = _frame(case, reference, prediction) if reference else common_frame(case, file)
+    if reference and case.organs is None:
         expected = _plain_values(reference, frame, labels, grid_mismatch)
     else:
         expected = read_reference(case, frame, _organ_values(references, settings), grid_mismatch, labels)
-    if file is None or prediction is None:
+    if file is None:
         return frame.with_array(np.zeros_like(expected)), expected
     if labels and labels.overlapping and (files := label_files(file, labels.names)):
         with knowing_size(case.spacing_mm):
             return frame.with_array(read_whole(files, frame, labels, grid_mismatch)), expected
+    if prediction is None:
+        return frame.with_array(predicted_values(file, frame, labels, settings)), expected
     return frame.with_array(_plain_values(prediction, frame, labels, grid_mismatch)), expected
 
 

@@ -9,10 +9,11 @@ from segattn.config import Settings
 from segattn.data.case_names import folded, name_of
 from segattn.data.cases import Case, Dataset
 from segattn.data.dataset_json import declared_labels, read_description
-from segattn.data.layouts import find_references, match_masks, named_masks, pair_masks, requested_case
+from segattn.data.layouts import find_references, match_masks, named_masks, pair_masks, with_labels
 from segattn.errors import InputError, listing, warn, warn_of
 from segattn.evaluation.whole_masks import label_files, masks_folder
 from segattn.io import list_scans
+from segattn.io.reading import report
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.overlaps import OverlappingLabels
 
@@ -92,10 +93,15 @@ def _holds_masks(path: Path) -> bool:
 
 
 def _in_folder(predictions: Path, references: Path, settings: Settings) -> References:
-    pairs = [
-        (requested_case(Case(name, (), reference), settings), prediction)
-        for name, prediction, reference in pair_masks(predictions, references)
-    ]
+    files = pair_masks(predictions, references)
+    dataset = with_labels(
+        Dataset(references, [Case(name, (), mask) for name, _, mask in files]), settings, "evaluation"
+    )
+    report(list(dataset.problems), references)
+    predicted = {name: prediction for name, prediction, _ in files}
+    pairs = [(case, predicted[case.name]) for case in dataset.cases]
+    if dataset.labels:
+        return References(pairs, dataset.labels)
     # Of a dataset.json beside the folder, only regions and ignored voxels count, since they change the scores.
     file = (references if references.is_dir() else references.parent).resolve().parent / "dataset.json"
     beside = declared_labels(read_description(file), file) if not settings.labels and file.is_file() else None

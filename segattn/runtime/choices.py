@@ -13,7 +13,8 @@ WindowChoice = Literal["auto", "overlapping"]
 # What to do with a mask that is on another grid than its image.
 GridMismatch = Literal["refuse", "resample", "trust"]
 # What a label means whose mask file or structure a case lacks: an error, that nobody drew it, or that it is not there.
-MissingMasks = Literal["refuse", "not_drawn", "empty"]
+# "auto" refuses a missing file, and takes a missing structure as not drawn.
+MissingMasks = Literal["auto", "refuse", "not_drawn", "empty"]
 # Where masks overlap, the smaller one wins, or each is kept whole.
 Overlaps = Literal["smaller", "keep"]
 # Where the size of voxels is taken from: wherever it is stated, or the affine of the header alone.

@@ -41,7 +41,7 @@ class StudyRequest:
         if not self.job.overwrite and Path(self.out, STUDY).exists():
             # A study goes on reading its data as it began to, unless it is told otherwise.
             begun = StudyFolder(self.out).read_record()["identity"]
-            reading = {key: begun[key] for key in FORMAT_1_READING if key not in settings.given()}
+            reading = {key: begun[key] for key in begun.keys() & FORMAT_1_READING if key not in settings.given()}
             self.settings = settings.model_copy(update=reading)
 
     def seeds(self, offset: int = 0) -> list[int]:

@@ -50,7 +50,7 @@ def merged(structures: Sequence[Structure], values: Sequence[int], file: Locatio
         owners = owners if owners.ndim else np.zeros_like(mask.array, owners.dtype)
         rivals = owners[mask.array]
         sizes[number] = len(rivals)
-        overlap += np.count_nonzero(rivals)
+        overlap += int(np.count_nonzero(rivals))
         owners[mask.array] = np.where((rivals == 0) | (sizes[rivals] > sizes[number]), number, rivals)
     if overlap:
         cause = f"Structures overlap in {overlap:,} voxels, which go to the smaller one."

@@ -73,7 +73,10 @@ def test_structures_stay_whole_and_a_missing_one_may_be_not_drawn(tmp_path):
         save_rtstruct(tmp_path / f"labels/p{seed}.dcm", {name: regions[name] for name in names}, np.eye(4))
     settings = KEEP | {"structures": {"liver": "Liver", "tumour": "GTV"}}
     with pytest.raises(InputError, match=r"no mask of 'tumour'.*missing_masks=not_drawn"):
-        segattn.check(tmp_path, overrides=settings).require_ok()
+        segattn.check(tmp_path, overrides=settings | {"missing_masks": "refuse"}).require_ok()
+    by_default = segattn.check(tmp_path, overrides=settings)
+    assert [each.case.not_drawn for each in by_default.cases] == [(), ("tumour",)]
+    assert [problem.severity for problem in by_default.problems] == ["note"]
     settings |= {"missing_masks": "not_drawn", "labels": {"liver": 1, "tumour": 2, "either": [1, 2]}}
     report = segattn.check(tmp_path, overrides=settings)
     assert sizes_in(report) == {"liver": 400, "tumour": 144, "either": 472} and not report.problems

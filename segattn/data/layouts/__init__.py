@@ -70,17 +70,21 @@ def _is_dataset(path: Path) -> bool:
 
 def _as_requested(path: AnyPath, settings: Settings, use: Use) -> Dataset:
     sizes = settings.spacing_from == "auto"
-    partial = settings.missing_masks != "refuse"
+    partial = settings.missing_masks in ("not_drawn", "empty")
     image, label = settings.image_patterns, settings.label_pattern
     dataset = find_dataset(path, image=image, label=label, use=use, sizes=sizes, partial=partial)
-    dataset = replace(dataset, cases=[requested_case(case, settings) for case in dataset.cases])
-    dataset = with_not_drawn(with_structures(dataset, settings, use), settings, use)
+    dataset = with_labels(dataset, settings, use)
     dataset = with_suv(dataset, wanted=settings.suv) if use == "training" else dataset
     return grouped_by_name(dataset, settings, use) if settings.group_by_name else dataset
 
 
-def requested_case(case: Case, settings: Settings) -> Case:
-    """The case, to be read as the settings say."""
+def with_labels(dataset: Dataset, settings: Settings, use: Use) -> Dataset:
+    """The dataset, to be read as the settings say, with the structures and the undrawn labels of each case."""
+    dataset = replace(dataset, cases=[_requested_case(case, settings) for case in dataset.cases])
+    return with_not_drawn(with_structures(dataset, settings, use), settings, use)
+
+
+def _requested_case(case: Case, settings: Settings) -> Case:
     return replace(
         case,
         spacing_mm=settings.spacing_mm or case.spacing_mm,

@@ -40,9 +40,15 @@ def with_not_drawn(dataset: Dataset, settings: Settings, use: Use) -> Dataset:
             continue
         if not case.masks or (labels and names and len(names) == len(labels.classes)):
             cause = f"No label is drawn in the case {case.name!r}, so it is left out."
-            problems.append(Problem("warning", cause, file=case.file))
+            remedy = "If it is a negative case, pass --set missing_masks=empty." if case.organs == [] else ""
+            problems.append(Problem("warning", cause, remedy, case.file))
         else:
             cases.append(replace(case, not_drawn=names))
+    lacking = [case.name for case in cases if case.structures is not None and case.not_drawn]
+    if lacking and settings.missing_masks == "auto":
+        cause = f"In {len(lacking)} case(s), a label has no structure and counts as not drawn: {listing(lacking, 3)}."
+        remedy = "If that means that there is none, as with lesions, pass --set missing_masks=empty."
+        problems.append(Problem("note", cause, remedy, str(dataset.path)))
     return replace(dataset, cases=cases, problems=tuple(problems))
 
 
@@ -59,6 +65,8 @@ def _not_drawn(case: Case, labels: LabelMap | None, organs: Organs, missing_mask
     if case.organs is None:
         listed = set(_listed(case, labels, labels.names))
         return tuple(name for name in labels.names if name in listed)
+    if missing_masks == "auto":
+        missing_masks = "refuse" if case.structures is None else "not_drawn"
     listed = set(_listed(case, labels, [*labels.names, *organs]))
     lacking = set(organs) - set(case.organs) - listed
     unexplained = [organ for organ in sorted(lacking) if not _labels_of({organ}, labels, organs) <= listed]
