@@ -56,6 +56,15 @@ def cli(capsys):
     return run
 
 
+@pytest.fixture
+def stand_in():
+    """A CUDA device that computes on the CPU, and counts its `syncs` and `transfers`."""
+    from tests.stand_in.driver import plugged_in  # Not every test needs torch.
+
+    with plugged_in() as device:
+        yield device
+
+
 @pytest.fixture(scope="module", autouse=True)
 def undrawn_reports(request):
     """Painting a report's pictures is a fifth of a tiny run. Its figures are still built and its page is written."""
