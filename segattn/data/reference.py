@@ -16,6 +16,7 @@ from segattn.runtime.choices import GridMismatch
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.overlaps import OverlappingLabels
+from segattn.volumes.structures import around, paint
 
 # Up to this share of an organ's voxels may be grey in a black and white mask.
 _STRAY_SHARE = 1e-3
@@ -69,23 +70,16 @@ def _overlay(organs: Organs, highest: int, image: Volume, labels: OverlappingLab
     """Mask values in which each organ is whole."""
     dtype = np.result_type(labels.value_type, np.min_scalar_type(-1 - highest))
     mask = np.zeros_like(image.array[0], dtype=dtype, subok=False)
-    for value, inside in organs:
-        mask[inside] = labels.joined(mask[inside], value)
+    for value, organ in organs:
+        inside, values = around(organ, mask)
+        values[inside] = labels.joined(values[inside], value)
     return mask
 
 
 def _paint(organs: Organs, highest: int, image: Volume) -> np.ndarray:
     """A label map. Where organs overlap, the smaller one wins."""
     painted = np.zeros_like(image.array[0], dtype=np.min_scalar_type(highest), subok=False)
-    contested = np.zeros_like(painted, dtype=bool)
-    sizes = np.zeros(highest + 1, int)
-    for value, inside in organs:
-        sizes[value] = np.count_nonzero(inside)
-        if (taken := inside & (painted != 0)).any():
-            contested |= taken
-            inside[taken] = sizes[painted[taken]] > sizes[value]
-        np.copyto(painted, value, where=inside)
-    if count := np.count_nonzero(contested):
+    if count := paint(organs, painted, highest):
         warn(
             f"The organ masks of this scan overlap in {count:,} voxels, which go to the smaller organ.",
             "To keep each organ whole, pass --set overlaps=keep.",

@@ -19,6 +19,8 @@ from segattn.volumes.labels import LabelMap
 Patterns = Mapping[str, Sequence[str]]
 
 _SIDES = dict.fromkeys(("l", "lt", "lft", "left"), "left") | dict.fromkeys(("r", "rt", "rgt", "right"), "right")
+# As the name of a label, these mean something else.
+_RESERVED = ("background", "ignore")
 _WILDCARDS = {"*": ".*", "?": "."}
 
 
@@ -86,7 +88,7 @@ def name_table(dataset: Dataset) -> dict[str, Any]:
     return {
         "cases": len(dataset.structure_names),
         "names": [{"name": name, "cases": cases_of[name], "labels": sorted(labels_of[name])} for name in ordered],
-        "suggested": _suggested(ordered),
+        "suggested": _suggested({name: cases_of[name] for name in ordered}),
     }
 
 
@@ -116,7 +118,7 @@ def _without_setting(names: Mapping[str, Sequence[str]], declared: LabelMap | No
         return {label: [label] for label in declared.names}
     agreed = len({frozenset(map(folded, own)) for own in names.values() if own}) == 1
     first: Sequence[str] = next(filter(None, names.values()), [])
-    return {name: [name] for name in {folded(name): name for name in first}.values()} if agreed else {}
+    return {_free(name): [name] for name in {folded(name): name for name in first}.values()} if agreed else {}
 
 
 def _label_values(patterns: Patterns, declared: LabelMap | None, dataset: Dataset) -> LabelMap | None:
@@ -159,6 +161,9 @@ def _require_same_side(name: str, label: str, *, listed: bool) -> None:
         if not listed:
             raise InputError(cause, "Narrow the pattern in the `structures` setting.")
         warn(cause, "Check the `structures` setting.")
+    elif _side(label) and not _side(name) and not listed:
+        cause = f"A wildcard makes {name!r} the label {label!r}, and its side cannot be told from its name."
+        warn(cause, "If it is right, list the whole name in the `structures` setting.")
 
 
 def _words(name: str) -> list[str]:
@@ -177,12 +182,26 @@ def _sideless(name: str) -> list[str]:
 
 def _likeness(name: str) -> tuple[str, str]:
     """What names share if they differ only in case, separators and the way that they give the side."""
-    return "".join(_sideless(name)) or name, _side(name)
+    numbers = re.findall(r"\+?\d+", name)
+    return " ".join(["".join(_sideless(name)) or name, *numbers]), _side(name)
 
 
-def _suggested(names: Iterable[str]) -> dict[str, list[str]]:
-    alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for name in names:
-        alike[_likeness(name)].setdefault(folded(name), name)
-    groups = ([*spellings.values()] for spellings in alike.values())
-    return {"_".join(filter(None, [*_sideless(group[0]), _side(group[0])])) or group[0]: group for group in groups}
+def _free(label: str) -> str:
+    return f"{label}_region" if label.lower() in _RESERVED else label
+
+
+def _suggested(cases_of: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Names that look alike are one label, unless a case has two of them, as with PTV+5 and PTV-5."""
+    alike = defaultdict(list)
+    for name in cases_of:
+        alike[_likeness(name)].append(name)
+    suggested: dict[str, list[str]] = {}
+    for names in alike.values():
+        spellings = [*{folded(name): name for name in reversed(names)}.values()]
+        cases = [case for name in names for case in cases_of[name]]
+        if len(set(cases)) < len(cases):
+            suggested |= {_free(name): [name] for name in spellings}
+        else:
+            label = "_".join(filter(None, [*_sideless(names[0]), _side(names[0])])) or names[0]
+            suggested[_free(names[0] if label in suggested else label)] = sorted(spellings, key=names.index)
+    return suggested

@@ -16,7 +16,7 @@ from segattn.evaluation.metrics import Scores
 from segattn.evaluation.other_values import ValuesSeen, warn_of_other_values
 from segattn.evaluation.references import Pair, References
 from segattn.evaluation.scores import absent_scores, score_case
-from segattn.evaluation.structure_sets import common_frame, predicted_values
+from segattn.evaluation.structure_sets import common_frame, predicted_values, renumbered
 from segattn.evaluation.summary import Evaluation, summarize
 from segattn.evaluation.whole_masks import label_files, read_whole
 from segattn.evaluation.wording import mixed_sizes
@@ -95,7 +95,10 @@ def read_pair(case: Case, file: Path | None, references: References, settings: S
             return frame.with_array(read_whole(files, frame, labels, grid_mismatch)), expected
     if prediction is None:
         return frame.with_array(predicted_values(file, frame, labels, settings)), expected
-    return frame.with_array(_plain_values(prediction, frame, labels, grid_mismatch)), expected
+    values = _plain_values(prediction, frame, labels, grid_mismatch)
+    if labels and case.structures is not None and not settings.labels:
+        values = renumbered(values, file, labels, settings)
+    return frame.with_array(values), expected
 
 
 def _plain_values(mask: Volume, frame: Volume, labels: LabelMap | None, grid_mismatch: GridMismatch) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Scoring where the prediction or the reference is an RTSTRUCT or a SEG, which has names and no values."""
 
+import csv
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,18 +9,18 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from segattn.config import Settings
-from segattn.data.case_names import folded
+from segattn.data.case_names import folded, name_of
 from segattn.data.cases import Case
 from segattn.data.reading import read_scan
 from segattn.data.reference import read_reference
 from segattn.data.structure_names import matching_structures
 from segattn.errors import InputError, listing, warn, without_warnings
-from segattn.io import read_mask, read_structures
+from segattn.io import read_mask, read_structures, segment_names
 from segattn.io.paths import is_structure_set
 from segattn.io.structures import structure_names
-from segattn.runtime.limits import require_voxels
+from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text, require_voxels
 from segattn.volumes.geometry import Volume
-from segattn.volumes.labels import LabelMap
+from segattn.volumes.labels import LabelMap, look_up
 from segattn.volumes.sizes import with_spacing
 
 _NAME_THEM = "Name the labels with the `labels` or the `structures` setting, as by passing --config RUN/config.yaml."
@@ -41,21 +42,51 @@ def common_frame(case: Case, prediction: Path | None) -> Volume:
 
 
 def predicted_values(file: Path, frame: Volume, labels: LabelMap | None, settings: Settings) -> np.ndarray:
-    """The mask values (i, j, k) of a predicted structure set. A structure with a label's own name is that label."""
+    """The mask values (i, j, k) of a predicted structure set."""
     names = structure_names(file) or []
     named = labels or _named_by_values(names, file)
-    own = {label: tuple(name for name in names if folded(name) == folded(label)) for label in named.names}
+    structures = _by_label(names, named, settings, file)
+    values = LabelMap(
+        {label: (int(value),) for label, value in zip(named.names, named.written_values[1:], strict=True)}
+    )
+    predicted = Case(file.name, (), file, structures=structures, mask_threshold=settings.mask_threshold)
+    return read_reference(predicted, frame, values, settings.grid_mismatch, labels)
+
+
+def renumbered(values: np.ndarray, file: Path, labels: LabelMap, settings: Settings) -> np.ndarray:
+    """A predicted label map with the values that the references' structures get, which need not be the model's."""
+    names = segment_names(file) or _names_in_table(file)
+    if all(name.isdecimal() and name not in labels.classes for name in names.values()):
+        if len(labels.classes) > 1:
+            numbering = listing(f"{value} for {name}" for value, name in labels.value_names.items())
+            warn(f"The predictions name no labels, so their values are taken as {numbering}.", _NAME_THEM)
+        return values
+    value_of = dict(zip(labels.names, labels.written_values[1:].tolist(), strict=True))
+    label_of = {
+        name: label for label, own in _by_label([*names.values()], labels, settings, file).items() for name in own
+    }
+    table = {old: value_of[label_of[name]] for old, name in names.items() if name in label_of}
+    return look_up(values, {0: 0} | table, labels.written_values.dtype)
+
+
+def _names_in_table(prediction: Path) -> dict[int, str]:
+    """By value, the names in the table of volumes that `predict` wrote beside a mask."""
+    table = prediction.with_name("volumes.csv")
+    rows = csv.DictReader(read_text(table, MAX_MANIFEST_BYTES).splitlines()) if table.is_file() else ()
+    own = (row for row in rows if row.get("case") == name_of(prediction) and row.get("name"))
+    return {int(row["label"]): row["name"] for row in own if re.fullmatch(r"-?\d+", row.get("label") or "")}
+
+
+def _by_label(names: list[str], labels: LabelMap, settings: Settings, file: Path) -> dict[str, tuple[str, ...]]:
+    """By label, the predicted names that mean it: its own name or else those that the settings give."""
+    own = {label: tuple(name for name in names if folded(name) == folded(label)) for label in labels.names}
     patterns = {label: each for label, each in (settings.structures or {}).items() if own.get(label) == ()}
     others = [name for name in names if not any(name in found for found in own.values())]
     structures = {label: found for label, found in own.items() if found} | matching_structures(others, patterns)
     if unused := [repr(name) for name in names if not any(name in found for found in structures.values())]:
         cause = f"These predicted structures are none of the labels, and are not scored: {listing(unused)}."
         warn(cause, _NAME_THEM, file, severity="note" if structures else "warning")
-    values = LabelMap(
-        {label: (int(value),) for label, value in zip(named.names, named.written_values[1:], strict=True)}
-    )
-    predicted = Case(file.name, (), file, structures=structures, mask_threshold=settings.mask_threshold)
-    return read_reference(predicted, frame, values, settings.grid_mismatch, labels)
+    return structures
 
 
 def _named_by_values(names: list[str], file: Path) -> LabelMap:

@@ -122,3 +122,17 @@ def test_slicer_s_segments_are_matched_by_name_across_layers(tmp_path):
         nrrd.write(str(tmp_path / f"labels/p{index}.seg.nrrd"), layers, header)
     report = segattn.check(tmp_path, overrides={"structures": {"liver": "liver", "tumour": "tumo*r"}})
     assert report.ok and sizes(report) == [{"liver": 2, "tumour": 5}, {"liver": 5, "tumour": 2}]
+
+
+def test_names_that_only_look_alike_are_not_suggested_as_one_label(tmp_path):
+    report = segattn.check(dataset(tmp_path, ["PTV+5", "PTV 70", "GTV_n", "GTVn"], ["PTV-5", "PTV_7.0", "Background"]))
+    suggested = report.summary["structures"]["suggested"]
+    assert sorted(map(len, suggested.values())) == [1] * 7 and "background_region" in suggested
+
+
+def test_a_structure_called_background_is_a_label_like_any_other(tmp_path):
+    assert sizes(segattn.check(dataset(tmp_path, ["Liver", "Background"]))) == [{"Liver": 1, "Background_region": 2}]
+
+
+def test_a_wildcard_warns_of_a_side_that_it_cannot_tell():
+    assert "cannot be told" in with_findings(matching_structures, ["PAROTIDR"], {"parotid_left": ["paroti*"]})[1]

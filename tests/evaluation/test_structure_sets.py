@@ -68,3 +68,12 @@ def test_names_are_never_matched_to_values_by_their_order(tmp_path):
     assert "which values" in refusal(segattn.evaluate, seg(tmp_path / "named", PREDICTION), reference)
     numbered = seg(tmp_path / "numbered", {"4": PREDICTION["liver"], "2": PREDICTION["aorta"]})
     assert dice(numbered, reference) == {"4": EXPECTED["liver"], "2": 1}
+
+
+def test_a_label_map_is_matched_to_structures_by_the_names_beside_it(tmp_path):
+    prediction, reference = nifti(tmp_path / "out", PREDICTION), rtstruct(tmp_path / "references", REFERENCE)
+    with pytest.warns(segattn.InputWarning, match="taken as 1 for aorta, 2 for liver"):
+        dice(prediction, reference)
+    (tmp_path / "out/volumes.csv").write_text("case,label,name,volume_ml\np,4,Liver,1\np,2,aorta,1\nq,2,liver,1\n")
+    assert dice(prediction, reference) == EXPECTED
+    assert dice(prediction, reference, structures={"liver": "liver"}) == {"liver": EXPECTED["liver"]}

@@ -58,13 +58,13 @@ def steps_mm(plane, order=1):
 
 
 def export_series(folder, plane="axial", order=1, *, voxels=None, **attributes):
-    """Write a CT whose slice k is the file `k.dcm` and has a UID that ends in k, and read it. None leaves a tag out."""
+    """Write and read a CT whose slice k is `k.dcm`, with a UID that ends in 100 + k. None leaves a tag out."""
     voxels = np.zeros(SHAPE, np.int16) if voxels is None else voxels.astype(np.int16)
     folder.mkdir(parents=True)
     for k in range(voxels.shape[2]):
         own = {
             "SOPClassUID": CTImageStorage,
-            "SOPInstanceUID": f"{SERIES_UID}.{k}",
+            "SOPInstanceUID": f"{SERIES_UID}.{100 + k}",
             "SeriesInstanceUID": SERIES_UID,
             "Modality": "CT",
             "InstanceNumber": k + 1,

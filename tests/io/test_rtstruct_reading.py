@@ -1,4 +1,5 @@
 import numpy as np
+import pydicom
 import pytest
 from matplotlib.path import Path as Polygon
 from numpy.testing import assert_array_equal
@@ -105,7 +106,8 @@ def test_a_series_with_gantry_tilt(tmp_path):
         ([2.5, 3.5, 4.5], [3, 4, 5], "between slices"),
         ([1.4, 3.9, 6.4], [1, 2, 3, 4, 5, 6, 7], "between slices"),
         ([3, 3.33, 3.67, 4, 4.33], [3, 4], "between slices"),
-        ([1.3, 7.3], [1, 7], "between slices"),
+        ([1.4, 6.4], [1, 6], "between slices"),
+        ([0.3, 3.3, 7.3], [0, 3, 7], "between slices"),
         ([1, 3, 5], [1, 3, 5], "stay empty"),
         ([7, 8, 9, 10], [7, 8], "cut off"),
     ],
@@ -168,3 +170,15 @@ def test_real_contours_give_the_masks_that_were_published_with_them(real_data, m
     for scan in (f"dicom/{modality}/image", f"nifti/{modality}_image.nii.gz"):
         mask = read_mask(folder / f"dicom/{modality}/mask/RS.dcm", read_volume(folder / scan))
         assert_array_equal(mask.reordered_like(expected), expected.array)
+
+
+def test_a_structure_in_another_of_the_file_s_frames_of_reference_is_refused(tmp_path):
+    save_series(tmp_path / "CT", SCAN.array[0], AFFINE, dict.fromkeys(range(9), identity("A", "1.1")))
+    path = save_rtstruct(tmp_path / "RS.dcm", dict.fromkeys("ab", box(1, 4, 2, 7, 5, 8)), AFFINE)
+    dataset = pydicom.dcmread(path)
+    for roi, frame in zip(dataset.StructureSetROISequence, ("1.1", "1.2"), strict=True):
+        roi.ReferencedFrameOfReferenceUID = frame
+    dataset.save_as(path)
+    own, other = read_structures(path, read_volume(tmp_path / "CT"))
+    assert own.mask().array.sum() == 45 and "another frame of reference" in refusal(other.mask)
+    assert "several frames of reference" in with_findings(read_mask, path, SCAN)[1]

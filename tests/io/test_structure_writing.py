@@ -71,13 +71,13 @@ def drawn_slices(dataset):
 @pytest.mark.parametrize("suffix", ALL)
 def test_a_mask_returns_unchanged_and_refers_to_the_slices_that_it_lies_on(tmp_path, suffix, plane, order):
     scan = export_series(tmp_path / "series", plane, order, voxels=MASK)
-    assert_round_trip(tmp_path / f"a{suffix}", scan, organ=scan.array[0] == 1)
+    assert_round_trip(tmp_path / f"a{suffix}", scan, organ=scan.array[0] == 1, again=scan.array[0] == 1)
     if suffix in DICOM:
         named = set()
         for reference, point in drawn_slices(pydicom.dcmread(tmp_path / f"a{suffix}")):
             k = np.linalg.solve(steps_mm(plane, order).T, np.array(point, float) - ORIGIN_MM)[2]
             assert (reference.ReferencedSOPInstanceUID, k) == (
-                f"{SERIES_UID}.{round(k)}",
+                f"{SERIES_UID}.{100 + round(k)}",
                 pytest.approx(round(k), abs=1e-4),
             )
             named.add(round(k))
@@ -174,7 +174,7 @@ def test_the_file_is_a_new_unapproved_series_of_the_same_patient_and_study(tmp_p
         [series] = first.ReferencedFrameOfReferenceSequence[0].RTReferencedStudySequence[0].RTReferencedSeriesSequence
         slices = series.ContourImageSequence
     assert series.SeriesInstanceUID == SERIES_UID
-    assert [one.ReferencedSOPInstanceUID for one in slices] == [f"{SERIES_UID}.{k}" for k in range(6)]
+    assert [one.ReferencedSOPInstanceUID for one in slices] == [f"{SERIES_UID}.{100 + k}" for k in range(6)]
     given = {element.value for element in first.iterall() if element.VR == "UI"}
     assert not [uid for uid in given if uid == "2.25.1" or uid.startswith("2.25.1.")]
 

@@ -63,9 +63,15 @@ LATE = {"SeriesTime": "233000", "AcquisitionTime": "233000", "Radiopharmaceutica
         (NIGHT | {"RadiopharmaceuticalStartDateTime": "20240229233000.00"}, [2, 2]),
         # The date of the injection was taken from the scan, or shifted by anonymising.
         (NIGHT | {"RadiopharmaceuticalStartDateTime": "20240301233000"}, [2, 2]),
-        ({"RadiopharmaceuticalStartDateTime": "20190705090000+0100"}, [4, 4]),
+        ({"RadiopharmaceuticalStartDateTime": "20190705090000+0100", "RadiopharmaceuticalStartTime": None}, [4, 4]),
         # The series was reconstructed later.
-        ({"SeriesDate": "20240304", "SeriesTime": "080000"}, [2, 2]),
+        ({"StudyDate": "20240301", "SeriesDate": "20240304", "SeriesTime": "080000"}, [2, 2]),
+        ({"SeriesTime": "140000"}, [2, 2]),
+        # Anonymising left dummies.
+        ({"RadiopharmaceuticalStartDateTime": "19000101000000.00"}, [2, 2]),
+        ({"AcquisitionDate": "19000101", "AcquisitionTime": "000000"}, [2, 2]),
+        ({"AcquisitionDate": "20240229", "AcquisitionTime": "112000"}, [2, 2]),
+        ({"RadiopharmaceuticalStartDateTime": "20240301090000+0000", "TimezoneOffsetFromUTC": "+0100"}, [2, 2]),
         ({"SeriesTime": "11:00", "RadiopharmaceuticalStartTime": "1030"}, [2**0.5] * 2),
         ({"RadionuclideHalfLife": "262800", "RadiopharmaceuticalStartDateTime": "20240227100000"}, [2, 2]),
         (UNCORRECTED | {"second": {"AcquisitionTime": "120000"}}, [2, 4]),
@@ -102,6 +108,8 @@ def test_by_default_the_values_stay_as_they_are_stored(tmp_path):
         ({"RadiopharmaceuticalStartTime": "113000"}, "after the scan"),
         ({"SeriesTime": None, "AcquisitionTime": None}, "SeriesTime"),
         ({"SeriesTime": "noon"}, "SeriesTime"),
+        ({"RadiopharmaceuticalStartDateTime": "20240301080000"}, "disagree"),
+        (UNCORRECTED | {"AcquisitionDate": "19000101"}, "AcquisitionDate"),
         ({"DecayCorrection": None}, "DecayCorrection"),
         ({"Units": "CNTS"}, "Units CNTS"),
         ({"Units": "GML", "SUVType": "LBM"}, "SUVType LBM"),

@@ -33,7 +33,7 @@ from segattn.data.pet import with_suv
 from segattn.data.structure_names import with_structures
 from segattn.errors import AnyPath, InputError, refusing_os_errors
 from segattn.io import list_scans
-from segattn.io.paths import is_structure_set
+from segattn.io.paths import format_of, is_structure_set
 from segattn.runtime.limits import within_case_limit
 
 
@@ -63,8 +63,9 @@ def _is_dataset(path: Path) -> bool:
     described = bool(entries_named(path, ["dataset.json", "dataset_description.json"]))
     laid_out = any(split_folders(path, "evaluation")) or is_bids(path)
     # A folder of masks stays one whatever else it holds, but a picture beside a description does not make one.
-    if any(not scan.is_dir() for scan in list_scans(path)):
-        return described and laid_out
+    if loose := [scan for scan in list_scans(path) if not scan.is_dir()]:
+        only_pictures = all(format and format.is_picture for format in map(format_of, loose))
+        return (described and laid_out) or (only_pictures and is_export(path))
     return described or laid_out or is_export(path)
 
 

@@ -5,18 +5,26 @@ from itertools import takewhile
 from pathlib import Path
 
 from segattn.errors import InputError, listing, warn
-from segattn.io.formats.dicom.references import References, references_in
+from segattn.io.formats.dicom.references import References
 from segattn.io.formats.dicom.survey import Series
 from segattn.io.reading import reading
 
 CHOOSE = "Choose with a manifest, or with patterns such as --image '{case}/CT' --label '{case}/RS*.dcm'."
 
 
-def series_of(file: Path, series: Sequence[Series], root: Path) -> Series:
-    """The series that a structure set refers to or, where its references are broken, that it lies on."""
-    own = references_in(file)
-    referred = [each for each in series if each.references.images & own.images]
+def referred_to(own: References, series: Sequence[Series]) -> list[Series]:
+    return [each for each in series if each.references.images & own.images]
+
+
+def series_of(file: Path, own: References, series: Sequence[Series], root: Path, *, intact: bool) -> Series:
+    """The series that a structure set refers to or, where its references are broken, that it lies on.
+
+    If the export's other references are `intact`, a series in another frame of reference is really another one.
+    """
+    referred = referred_to(own, series)
     candidates = _nearest(file, referred) or _by_position(file, own, series, root)
+    if intact and not referred and own.frames:
+        candidates = [each for each in candidates if not each.references.frames or each.references.frames & own.frames]
     if not candidates:
         cause = "This structure set refers to no series here, and lies on none of its patient's."
         raise InputError(cause, "Export the series that it was drawn on, or move it away.", file)
@@ -31,15 +39,13 @@ def series_of(file: Path, series: Sequence[Series], root: Path) -> Series:
 def _by_position(file: Path, own: References, series: Sequence[Series], root: Path) -> list[Series]:
     """Patients often lie at the same coordinates, so only this patient's series count."""
     nearest = _nearest(file, series)
-    same_id = _nearest(file, [each for each in series if own.patient and each.references.patient == own.patient])
+    same_id = _nearest(file, [each for each in series if each.references.patient == own.patient])
     # In a folder of one patient, an ID may have been replaced in some files and not in others.
     patients = {each.references.patient for each in nearest}
     one_patient = len(patients) == 1 and _shared_depth(file, nearest[0]) > len(root.parts)
     with reading(file) as format:
         fitting = [
-            each
-            for each in (nearest if one_patient or len(series) == 1 else same_id)
-            if each.grid and format.lies_on(file, each.grid)
+            each for each in (nearest if one_patient else same_id) if each.grid and format.lies_on(file, each.grid)
         ]
     return [each for each in fitting if each.references.frames & own.frames] or fitting
 

@@ -15,6 +15,7 @@ from segattn.data.layouts.manifest import from_manifest, is_manifest
 from segattn.data.layouts.patterns import from_patterns
 from segattn.errors import InputError, Problem, listing, refusing_os_errors, warn, warn_of
 from segattn.io import list_scans
+from segattn.io.formats.dicom.objects import is_companion
 from segattn.io.paths import format_of, is_segmentation, visible_entries
 from segattn.runtime.limits import within_case_limit
 
@@ -50,7 +51,7 @@ def find_scans(sources: Sequence[Path], *, channels: Sequence[str], image: Seque
             in_bids, faults = bids_scans(source, channels)
             cases += in_bids
             problems += faults
-        elif source.is_dir() and not _own_scans(source) and (exported := exported_scans(source))[0]:
+        elif source.is_dir() and (exported := _as_export(source)):
             cases += exported[0]
             problems += exported[1]
         else:
@@ -88,8 +89,22 @@ def _cases_of_files(files: list[Path], channel_count: int) -> FoundCases:
     return cases, renamed(cases, alone)
 
 
+def _as_export(folder: Path) -> FoundCases | None:
+    """The series at any depth, if they are more than the scans that lie directly in the folder."""
+    own = _own_scans(folder)
+    if own == [folder] or set(filter(Path.is_dir, visible_entries(folder))) <= set(own):
+        return None
+    cases, problems = exported_scans(folder)
+    if len(cases) <= len(own):
+        return None
+    if loose := [scan.name for scan in own if not any(scan in case.images for case in cases)]:
+        cause = f"This folder is read as an export of DICOM series, so these are not predicted: {listing(loose)}."
+        problems.append(Problem("warning", cause, "Name them themselves.", str(folder)))
+    return cases, problems
+
+
 def _own_scans(folder: Path) -> list[Path]:
-    return [scan for scan in list_scans(folder) if not is_segmentation(scan)]
+    return [scan for scan in list_scans(folder) if not (is_segmentation(scan) or is_companion(scan))]
 
 
 def _scans_in(folder: Path) -> list[Path]:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from segattn.data.cases import SPLIT_NAMES, Case, Dataset, FoundCases, Split
-from segattn.data.layouts._dicom_pairing import CHOOSE, series_of
+from segattn.data.layouts._dicom_pairing import CHOOSE, referred_to, series_of
 from segattn.data.layouts._dicom_tree import find_series, series_names, structure_sets
 from segattn.data.layouts.folders import join_splits
 from segattn.errors import Problem, collect_problems, listing
+from segattn.io.formats.dicom.references import References, references_in
 from segattn.io.paths import visible_entries
 
 
@@ -38,17 +39,27 @@ def exported_scans(root: Path) -> FoundCases:
 def _pair(root: Path) -> FoundCases:
     """The cases, each with its patient's ID as its group."""
     series, problems = find_series(root)
-    drawn_on = defaultdict(list)
+    references = {}
     for file in structure_sets(root):
         with collect_problems() as found:
-            drawn_on[series_of(file, series, root).path].append(file)
+            references[file] = references_in(file)
+        problems += found
+    intact = any(referred_to(own, series) for own in references.values())
+    drawn_on: dict[Path, dict[Path, References]] = defaultdict(dict)
+    for file, own in references.items():
+        with collect_problems() as found:
+            chosen = series_of(file, own, series, root, intact=intact)
+            drawn_on[chosen.path][file] = chosen.references
         problems += found
     names = series_names([each.path for each in series], root)
     patients = {each.path: each.references.patient for each in series}
     cases = []
     for path, files in drawn_on.items():
         if len(files) == 1:
-            cases.append(Case(names[path], (path,), files[0], group=patients[path]))
+            cases.append(Case(names[path], (path,), min(files), group=patients[path]))
+        elif len(set(files.values())) > 1:
+            cause = f"This folder holds {len(set(files.values()))} series that each have a structure set."
+            problems.append(Problem("error", cause, "Put each series in a folder of its own.", str(path)))
         else:
             cause = f"Several structure sets belong to this series: {listing(map(str, files))}."
             problems.append(Problem("error", cause, f"Keep one. {CHOOSE}", str(path)))

@@ -4,7 +4,7 @@ import pytest
 import segattn
 from segattn.config import Settings
 from segattn.data.layouts import find_references, find_scans, requested_dataset
-from tests.io.builders import oblique, phantom, save_series
+from tests.io.builders import oblique, phantom, save_dicom, save_series, with_findings
 from tests.io.drawn import SERIES, box, identity, save_rtstruct, save_seg
 
 AFFINE, SHAPE = oblique(), (8, 6, 4)
@@ -114,3 +114,41 @@ def test_a_structure_set_serves_in_folders_patterns_and_manifests(tmp_path):
 def test_a_real_export(real_data):
     report = segattn.check(real_data / "formats/ibsi_STS_002", overrides={"structures": {"tumour": "GTV_Mass*"}})
     assert report.ok and [case.case.name for case in report.cases] == ["CT", "PET"]
+
+
+def test_contours_without_their_series_go_to_no_other(tmp_path):
+    series(tmp_path / "one/a/CT", "1.1", "A")
+    contours(tmp_path / "one/b/RS.dcm", "9.9", "B")
+    assert not pairs(tmp_path / "one")[0]
+    for patient, uid in (("a", "1.1"), ("b", "1.2")):
+        series(tmp_path / "two" / patient, uid, patient, changes=identity(patient, f"{uid}.7"))
+    contours(tmp_path / "two/a/RS.dcm", "1.1", "a")
+    save_rtstruct(tmp_path / "two/b/RS.dcm", {"GTV": box(1, 4, 2, 5, 1, 3)}, AFFINE, changes=identity("b", "5.5"))
+    assert list(pairs(tmp_path / "two")[0]) == ["a"]
+
+
+def test_a_series_among_others_in_its_folder(tmp_path):
+    scout = {0x00080008: ("CS", "ORIGINAL\\PRIMARY\\LOCALIZER")}
+    for uid, changes in (("1.1", scout), ("1.2", None), ("1.3", None)):
+        series(tmp_path / "made", uid, "A", changes=changes)
+        (tmp_path / "export/a").mkdir(parents=True, exist_ok=True)
+        for file in (tmp_path / "made").iterdir():
+            file.rename(tmp_path / "export/a" / f"{uid}.{file.name}")
+        if uid == "1.2":
+            assert with_findings(segattn.read_volume, tmp_path / "export/a")[0].array.min() == 2
+    contours(tmp_path / "export/a/RS.dcm", "1.3", "A")
+    assert segattn.check(tmp_path / "export").cases[0].intensities[0][0] == 3
+    contours(tmp_path / "export/a/RS2.dcm", "1.2", "A")
+    assert "Put each series in a folder of its own" in pairs(tmp_path / "export")[1]
+
+
+def test_plans_and_stray_pictures_hide_no_series_from_prediction(tmp_path):
+    series(tmp_path / "a", "1.1", "A")
+    for patient in "bc":
+        series(tmp_path / patient / "CT", "1.2", patient)
+        contours(tmp_path / patient / "RS.dcm", "1.2", patient)
+        save_dicom(tmp_path / patient / "RP.dcm", {0x00080016: ("UI", "1.2.840.10008.5.1.4.1.1.481.5")})
+    (tmp_path / "overview.png").touch()
+    (cases, errors), found = with_findings(lambda: find_scans([tmp_path], channels=[]))
+    assert ([case.name for case in cases], errors) == (["a", "b", "c"], []) and "overview.png" in found
+    assert [case.name for case in find_references(tmp_path, Settings()).cases] == ["b", "c"]

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from segattn.io.formats import Format
+from segattn.io.formats.dicom.objects import is_companion
 from segattn.io.paths import companion, format_of, is_structure_set, suffix_of, visible_entries
 from segattn.volumes.geometry import Volume
 
@@ -54,7 +55,7 @@ class Dicom(Format):
         if not path.is_dir():
             return True
         entries = visible_entries(path) if os.access(path, os.R_OK) else []
-        formats = {entry: format for entry in entries if (format := format_of(entry)) and not format.is_structure_set}
+        formats = {entry: format for entry in entries if (format := format_of(entry)) and not is_companion(entry)}
         are_slices = [format is self and not entry.is_dir() for entry, format in formats.items()]
         return are_slices.count(True) > are_slices.count(False)
 

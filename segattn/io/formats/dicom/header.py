@@ -27,7 +27,7 @@ _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing",
 _VALUES = ("TransferSyntaxUID", "PhotometricInterpretation", "RescaleIntercept", "RescaleSlope")
 _UPTAKE = (
     *("Units", "SUVType", "CorrectedImage", "DecayCorrection", "PatientWeight", "ActualFrameDuration"),
-    *("StudyDate", "SeriesDate", "SeriesTime", "AcquisitionDate", "AcquisitionTime"),
+    *("StudyDate", "SeriesDate", "SeriesTime", "AcquisitionDate", "AcquisitionTime", "TimezoneOffsetFromUTC"),
     *("RadionuclideTotalDose", "RadionuclideHalfLife"),
     *("RadiopharmaceuticalStartTime", "RadiopharmaceuticalStartDateTime"),
 )

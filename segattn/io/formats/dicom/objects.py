@@ -15,19 +15,31 @@ from segattn.volumes.structures import Code
 
 # By the last numbers of a storage class.
 _KINDS = {b"481.3": "RTSTRUCT", b"66.4": "SEG", b"66.7": "SEG"}
+# Presentation states, registrations and segmentations, reports, documents, and all of radiotherapy but its images.
+_COMPANIONS = re.compile(rb"(11|66|88|104)(\.\d+)*|481\.([2-9]|\d\d)")
 _STORAGE_CLASS = re.compile(rb"\x02\x00\x02\x00.{4}([\d.]+)|\x08\x00\x16\x00.{4}([\d.]+)", re.DOTALL)
 _STORAGE_ROOT = b"1.2.840.10008.5.1.4.1.1."
 
 
 def structure_kind(path: Path) -> str | None:
     """Which of "RTSTRUCT" and "SEG" a file begins as, if any. Exports give these files any name."""
+    return _KINDS.get(storage_class(path))
+
+
+def is_companion(path: Path) -> bool:
+    """Whether a file begins as an object that goes with a scan and is none, such as a plan, a dose or a report."""
+    return _COMPANIONS.fullmatch(storage_class(path)) is not None
+
+
+def storage_class(path: Path) -> bytes:
+    """The last numbers of the class that a file begins with; empty if it is no DICOM."""
     if not (suffix_of(path) in ("", ".ima", ".img") or path.suffix.lower() == ".dcm"):
-        return None
+        return b""
     if not path.is_file() or not os.access(path, os.R_OK):
-        return None
+        return b""
     with path.open("rb") as file:
         found = _STORAGE_CLASS.search(file.read(1024))
-    return _KINDS.get((found[1] or found[2]).removeprefix(_STORAGE_ROOT)) if found else None
+    return (found[1] or found[2]).removeprefix(_STORAGE_ROOT) if found else b""
 
 
 @contextmanager

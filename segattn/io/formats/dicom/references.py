@@ -47,12 +47,21 @@ def references_to(slices: list[Attributes]) -> References:
     return References(_patient(slices[0]), frozenset(images - {""}), frozenset(frames - {""}))
 
 
+def references_of(scan: Volume) -> References | None:
+    """Those of a scan that was read from a DICOM series."""
+    if not (scan.source and scan.source.format == "dicom" and scan.path and scan.path.exists()):
+        return None
+    headers = map(read_header, scan_files(scan.path))
+    return references_to(
+        [header for header in headers if "ImagePositionPatient" in header or "Frames" in header] or [{}]
+    )
+
+
 def warn_if_unrelated(path: Path, scan: Volume | None) -> None:
     """Two patients often lie at the same coordinates, so a wrong pair may fit as well as the right one."""
-    if not (scan and scan.source and scan.source.format == "dicom" and scan.path and scan.path.exists()):
+    if not (scan and (series := references_of(scan))):
         return
-    files = scan_files(scan.path)
-    drawn, series = references_in(path), references_to([read_header(files[len(files) // 2])])
+    drawn = references_in(path)
     if drawn.frames and series.frames and not (drawn.frames & series.frames or drawn.images & series.images):
         other = "another patient and " if drawn.patient != series.patient else ""
         cause = f"This file names {other}another frame of reference than its scan, {scan.path}."

@@ -12,13 +12,14 @@ from segattn.errors import InputError, listing, warn
 from segattn.io.coordinates import FLIP_LPS
 from segattn.io.formats.dicom.contour_filling import fill_plane
 from segattn.io.formats.dicom.objects import first_code, opened, text_of
+from segattn.io.formats.dicom.references import references_of
 from segattn.volumes.geometry import Grid, Volume, is_oriented
 from segattn.volumes.structures import Code, Colour, Structure
 
 _CLOSED, _EXCLUSIVE = "CLOSED_PLANAR", "CLOSEDPLANAR_XOR"
 # In slices: contours that are closer than this share a plane, and a plane that is closer to a slice lies on it.
 _SAME_PLANE = 0.1
-_FARTHEST_MM = 1e5
+_FARTHEST_MM, _THICKEST_MM = 1e5, 10
 _ITS_SCAN = "Give the series that the contours were drawn on."
 
 
@@ -26,6 +27,7 @@ class _Region(NamedTuple):
     """One region of interest. Its closed `contours` are (points, 3) in RAS+ mm, and `skipped` counts the others."""
 
     name: str
+    frame_of_reference: str
     contours: list[np.ndarray]
     skipped: int
     exclusive: bool
@@ -49,7 +51,7 @@ def read_structures(path: Path, scan: Volume | None) -> list[Structure]:
         raise InputError(f"No contour lies within the scan, {scan.path or 'in memory'}.", _ITS_SCAN, path)
     like = scan.with_array(np.broadcast_to(False, scan.grid.shape))
     return [
-        Structure(region.name, partial(_mask, region, like, path), colour=region.colour, code=region.code)
+        Structure(region.name, partial(_mask, region, regions, like, path), colour=region.colour, code=region.code)
         for region in regions
         if region.contours or not region.skipped
     ]
@@ -87,7 +89,15 @@ def _region(roi: Any, drawings: list[Any], code: Code | None) -> _Region:
         ((rgb[0], rgb[1], rgb[2]) for rgb in colours if len(rgb) == 3 and 0 <= min(rgb) <= max(rgb) <= 255), None
     )
     name = text_of(roi, "ROIName") or f"ROI {roi.ROINumber}"
-    return _Region(name, contours, len(items) - len(closed), _EXCLUSIVE in kinds, colour, code)
+    return _Region(
+        name,
+        text_of(roi, "ReferencedFrameOfReferenceUID"),
+        contours,
+        len(items) - len(closed),
+        _EXCLUSIVE in kinds,
+        colour,
+        code,
+    )
 
 
 def _points(item: Any) -> np.ndarray:
@@ -108,15 +118,25 @@ def _reaches(contour: np.ndarray, grid: Grid) -> bool:
     return bool((contour.max(axis=0) >= -0.5).all() and (contour.min(axis=0) <= np.subtract(grid.shape, 0.5)).all())
 
 
-def _mask(region: _Region, like: Volume, path: Path) -> Volume:
+def _mask(region: _Region, regions: list[_Region], like: Volume, path: Path) -> Volume:
     mask = np.zeros(like.grid.shape, bool, order="F")
     contours = _in_voxels(region.contours, like.grid)
     if not contours:
         return like.with_array(mask)
+    if len({each.frame_of_reference for each in regions if each.contours} - {""}) > 1:
+        _require_frame_of_reference(region, like, path)
     axis = _axis_across(contours, region.name, path)
     depths, planes = _by_plane(contours, axis)
+    on_slices = np.abs(depths - np.rint(depths)).max() <= _SAME_PLANE
+    thickness = 1 if on_slices else _drawn_thickness(regions, like.grid, axis)
+    if not on_slices:
+        cause = f"The contours of {region.name!r} lie between slices, and each stands for {thickness:.3g} of them."
+        warn(cause, file=path, severity="warning" if thickness > 1.5 else "note")
+    elif len(depths) > 2 and np.diff(depths).min() > 1.5:
+        cause = f"No two neighbouring slices have a contour of {region.name!r}, and the slices between stay empty."
+        warn(cause, "Interpolate the contours before exporting them, or give the series that they were drawn on.", path)
     slices = np.moveaxis(mask, axis, 0)
-    for index, plane in _plane_of_each_slice(depths, len(slices), region.name, path).items():
+    for index, plane in _plane_of_each_slice(depths, len(slices), thickness).items():
         slices[index] = fill_plane(planes[plane], slices.shape[1:], exclusive=region.exclusive)
     if not mask.any():
         cause = f"The structure {region.name!r} holds no voxel's centre: it is outside the scan, or very thin."
@@ -124,6 +144,17 @@ def _mask(region: _Region, like: Volume, path: Path) -> Volume:
     elif not all(_reaches(contour, like.grid) for contour in contours):
         warn(f"The structure {region.name!r} goes on beyond the scan, and is cut off.", file=path, severity="note")
     return like.with_array(mask)
+
+
+def _require_frame_of_reference(region: _Region, scan: Volume, path: Path) -> None:
+    """In a file with several, the coordinates of some structures mean nothing in this scan."""
+    series = references_of(scan)
+    if not (series and series.frames):
+        cause = f"The file has several frames of reference, and the scan does not say if {region.name!r} is in its own."
+        warn(cause, _ITS_SCAN, path)
+    elif region.frame_of_reference not in series.frames:
+        cause = f"The structure {region.name!r} is drawn in another frame of reference than the scan."
+        raise InputError(cause, f"{_ITS_SCAN} Or leave the structure out.", path)
 
 
 def _axis_across(contours: list[np.ndarray], name: str, path: Path) -> int:
@@ -149,23 +180,21 @@ def _by_plane(contours: list[np.ndarray], axis: int) -> tuple[np.ndarray, list[l
     return np.array(depths), planes
 
 
-def _plane_of_each_slice(depths: np.ndarray, count: int, name: str, path: Path) -> dict[int, int]:
-    """A plane stands for a slab as thick as a slice or, if it was drawn on thicker slices, as those."""
-    gap = np.diff(depths).min() if len(depths) > 2 else 1
-    thickness = 1
-    if np.abs(depths - np.rint(depths)).max() > _SAME_PLANE:
-        thickness = max(1, gap)
-        warn(
-            f"The contours of {name!r} lie between slices, so each slice takes the nearest.", file=path, severity="note"
-        )
-    elif gap > 1.5:
-        cause = f"No two neighbouring slices have a contour of {name!r}, and the slices between stay empty."
-        warn(cause, "Interpolate the contours before exporting them, or give the series that they were drawn on.", path)
-    # Rounding and the small shift settle a tie alike on every slice.
-    offsets = np.abs(np.arange(count)[:, None] - depths.round(2) - 1e-3)
-    nearest = offsets.argmin(axis=1)
-    within = offsets.min(axis=1) <= thickness / 2
-    enclosed = (np.arange(count) > depths[0]) & (np.arange(count) < depths[-1])
+def _drawn_thickness(regions: list[_Region], grid: Grid, axis: int) -> float:
+    """In slices, the even spacing of all the file's planes, as of a thicker series that they were drawn on; else 1."""
+    contours = _in_voxels([contour for region in regions for contour in region.contours], grid)
+    gaps = np.sort(np.diff(_by_plane(contours, axis)[0]))
+    is_even = len(gaps) > 1 and gaps[1] - gaps[0] < _SAME_PLANE and gaps[0] * grid.spacing_mm[axis] <= _THICKEST_MM
+    return max(1, gaps[0]) if is_even else 1
+
+
+def _plane_of_each_slice(depths: np.ndarray, count: int, thickness: float) -> dict[int, int]:
+    """Each plane stands for a slab of this thickness."""
     # Rounding in the contours' positions must not leave an empty slice between two slabs.
-    within |= enclosed & (offsets.min(axis=1) <= thickness / 2 + _SAME_PLANE)
-    return {int(index): int(nearest[index]) for index in np.flatnonzero(within)}
+    touching = np.diff(depths) < thickness + 2 * _SAME_PLANE
+    middles = (depths[:-1] + depths[1:]) / 2
+    starts = np.append(depths[0] - thickness / 2, np.where(touching, middles, depths[1:] - thickness / 2))
+    stops = np.append(np.where(touching, middles, depths[:-1] + thickness / 2), depths[-1] + thickness / 2)
+    # A slice between two slabs goes to the lower one, and the rounding settles that alike on every slice.
+    bounds = (np.floor(np.round([starts, stops], 2)) + 1).clip(0, count).astype(int)
+    return {index: plane for plane, (first, stop) in enumerate(bounds.T) for index in range(first, stop)}

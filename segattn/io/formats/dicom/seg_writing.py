@@ -115,9 +115,11 @@ def _stand_in(series: SourceSeries, index: int) -> Dataset:
 def _refer_to_the_real_slices(segmentation: Dataset, series: SourceSeries) -> None:
     segmentation.SourceImageSequence = series.file_references()
     segmentation.ReferencedSeriesSequence[0].ReferencedInstanceSequence = series.file_references()
-    for frame in segmentation.PerFrameFunctionalGroupsSequence:
-        source = frame.DerivationImageSequence[0].SourceImageSequence[0]
-        index = int(source.ReferencedSOPInstanceUID.rpartition(".")[2])
+    frames = segmentation.PerFrameFunctionalGroupsSequence
+    sources = [frame.DerivationImageSequence[0].SourceImageSequence[0] for frame in frames]
+    # The frames of one slice may share their item, so all are read before any is changed.
+    indices = [int(source.ReferencedSOPInstanceUID.rpartition(".")[2]) for source in sources]
+    for source, index in zip(sources, indices, strict=True):
         source.update(series.slice_reference(index))
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from segattn.errors import InputError, warn
+from segattn.errors import InputError, warn, without_warnings
 from segattn.io.coordinates import GIVE_SIZE, warn_unoriented
 from segattn.io.formats.dicom.header import CONVERT, Attributes, read_header
+from segattn.io.formats.dicom.objects import is_companion, storage_class, structure_kind
 from segattn.io.formats.dicom.pixels import read_pixels
+from segattn.io.formats.dicom.references import references_in, references_to
 from segattn.io.formats.dicom.spacing import affine_spacing, other_spacing
 from segattn.io.formats.dicom.stack import Slice, stack
 from segattn.io.formats.dicom.suv import suv_factors
@@ -85,7 +87,8 @@ def one_series(files: list[Path]) -> dict[Path, Attributes]:
         series[header.get("SeriesInstanceUID")].append(file)
     # A screenshot, such as a dose report, is a series of its own that has no position.
     placed = [files for files in series.values() if any(_has_position(images[file]) for file in files)]
-    chosen, *others = placed or series.values()
+    scans = [files for files in placed if not is_scout(images[files[0]])]
+    chosen, *others = _drawn_on(scans, headers) or scans or placed or series.values()
     if others:
         listed = "; ".join(
             f"{images[files[0]].get('Modality', '')} series {images[files[0]].get('SeriesNumber', '?')}, "
@@ -101,14 +104,28 @@ def one_series(files: list[Path]) -> dict[Path, Attributes]:
         if "PixelData" not in headers[file] and headers[file].get("MediaStorageSOPClassUID") in classes:
             raise InputError("The slice is truncated: it has no pixels.", COPY_AGAIN, file)
         kind = headers[file].get("Modality", "DICOM")
-        warn(f"The {kind} object {file.name} is no slice of the scan, and is not used.", severity="note")
+        warn(f"The {kind} object {file.name} is no slice of the scan, and is not used as one.", severity="note")
     return {file: images[file] for file in chosen}
 
 
+def _drawn_on(scans: list[list[Path]], headers: dict[Path, Attributes]) -> list[list[Path]]:
+    """Of several series in a folder, those that its structure sets refer to."""
+    files = filter(structure_kind, headers) if len(scans) > 1 else ()
+    referred = {uid for file in files for uid in references_in(file).images}
+    return [scan for scan in scans if referred & references_to([headers[file] for file in scan]).images]
+
+
+def is_scout(header: Attributes) -> bool:
+    return "LOCALIZER" in header.get("ImageType", "")
+
+
 def modality(files: list[Path]) -> str | None:
-    """That of the first slice. Damage is left for the reading of the series to report."""
-    with suppress(InputError, OSError):
-        return next((header.get("Modality") for header in map(read_header, files) if is_placed_image(header)), None)
+    """That of the scan. Damage is left for the reading of the series to report."""
+    with suppress(InputError, OSError), without_warnings():
+        images = [file for file in files if not is_companion(file)]
+        # Most folders hold one kind of image, and then one header will do.
+        telling = files if len(set(map(storage_class, images))) > 1 else images[:1]
+        return next(iter(one_series(telling).values())).get("Modality")
     return None
 
 

@@ -10,7 +10,7 @@ from segattn.errors import Problem, collect_problems
 from segattn.io.formats import all_formats
 from segattn.io.formats.dicom.header import Attributes, read_header
 from segattn.io.formats.dicom.references import References, references_to
-from segattn.io.formats.dicom.series import is_placed_image, slices_of
+from segattn.io.formats.dicom.series import is_placed_image, is_scout, slices_of
 from segattn.io.formats.dicom.stack import stack
 from segattn.io.paths import is_structure_set
 from segattn.volumes.geometry import Grid
@@ -31,7 +31,7 @@ def series_in(folder: Path) -> tuple[list[Series], list[Problem]]:
     for file in (file for file in all_formats()["dicom"].files(folder) if not is_structure_set(file)):
         with collect_problems() as found:
             header = read_header(file)
-            if is_placed_image(header) and "LOCALIZER" not in header.get("ImageType", ""):
+            if is_placed_image(header) and not is_scout(header):
                 by_series[header.get("SeriesInstanceUID", "")][file] = header
         problems += [replace(problem, file=str(file)) for problem in found]
     series = []
