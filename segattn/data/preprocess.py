@@ -1,6 +1,7 @@
 """From a scan to the network's input. Training and prediction share this one path."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,8 @@ from segattn.runtime.memory import MORE_MEMORY, refusing_lack_of_memory
 from segattn.volumes.geometry import Grid, Shape, Volume
 from segattn.volumes.hounsfield import ct_offset
 from segattn.volumes.resampling import resize_image
+
+Resample = Callable[[np.ndarray, Normalization, np.ndarray], None]
 
 AIR_HU = -1000
 _RANGE_SAMPLES = 200_000
@@ -30,7 +33,12 @@ def working_shape(grid: Grid, plan: Plan) -> Shape:
     )
 
 
-def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
+def resample_on_host(channel: np.ndarray, scheme: Normalization, out: np.ndarray) -> None:
+    """Clean a channel (x, y, z) and resize it into `out`."""
+    resize_image(channel, out.shape, partial(_clean, scheme=scheme), out)
+
+
+def preprocess(scan: Volume, plan: Plan, resample: Resample = resample_on_host) -> np.ndarray:
     """The scan in canonical orientation, at the plan's spacing and normalised: floats (channels, x, y, z)."""
     canonical = scan.canonical()
     shape = working_shape(canonical.grid, plan)
@@ -41,7 +49,7 @@ def preprocess(scan: Volume, plan: Plan) -> np.ndarray:
         result = np.empty((len(scan.array), *shape), np.float16 if is_huge else np.float32)
         for channel, planned, output in zip(canonical.array, plan.normalization, result, strict=True):
             scheme = scheme_for(channel, planned)
-            resize_image(channel, shape, partial(_clean, scheme=scheme), output)
+            resample(channel, scheme, output)
             mean, std = (scheme.mean, scheme.std) if isinstance(scheme, Window) else _mean_and_std(output)
             output -= mean
             output /= std
