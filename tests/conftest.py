@@ -65,6 +65,18 @@ def stand_in():
         yield device
 
 
+@pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.cuda)])
+def cuda(request):
+    """Run a test on the stand-in, and on a real GPU if there is one."""
+    import torch
+
+    if request.param == "stand-in":
+        request.getfixturevalue("stand_in")
+    elif not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    return request.param
+
+
 @pytest.fixture(scope="module", autouse=True)
 def undrawn_reports(request):
     """Painting a report's pictures is a fifth of a tiny run. Its figures are still built and its page is written."""

@@ -1,19 +1,32 @@
 """Which device to use, and the precision and memory format that it gains from."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, get_args
 
 import torch
 
-from segattn.errors import InputError, unknown_name
+from segattn.errors import InputError, unknown_name, warn
 from segattn.runtime.choices import DeviceName, Precision
 
 MEMORY_ADVICE = "Free the device, or start again with a lower plan.patch_voxels, plan.batch_size or plan.widths."
+# cudaErrorMemoryAllocation, which comes where CUDA itself needs memory, and not torch's allocator.
+_CUDA_ALLOCATION_FAILED = 2
+# torch has no exception of its own for Apple GPUs, cuBLAS and cuDNN, so their messages must tell.
+_UNTYPED_SIGNS = re.compile(r"MPS backend out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC(ATION)?_FAILED")
 
 
 def choose_device(name: str) -> torch.device:
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name in ("auto", "cuda") and available["cuda"] and not _has_cuda_kernels():
+        major, minor = torch.cuda.get_device_capability()
+        cause = f"This build of torch has no kernels for the GPU, whose compute capability is {major}.{minor}."
+        remedy = "Install one that has them, from https://pytorch.org/get-started."
+        if name == "cuda":
+            raise InputError(cause, f"{remedy} Or use --device cpu.")
+        warn(cause, f"The CPU is used instead. {remedy}")
+        available["cuda"] = False
     if name == "auto":
         return torch.device(next(kind for kind, present in available.items() if present))
     if name not in available:
@@ -21,6 +34,20 @@ def choose_device(name: str) -> torch.device:
     if not available[name]:
         raise InputError(f"This machine, or this build of torch, has no {name} device.", "Use --device cpu or auto.")
     return torch.device(name)
+
+
+def _has_cuda_kernels() -> bool:
+    """Whether torch was built for the GPU. Trying a kernel would make every process of a run occupy the first GPU.
+
+    Machine code ("sm_86") runs on later GPUs of its own generation, and PTX ("compute_86") on all later ones.
+    """
+    major, minor = torch.cuda.get_device_capability()
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    for kind, built_major, built_minor in builds:
+        is_old_enough = (int(built_major), int(built_minor)) <= (major, minor)
+        if is_old_enough and (kind == "compute" or int(built_major) == major):
+            return True
+    return not builds  # A build for AMD's GPUs has other names.
 
 
 def compute_dtype(device: torch.device, precision: str) -> torch.dtype:
@@ -69,9 +96,27 @@ def exact_float32() -> Iterator[None]:
         cudnn.conv.fp32_precision = before
 
 
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a tensor to a device. On CUDA, the host does not wait for the work that is queued there."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def is_out_of_memory(error: BaseException) -> bool:
-    """Whether a device ran out of memory. The message must tell, since only CUDA has an exception for it."""
-    return "out of memory" in str(error)
+    """Whether a GPU ran out of memory."""
+    if isinstance(error, torch.AcceleratorError):
+        return getattr(error, "error_code", None) == _CUDA_ALLOCATION_FAILED
+    return isinstance(error, torch.OutOfMemoryError) or bool(_UNTYPED_SIGNS.search(str(error)))
+
+
+@contextmanager
+def refusing_full_device(what: str) -> Iterator[None]:
+    """Refuse to go on if a GPU runs out of memory. `what` begins the sentence that says so."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(f"{what} does not fit in the GPU's memory.", "Free the GPU, or use --device cpu.") from None
 
 
 def memory_format(device: torch.device, spatial_dims: int, channels_last: bool | None = None) -> torch.memory_format:

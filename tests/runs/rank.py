@@ -34,7 +34,9 @@ def training_step(module, batch, index):
     rank, step, number = map(int, os.environ.get("FAULT", "-1 0 0").split())
     if (module.global_rank, module.global_step) == (rank, step):
         if not number:
-            raise RuntimeError("CUDA out of memory.")
+            import torch
+
+            raise torch.OutOfMemoryError("CUDA out of memory.")
         os.kill(os.getpid(), number)
     if os.environ.get("LONG_STEP") == f"{module.global_rank} {module.global_step}":
         time.monotonic = lambda: clock() + 1800
