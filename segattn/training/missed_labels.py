@@ -32,7 +32,7 @@ class MissedLabels:
         """The term for one batch. `probabilities` and `masks` are (N, K, *S), and `entropy` is (N, 1 or K, *S)."""
         predicted, voxels = probabilities.detach(), _per_label(masks)
         sums = torch.stack([2 * _per_label(predicted * masks), _per_label(predicted) + voxels])
-        self._recent = _MEMORY * self._recent.to(masks.device) + self._reduce(sums)
+        self._recent = _MEMORY * self._recent.to(masks.device, non_blocking=masks.is_cuda) + self._reduce(sums)
         overlap, total = self._recent
         missed = 1 - overlap / total.clamp(min=1)
         terms = missed**_FADING_POWER * _per_label(masks * entropy) / voxels.clamp(min=1)

@@ -10,12 +10,13 @@ from pytorch_lightning.callbacks import Timer
 from torch import Tensor, nn
 
 from segattn.config.settings import Optimizer
-from segattn.errors import TrainingError, unknown_name
+from segattn.errors import unknown_name
 from segattn.networks.unet import UNet
 from segattn.planning.recipe import RATES
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import memory_format, set_memory_format
 from segattn.training.loss import foreground_masks, per_label, segmentation_loss, supervised_loss
+from segattn.training.loss_watch import LossWatch
 from segattn.training.missed_labels import MissedLabels
 from segattn.training.optimizers import make_optimizer, rate_factor
 from segattn.volumes.targets import Targets
@@ -41,7 +42,8 @@ class SegmentationModule(LightningModule):
 
     Raises:
         InputError: The optimiser is unknown.
-        TrainingError: During training, the loss is not finite.
+        TrainingError: During training, the loss is not finite. A GPU is asked every 50 steps, before a checkpoint is
+            saved, and at the end.
 
     Example:
         >>> import torch
@@ -75,6 +77,7 @@ class SegmentationModule(LightningModule):
         self._weight_decay = RATES[optimizer].weight_decay if weight_decay is None else weight_decay
         self._channels_last, self._budget_spent = channels_last, budget_spent
         self._overlaps: list[Tensor] = []
+        self._loss_watch = LossWatch()
         self._missed_labels = MissedLabels(missed_label_weight, self._averaged) if missed_label_weight else None
 
     def forward(self, image: Tensor) -> Tensor:
@@ -87,6 +90,8 @@ class SegmentationModule(LightningModule):
         if isinstance(self.network, UNet):
             device = self.trainer.strategy.root_device
             set_memory_format(self.network, memory_format(device, self.network.spatial_dims, self._channels_last))
+        if stage == "fit":
+            self._loss_watch = LossWatch()
         keep_freed_memory()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -102,13 +107,17 @@ class SegmentationModule(LightningModule):
         loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid, self._missed_labels, drawn)
         # The loss is averaged over the processes, so that all of them stop together if it is not finite.
         mean = self._averaged(loss)
-        if not torch.isfinite(mean):
-            raise TrainingError(
-                f"The loss is {mean.item()}, so training has stopped. "
-                "Go on with training.precision=fp32, or start again with a lower training.learning_rate."
-            )
-        self.log_dict({"train_loss": mean, "learning_rate": rate}, prog_bar=True, batch_size=len(image))
+        self._loss_watch.add(mean)
+        # The host would wait for the device if Lightning copied the rate there, or read the values for a progress bar.
+        values = {"train_loss": mean, "learning_rate": mean.new_full((), rate)}
+        self.log_dict(values, prog_bar=self.trainer.progress_bar_callback is not None, batch_size=len(image))
         return loss
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._loss_watch.check()
+
+    def on_train_end(self) -> None:
+        self._loss_watch.check()
 
     def validation_step(self, batch: Mapping[str, Tensor], batch_index: int) -> None:
         image, label, valid, drawn = _unpack(batch)

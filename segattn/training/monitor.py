@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
 
 from segattn.config import Settings
 from segattn.config.duration import parse_duration
@@ -92,28 +93,34 @@ class Monitor(Callback):
         seeds = np.random.SeedSequence([self._seed, self._step, self._processes.rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any) -> None:
         self._step += 1
-        self._losses.append(float(outputs["loss"]))
+        self._losses.append(outputs["loss"].detach())
         before, now = self.progress, time.monotonic()
         is_main = self._processes.is_main
         # The processes must stop together. They follow the clock of the main one, and a signal to any of them.
-        self.progress, signal, pause = self._processes.maximum(
+        self.progress, signal, pause, save = self._processes.maximum(
             self._context.budget.progress(self._step) if is_main else 0,
             self._flag.number,
             is_main and now >= self._context.pause_at,
+            is_main and now - self._saved_at >= self._checkpoint_interval,
         )
-        self.signal = int(signal)
-        self._save_due = now - self._saved_at >= self._checkpoint_interval
+        self.signal, self._save_due = int(signal), bool(save)
         row_due, validation_due = (int(self.progress * marks) > int(before * marks) for marks in (_ROWS, _VALIDATIONS))
         trainer.should_stop = bool(self.progress >= 1 or signal or pause)
         trainer.val_check_batch = 1 if validation_due else _NEVER
         if trainer.should_stop and self.progress < 1:
             trainer.limit_val_batches = 0
+        row_due = row_due or validation_due or trainer.should_stop
+        if row_due or self._save_due:
+            pl_module._loss_watch.check()
         if is_main:
-            self._context.update(self.progress, f"step {self._step}, loss {self._losses[-1]:.3f}{self._dice_text}")
-            if row_due or validation_due or trainer.should_stop:
+            text = f"step {self._step}, loss {pl_module._loss_watch.latest:.3f}{self._dice_text}"
+            self._context.update(self.progress, text)
+            if row_due:
                 self._end_row(trainer.optimizers[0].param_groups[0]["lr"], now)
+        if row_due:
+            self._begin_row(now)
         self._idle_since = time.monotonic()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -129,17 +136,17 @@ class Monitor(Callback):
         self._processes.on_main(lambda: self._save(trainer))
 
     def _begin_row(self, now: float) -> None:
-        """A row of the curves sums up the steps since the row before."""
+        """A row of the curves sums up the steps since the row before. Their losses stay on the device until it ends."""
         self._row_began = now
-        self._losses: list[float] = []
+        self._losses: list[Tensor] = []
         self._data_wait = 0.0
 
     def _end_row(self, learning_rate: float, now: float) -> None:
         seconds = round(now - self._context.started, 3)
         wait_share = round(self._data_wait / (now - self._row_began), 4)
-        values = (self._step, seconds, learning_rate, fmean(self._losses), None, None, wait_share)
+        loss = fmean(torch.stack(self._losses).tolist())
+        values = (self._step, seconds, learning_rate, loss, None, None, wait_share)
         self._rows.append(dict(zip(CURVES, values, strict=True)))
-        self._begin_row(now)
         self._context.on_curves(self._rows)
 
     def _save(self, trainer: Trainer) -> None:
@@ -147,7 +154,7 @@ class Monitor(Callback):
         self._save_due = False
         if self._processes.is_main:
             states = {name: part.state_dict() for name, part in _stateful(trainer).items()}
-            if not all(value.isfinite().all() for value in states["network"].values()):
+            if not torch.stack([value.isfinite().all() for value in states["network"].values()]).all():
                 raise TrainingError("The weights are not finite. Start again with a lower training.learning_rate.")
             seconds = self._saved_at - self._context.started
             self.checkpoint = Checkpoint(self._step, self.progress, seconds, self._rows, states)

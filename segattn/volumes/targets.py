@@ -47,9 +47,9 @@ class Targets:
             sample["valid"] = codes != self.ignore_code
             sample["label"] = codes * sample["valid"]
         if self.overlapping:
-            sample["label"] = (codes[0, ..., None] & codes.new_tensor(self._bits)).bool().movedim(-1, 0)
+            sample["label"] = (codes[0, ..., None] & _beside(codes, self._bits)).bool().movedim(-1, 0)
         elif self.regions:
-            sample["label"] = codes.new_tensor(self.membership).bool()[codes[0]].movedim(-1, 0)
+            sample["label"] = _beside(codes, self.membership).bool()[codes[0]].movedim(-1, 0)
         return sample
 
     def paint(self, inside: np.ndarray) -> np.ndarray:
@@ -61,6 +61,20 @@ class Targets:
             codes[inside[..., index]] = index + 1
         return codes
 
+    def to_codes(self, inside: "Tensor") -> "Tensor":
+        """`paint` for a tensor, on its own device."""
+        codes = inside.new_zeros(inside.shape[:-1]).long()
+        if self.overlapping:
+            return (inside * _beside(codes, self._bits)).sum(-1)
+        for index in self.painting_order:
+            codes.masked_fill_(inside[..., index], index + 1)
+        return codes
+
     @property
     def _bits(self) -> np.ndarray:
         return 1 << np.arange(self.channels)
+
+
+def _beside(codes: "Tensor", table: np.ndarray | tuple[()]) -> "Tensor":
+    """A table on the device of the codes. The host does not wait for the copy."""
+    return codes.new_tensor(table, device="cpu").to(codes.device, non_blocking=codes.is_cuda)
