@@ -11,6 +11,7 @@ _WARM_UP, _DECAY = 0.05, 0.7
 _MOMENTUM, _SQUARES = 0.9, 0.99
 # Jordan's coefficients, which drive singular values to about one in five iterations.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 _MIN_CHANNELS = 4
 
@@ -81,13 +82,30 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     """The matrix with its singular vectors kept, and its singular values brought near one."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalize(matrix.T).T
-    a, b, c = _NEWTON_SCHULZ
     x = matrix / (matrix.norm() + 1e-12)
-    # Each iteration multiplies x by a polynomial of its Gram matrix. Kernels are far wider than tall, so it is
-    # cheaper to gather these small factors, and to touch x only once.
+    onednn: Any = torch.backends.mkldnn
+    multiplies_exactly = x.is_cpu and onednn.matmul.fp32_precision in ("none", "ieee")
+    return _iterate_on_gram(x) if multiplies_exactly else _iterate(x)
+
+
+def _iterate(x: Tensor) -> Tensor:
+    """Multiply x by a polynomial of its Gram matrix, again and again. Each iteration mends the last one's rounding."""
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(_ITERATIONS):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+def _iterate_on_gram(x: Tensor) -> Tensor:
+    """The same with less work: kernels are far wider than tall, so gather the small factors and touch x only once.
+
+    Here rounding adds up. In TF32, which a GPU may be set to multiply in, the error can exceed the result.
+    """
+    a, b, c = _NEWTON_SCHULZ
     gram = x @ x.T
     product = identity = torch.eye(len(x), dtype=x.dtype, device=x.device)
-    for _ in range(5):
+    for _ in range(_ITERATIONS):
         factor = torch.addmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
         gram, product = factor @ gram @ factor, factor @ product
     return product @ x

@@ -2,8 +2,9 @@ import copy
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
-from segattn.training.optimizers import Muon, orthogonalize, rate_factor
+from segattn.training.optimizers import Muon, _iterate_on_gram, orthogonalize, rate_factor
 
 
 @pytest.mark.parametrize(("progress", "factor"), [(0, 0.02), (0.05, 1), (0.3, 1), (0.65, 0.5), (1, 0), (1.2, 0)])
@@ -31,6 +32,47 @@ def test_a_gradient_of_low_rank_is_not_blown_up(rank):
     values = torch.linalg.svdvals(orthogonalize(torch.randn(128, rank) @ torch.randn(rank, 3456)))
     assert values[0] < 1.25
     assert values[rank] < 0.01
+
+
+class Tf32(TorchFunctionMode):
+    """Products of matrices keep ten bits of each factor's mantissa, as on tensor cores."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__ in ("matmul", "addmm"):
+            factors = [((factor.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for factor in args[-2:]]
+            args = (*args[:-2], *factors)
+        return function(*args, **kwargs or {})
+
+
+def gradient_of_low_rank():
+    torch.manual_seed(0)
+    return torch.randn(16, 1) @ torch.randn(1, 432)
+
+
+def test_under_tf32_a_gpu_takes_the_form_that_stays_stable(stand_in):
+    gradient = gradient_of_low_rank()
+    exact = orthogonalize(gradient)
+    with Tf32():
+        on_gram = _iterate_on_gram(gradient / gradient.norm())
+        on_gpu = orthogonalize(gradient.cuda()).cpu()
+    assert (on_gram - exact).norm() > 0.3 * exact.norm()
+    assert (on_gpu - exact).norm() < 0.01 * exact.norm()
+
+
+def test_so_does_a_cpu_that_is_allowed_to_round_its_products():
+    gradient = gradient_of_low_rank()
+    exact = orthogonalize(gradient)
+    torch.backends.mkldnn.matmul.fp32_precision = "tf32"
+    try:
+        with Tf32():
+            assert (orthogonalize(gradient) - exact).norm() < 0.01 * exact.norm()
+    finally:
+        torch.backends.mkldnn.matmul.fp32_precision = "none"
+
+
+def test_both_forms_give_the_same(cuda):
+    matrix = torch.randn(16, 200)
+    torch.testing.assert_close(orthogonalize(matrix.cuda()).cpu(), orthogonalize(matrix), atol=1e-4, rtol=0)
 
 
 def steps(parameters, optimizer, gradients):
