@@ -50,6 +50,21 @@ class Conv3d(nn.Conv3d):
     forward: Any = Conv2d.forward
 
 
+class InstanceNorm(nn.GroupNorm):
+    """A group norm with a group for each channel, since torch's instance norm copies channels-last features.
+
+    CUDA's autocast would run a group norm in fp32, and so double the memory of its features. There it is torch's
+    instance norm, which keeps half precision and takes only its statistics in fp32.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda and torch.is_autocast_enabled("cuda"):
+            # `F.instance_norm` refuses features of a single voxel, which a group norm takes.
+            use_cudnn = torch.backends.cudnn.enabled
+            return torch.instance_norm(x, self.weight, self.bias, None, None, True, 0.0, self.eps, use_cudnn)
+        return super().forward(x)
+
+
 def conv(
     spatial_dims: int,
     in_channels: int,
@@ -82,8 +97,7 @@ def norm(kind: str, spatial_dims: int, channels: int) -> nn.Module:
     if kind == "batch":
         return getattr(nn, f"BatchNorm{spatial_dims}d")(channels)
     if kind == "instance":
-        # The same function as InstanceNorm, which would copy channels-last features to another layout.
-        return nn.GroupNorm(channels, channels)
+        return InstanceNorm(channels, channels)
     if kind == "group":
         return nn.GroupNorm(math.gcd(channels, 8, max(1, channels // 2)), channels)
     raise unknown_name("norm", kind, NORMS)
