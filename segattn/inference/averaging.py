@@ -11,6 +11,7 @@ from torch import Tensor
 
 from segattn.config import Plan
 from segattn.inference.engines import Engine
+from segattn.runtime.devices import send
 
 _CACHED_VALUES, _VECTOR_VALUES = 1 << 19, 16
 
@@ -54,7 +55,7 @@ class MeanOfPasses:
         return self._engines[self._first].module.sites
 
     def __call__(self, windows: Tensor) -> list[Tensor]:
-        x = (windows if self._slice_axis is None else windows.squeeze(2 + self._slice_axis)).to(self.device)
+        x = send(windows if self._slice_axis is None else windows.squeeze(2 + self._slice_axis), self.device)
         totals = self._run(self._first, x)
         for fold, flips in self._passes[1:]:
             _add_mirrored(totals, self._run(fold, x.flip(flips)), [flip - 1 for flip in flips])

@@ -15,7 +15,7 @@ from segattn.inference.prediction import Prediction
 from segattn.inference.predictor import Predictor
 from segattn.networks.ensemble import Ensemble
 from segattn.networks.unet import UNet
-from segattn.runtime.devices import choose_device, memory_format, set_memory_format
+from segattn.runtime.devices import choose_device, memory_format, refusing_full_device, set_memory_format
 from segattn.runtime.outputs import OutputFolder
 from segattn.volumes.sizes import SizeOption, size_option
 
@@ -32,7 +32,7 @@ def load_model(path: AnyPath, *, device: str = "auto") -> "Model":
 
     Raises:
         InputError: The folder holds no model, its files are damaged or come from a newer segattn, its gate is not
-            installed, or the machine has no such device.
+            installed, or the machine has no such device, or no room on it.
 
     Example:
         >>> model = segattn.load_model("runs/first", device="cpu")
@@ -40,7 +40,8 @@ def load_model(path: AnyPath, *, device: str = "auto") -> "Model":
         3
     """
     chosen = choose_device(device)
-    return Model(*read_model(Path(path)), chosen)
+    with refusing_full_device("The model"):
+        return Model(*read_model(Path(path)), chosen)
 
 
 class Model:

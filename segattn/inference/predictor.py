@@ -4,16 +4,18 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 
-from segattn.data.preprocess import preprocess
+from segattn.data.preprocess import preprocess, resample_on_host
 from segattn.errors import InputError, warn, without_warnings
 from segattn.inference.averaging import MeanOfPasses
 from segattn.inference.covering import CPU_BATCH, Covering
+from segattn.inference.device_resampling import resample_on_device
 from segattn.inference.domain_shift import warn_of_domain_shift
 from segattn.inference.engines import ENGINES, Engine, Pass
 from segattn.inference.folding import folded
@@ -32,7 +34,7 @@ from segattn.networks.ensemble import Ensemble
 from segattn.networks.sites import require_gates
 from segattn.runtime.allocator import keeping_large_blocks
 from segattn.runtime.cores import allowed_cores
-from segattn.runtime.devices import autocast, compute_dtype, is_out_of_memory, using_cores
+from segattn.runtime.devices import autocast, compute_dtype, is_out_of_memory, refusing_full_device, using_cores
 from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.volumes.geometry import Orientation, Volume
 from segattn.volumes.sizes import VoxelSize
@@ -71,7 +73,8 @@ class Predictor:
         self.recipe = f"{model}{sorted(vars(options).items() - vars(PredictOptions()).items())}"
         self.model_id = hashlib.sha256(model.encode()).hexdigest()[:12]
         self._device = next(network.parameters()).device if options.engine == "torch" else torch.device("cpu")
-        self._network = folded(network).to(self._device)
+        with refusing_full_device("The model"):
+            self._network = folded(network).to(self._device)
         is_int8 = options.precision == "int8"
         self._dtype = compute_dtype(self._device, "auto" if is_int8 else options.precision)
         ranges = spec.input_ranges if is_int8 else {}
@@ -127,23 +130,23 @@ class Predictor:
             return self._new_engines(measure_ranges(self._network, telling_patches(image, self._spec.plan)))
 
     def _preprocess(self, frame: Volume) -> torch.Tensor:
-        return torch.from_numpy(preprocess(frame, self._spec.plan))
+        on_gpu = self._device.type == "cuda"
+        resample = partial(resample_on_device, device=self._device) if on_gpu else resample_on_host
+        return torch.from_numpy(preprocess(frame, self._spec.plan, resample))
 
     @contextmanager
     def _naming_failures(self, scan: Volume) -> Iterator[None]:
         """Refuse the scan if memory or an engine fails on it, so that a batch can go on."""
         try:
-            with refusing_lack_of_memory("run the network on this scan", scan.path):
+            with (
+                refusing_lack_of_memory("run the network on this scan", scan.path),
+                refusing_full_device("One window of this scan"),
+            ):
                 yield
         except InputError as error:
             error.problem = replace(error.problem, file=error.problem.file or str(scan.path or ""))
             error.args = (str(error.problem),)
             raise
-        except RuntimeError as error:
-            if self._device.type == "cpu" or not is_out_of_memory(error):
-                raise
-            cause = f"This scan's slab of scores does not fit in the memory of the {self._device.type} device."
-            raise InputError(cause, "Free the device, or use --device cpu.", scan.path) from None
 
     def _frame_by_frame(self, prepared: Prepared) -> Prediction:
         """Only one frame at a time is resampled and goes through the network."""
@@ -153,9 +156,9 @@ class Predictor:
         stored = np.full((*series.grid.shape, len(scans)), label_map.background[0], label_map.value_type, order="F")
         labels = np.moveaxis(stored, 3, 0)
         scratch = ScratchFile()
-        frames = [self._stream(name, scans[0], prepared.image, labels[0], scratch)]
+        frames = [self._frame(name, scans[0], prepared.image, labels[0], scratch)]
         for scan, scaled, mask in zip(scans[1:], prepared.scaled_frames[1:], labels[1:], strict=True):
-            frames.append(self._stream(name, scan, self._preprocess(scaled), mask, scratch))
+            frames.append(self._frame(name, scan, self._preprocess(scaled), mask, scratch))
         if len(frames) == 1:
             return replace(frames[0], frames=tuple(frames)) if self._options.frames else frames[0]
         volumes = {label: fmean(frame.volumes_ml[label] for frame in frames) for label in label_map.names}
@@ -163,8 +166,22 @@ class Predictor:
         whole = Prediction(name, series, mask, volumes, {}, label_map, {}, {}, self.model_id, tuple(frames))
         return whole._with_values(mask)
 
+    def _frame(self, name: str, scan: Volume, image: torch.Tensor, labels: np.ndarray, file: ScratchFile) -> Prediction:
+        """Keep the slab on the network's device. If memory runs out there, start again with the slab on the host."""
+        try:
+            return self._stream(name, scan, image, labels, file, self._device)
+        except RuntimeError as error:
+            if self._device.type == "cpu" or not is_out_of_memory(error):
+                raise
+        # Only here is the first try's memory free, since the error held on to it.
+        labels[...] = self._spec.plan.label_map.background[0]
+        prediction = self._stream(name, scan, image, labels, file, torch.device("cpu"))
+        cause = f"The slab of scores does not fit on the {self._device.type} device, so the slower host held it."
+        warn(cause, file=scan.path, severity="note")
+        return prediction
+
     def _stream(
-        self, name: str, scan: Volume, image: torch.Tensor, labels: np.ndarray, file: ScratchFile
+        self, name: str, scan: Volume, image: torch.Tensor, labels: np.ndarray, file: ScratchFile, device: torch.device
     ) -> Prediction:
         """Blend the windows, and take each finished slice back to the scan's grid before the next is computed."""
         plan = self._spec.plan
@@ -180,7 +197,8 @@ class Predictor:
 
         passes = MeanOfPasses(self._engines_for(image), plan, self._device, tta=self._options.tta)
         shape, attending = rolled.shape, self._options.attention
-        planes = Covering(plan, self._windows, passes, axis).planes(image, with_maps=bool(scores) or attending)
+        covering = Covering(plan, self._windows, passes, axis, device)
+        planes = covering.planes(image, with_maps=bool(scores) or attending)
         for z, (deciding, *outputs) in enumerate(planes_at_slices(planes, image.shape[1 + axis], shape[2])):
             if scores:
                 probabilities = resized(outputs[0], shape)

@@ -43,10 +43,10 @@ def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, 
 
     A voxel takes the likeliest class or, with regions, the smallest one that is more likely than not.
     """
-    if targets.regions:
-        return np.s_[:, :], targets.paint((resized(probabilities, shape) > 0.5).cpu().numpy())
     if not probabilities.is_cpu:
-        return np.s_[:, :], resized(probabilities, shape).argmax(-1).cpu().numpy()
+        return _decide_on_device(probabilities, shape, targets)
+    if targets.regions:
+        return np.s_[:, :], targets.paint((resized(probabilities, shape) > 0.5).numpy())
     # Interpolation stays between the values that it starts from. So the background wins wherever it has more than
     # half all around, and a class can win only if it reaches 1 / classes somewhere. NaN is ruled out by neither.
     box = bounding_box(~(probabilities[..., 0].numpy() > 0.5))
@@ -64,6 +64,16 @@ def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, 
     scores = columns.apply(scores.transpose(0, 1))  # (x, y, classes)
     scores = rows.apply(scores.permute(1, 2, 0))  # (y, classes, x)
     return (rows.target, columns.target), candidates.numpy().take(_argmax_of_middle_axis(scores).numpy())
+
+
+def _decide_on_device(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, np.ndarray]:
+    """Only the codes come to the host, as bytes if they fit."""
+    scores = resized(probabilities, shape)
+    chosen = targets.to_codes(scores > 0.5) if targets.regions else scores.argmax(-1)
+    fits_a_byte = not targets.overlapping and targets.channels < 256
+    codes = (chosen.byte() if fits_a_byte else chosen).cpu().numpy()
+    box = bounding_box(codes != 0)
+    return (box, codes[box]) if box else _NOTHING
 
 
 class _Interpolation:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from segattn.inference.tiling import Tiling
+from segattn.runtime.devices import send
 
 # From windows (N, C, x, y, z) to any number of outputs (N, x, y, z, channels).
 WindowFunction = Callable[[Tensor], list[Tensor]]
@@ -48,7 +49,7 @@ def _rolling_slab(image: Tensor, tiling: Tiling, run: WindowFunction, batch_size
         for x, y in product(along_x, along_y):
             parts = next(outputs)
             slab = slab or [part.new_zeros(*image.shape[1:3], *part.shape[2:]) for part in parts]
-            profiles = [profile.to(parts[0].device) for profile in (along_x[x], along_y[y], along_z[z])]
+            profiles = [send(profile, parts[0].device) for profile in (along_x[x], along_y[y], along_z[z])]
             _add_window([sums[x : x + width, y : y + height] for sums in slab], parts, profiles, z % depth)
             del parts  # Or the outputs of two batches would be in memory at once.
         # No later window reaches below `next_z`, so these planes are finished.
