@@ -8,7 +8,7 @@ MARKED ?= not slow
 # uv compiles no module in advance. Unless Python may store what it compiles, each import takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow lint docs
+.PHONY: install demo test test-slow lint docs gpu-check
 
 install: $(INSTALLED)
 
@@ -28,6 +28,10 @@ test: install
 # Tests on real scans look in $$SEGATTN_TEST_DATA, and are skipped with a note without it.
 test-slow: install
 	$(PYTEST) -m slow
+
+# The CUDA tests, a short training and a large prediction beside MONAI, as a table for docs/benchmarks.md.
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py
 
 docs: install
 	$(BIN)/mkdocs build --strict
