@@ -25,6 +25,7 @@ from .networks.sites import capture_attention as capture_attention
 from .networks.unet import UNet as UNet
 from .runs.data_module import SegmentationDataModule as SegmentationDataModule
 from .runs.job import Run as Run
+from .runs.status import Status as Status
 from .training.module import SegmentationModule as SegmentationModule
 from .viz.figure import figure as figure
 from .viz.viewer import view as view
@@ -37,6 +38,7 @@ from .workflows.explain import explain as explain
 from .workflows.plan import plan as plan
 from .workflows.predict import predict as predict
 from .workflows.select_frequencies import select_frequencies as select_frequencies
+from .workflows.status import status as status
 from .workflows.train import train as train
 
 __version__: str

@@ -80,8 +80,8 @@ def test_the_light_layers_import_no_torch():
     assert "torch" not in loaded_after(f"import {', '.join(names)}\nsegattn.list_gates()")
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["check", "missing"]])
-def test_help_and_check_import_no_torch(arguments):
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["check", "missing"], ["status", "."]])
+def test_help_check_and_status_import_no_torch(arguments):
     loaded = loaded_after(f"from segattn.cli import main\nmain({arguments})")
     assert "cyclopts" in loaded
     assert "torch" not in loaded

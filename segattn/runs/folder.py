@@ -19,9 +19,10 @@ from segattn.evaluation.summary import SCORE_FILES
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import RunDescription
 from segattn.runs.job import Job
+from segattn.runs.job_record import JOBS, JobRecord
 from segattn.runtime.limits import reading_json
 from segattn.runtime.locks import file_lock, lock_or_refuse
-from segattn.runtime.outputs import OutputFolder, json_text
+from segattn.runtime.outputs import OutputFolder, json_text, writable_folder
 from segattn.runtime.partial_files import remove_abandoned
 
 RUN_FORMAT_VERSION = 2
@@ -90,7 +91,7 @@ class StoredRun:
 
 class RunFolder:
     def __init__(self, root: AnyPath) -> None:
-        self.root = OutputFolder(root).root
+        self.root = Path(root)
         # The run's own copy of the model of --init, which may change or move before the last fold starts.
         self.pretrained_model = self.root / "checkpoints" / "init"
 
@@ -100,6 +101,7 @@ class RunFolder:
 
     def admit(self, request: Settings, job: Job) -> Settings:
         """Refuse a request that cannot go here. A job that joins a run gets the request that the run was begun with."""
+        writable_folder(self.root, "--out")
         if request.init and Path(request.init).resolve().is_relative_to(self.root.resolve()):
             raise InputError("The model to start from lies in this run's folder.", "Choose another --out.", self.root)
         if (self.root / STUDY).exists():
@@ -168,6 +170,9 @@ class RunFolder:
     def checkpoints(self, fold: int | None) -> Path:
         return self.root / "checkpoints" / ("" if fold is None else f"fold-{fold}")
 
+    def job_record(self, fold: int | None) -> JobRecord:
+        return JobRecord(self.root / JOBS / f"{_fold_name(fold)}.json")
+
     def has_begun(self, fold: int | None) -> bool:
         """Whether a fold has work to lose."""
         return (self.fold_root(fold) / RESULT).exists() or any(self.checkpoints(fold).glob("step-*.ckpt"))
@@ -184,6 +189,7 @@ class RunFolder:
         curves = (self.fold_root(fold) / "tensorboard").glob("events.out.tfevents.*")
         for file in (*self.checkpoints(fold).glob("step-*.ckpt"), *curves):
             file.unlink()
+        self.job_record(fold).remove()
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -200,7 +206,7 @@ class RunFolder:
 
     def remove_abandoned(self) -> None:
         """Clear away the files that a killed job left half written."""
-        for name in ("checkpoints", "folds", "model", "validation"):
+        for name in ("checkpoints", "folds", "model", "validation", JOBS):
             remove_abandoned((self.root / name).rglob(".*"))
         remove_abandoned(self.root.glob(".*"))
 
@@ -209,10 +215,18 @@ class RunFolder:
         """Keep other processes off these folds. A lock ends with its process, however that ends."""
         with ExitStack() as stack:
             for fold in folds:
-                name = "fold" if fold is None else f"fold-{fold}"
                 what = "this run" if fold is None else f"fold {fold} of this run"
                 refusal = InputError(f"Another process is training {what}.", "Wait, or stop it.", self.root)
-                stack.enter_context(lock_or_refuse(self.root / ".locks" / name, refusal))
+                stack.enter_context(lock_or_refuse(self.root / ".locks" / _fold_name(fold), refusal))
+            yield
+
+    @contextmanager
+    def recording(self, folds: Iterable[int | None]) -> Iterator[None]:
+        """Keep a record of this job for each of these folds that is unfinished. Occupy them first."""
+        with ExitStack() as stack:
+            for fold in folds:
+                if not (self.fold_root(fold) / RESULT).exists():
+                    stack.enter_context(self.job_record(fold).kept())
             yield
 
     def require_idle(self) -> None:
@@ -239,6 +253,10 @@ def read_record(file: Path, *keys: str) -> dict[str, Any]:
     remedy = "Restore it, or start again with --overwrite."
     with reading_json(file, "This file of the run is damaged.", remedy) as record:
         return dict(record) | {key: record[key] for key in keys}
+
+
+def _fold_name(fold: int | None) -> str:
+    return "fold" if fold is None else f"fold-{fold}"
 
 
 def _requested_keys(settings: Settings) -> dict[str, Any]:

@@ -62,6 +62,7 @@ class TrainingRun:
                 # Another node may have its own paths to the data, and its own cache.
                 description = replace(description, dataset=self.dataset)
                 entries = dict(self.dataset.cached(description.plan, job.cache))
+            processes.wait_for_all()
             steps, seconds, finished = 0, 0.0, True
             started = job.started
             for number in description.folds:
@@ -77,6 +78,9 @@ class TrainingRun:
                     break
                 if number is not None:
                     processes.on_main(lambda: write_ensemble(folder, description))
+                processes.on_main(folder.job_record(number).remove)
+            # A script may ask for the status as soon as any process has ended.
+            processes.on_main(locks.close)
             validation = processes.on_main(lambda: read_validation(folder.root, description.plan))
         return Run(folder.root, description.plan, steps, seconds, validation, finished)
 
@@ -109,11 +113,13 @@ class TrainingRun:
                 description = description.with_resolved(devices=self.processes.devices, nodes=self.processes.nodes)
                 entries = self._begin(description)
                 locks.enter_context(folder.occupying(description.folds))
+                locks.enter_context(folder.recording(description.folds))
                 return description, entries
             description = stored.description(self.request, self.dataset)
             locks.enter_context(folder.occupying(description.folds))
             if not self.job.resume:
                 folder.claim_fold(description.folds[0], overwrite=self.job.overwrite)
+            locks.enter_context(folder.recording(description.folds))
         return description, self._fill_cache(description, math.inf)
 
     def _run_to_join(self) -> StoredRun | None:

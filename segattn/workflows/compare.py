@@ -10,6 +10,7 @@ from segattn.runs.job import Job
 from segattn.runtime.progress import Progress
 from segattn.studies.arms import gather_arms
 from segattn.studies.request import StudyRequest
+from segattn.studies.status import study_job
 
 
 def compare(
@@ -72,4 +73,8 @@ def compare(
     # torch and Lightning take seconds to load, so a mistake is reported before them.
     from segattn.studies.comparison import run_comparison
 
-    return run_comparison(request, all_arms, *datasets)
+    with study_job(out) as record:
+        comparison = run_comparison(request, all_arms, *datasets)
+        if comparison.finished:
+            record.remove()
+    return comparison

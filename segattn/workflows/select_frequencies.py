@@ -11,6 +11,7 @@ from segattn.runs.job import Job
 from segattn.runtime.progress import Progress
 from segattn.studies.arms import gather_arms
 from segattn.studies.request import StudyRequest
+from segattn.studies.status import study_job
 
 
 def select_frequencies(
@@ -64,4 +65,8 @@ def select_frequencies(
     # torch and Lightning take seconds to load, so a mistake is reported before them.
     from segattn.studies.frequencies import run_selection
 
-    return run_selection(request, candidates, rivals, *datasets)
+    with study_job(out) as record:
+        selection = run_selection(request, candidates, rivals, *datasets)
+        if selection.finished:
+            record.remove()
+    return selection

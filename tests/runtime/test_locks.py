@@ -7,7 +7,7 @@ import pytest
 
 from segattn import InputError
 from segattn.runtime import locks
-from segattn.runtime.locks import file_lock, lock_or_refuse
+from segattn.runtime.locks import file_lock, is_held, lock_or_refuse
 
 TAKEN = InputError("It is taken.")
 
@@ -34,6 +34,13 @@ def test_a_lock_has_one_holder_at_a_time(file_system, tmp_path, monkeypatch):
         assert [path.name for path in tmp_path.glob("locks/[!.]*")] == ["run"]
 
 
+def test_whether_a_lock_is_held_can_be_asked(file_system, tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "_LEASE_SECONDS", 600)
+    with file_lock(tmp_path / "run"):
+        assert is_held(tmp_path / "run")
+    assert not is_held(tmp_path / "run")
+
+
 def die_holding(path):
     with file_lock(path):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -44,5 +51,8 @@ def test_a_killed_holder_leaves_the_lock_free(file_system, tmp_path):
     holder.start()
     holder.join()
     assert holder.exitcode == -signal.SIGKILL
+    for lease in tmp_path.glob(".*.lease"):
+        os.utime(lease, (0, 0))
+    assert not is_held(tmp_path / "run")
     with lock_or_refuse(tmp_path / "run", TAKEN) as lock:
         assert lock.is_locked
