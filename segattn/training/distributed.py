@@ -3,7 +3,8 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -95,6 +96,10 @@ class Processes:
         self._exchange(dist.all_reduce, tensor, dist.ReduceOp.MAX)
         return tensor.tolist()
 
+    def wait_for_all(self) -> None:
+        """Wait here for a slow process. Once training has begun, torch gives up on one after half an hour."""
+        self.maximum(0)
+
     def _exchange(self, collective: Callable[..., Any], *arguments: Any) -> None:
         try:
             collective(*arguments, self._group)
@@ -134,9 +139,10 @@ class Processes:
             self.cores = max(1, self.cores // self.devices)
         strategy = _LoopbackStrategy(cluster_environment=self.environment)
         fabric = Fabric(accelerator=device.type, devices=self.devices, num_nodes=self.nodes, strategy=strategy)
-        fabric.launch()
+        with _explaining_no_connection():
+            fabric.launch()
+            self._group = dist.new_group(backend="gloo", timeout=_TIMEOUT)
         self.rank = fabric.global_rank
-        self._group = dist.new_group(backend="gloo", timeout=_TIMEOUT)
 
 
 class _LoopbackStrategy(DDPStrategy):
@@ -151,6 +157,21 @@ class _LoopbackStrategy(DDPStrategy):
             address = Path(os.environ[_STORE]).as_uri()
             dist.init_process_group(backend, address, rank=self.local_rank, world_size=self.num_processes)
         super().setup_environment()
+
+
+@contextmanager
+def _explaining_no_connection() -> Iterator[None]:
+    """Gloo listens at the address of the node's own name, which Debian and Ubuntu set to a loopback address."""
+    try:
+        yield
+    except RuntimeError as error:
+        text = str(error).partition("\n")[0].strip()
+        if not (isinstance(error, dist.DistError) or "gloo" in text):
+            raise
+        raise TrainingError(
+            "The processes could not connect. On several nodes, set GLOO_SOCKET_IFNAME to the network interface that "
+            f"joins them, such as eth0. torch says: {text}"
+        ) from error
 
 
 def _require_a_script() -> None:

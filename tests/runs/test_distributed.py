@@ -102,6 +102,7 @@ def test_under_a_time_the_processes_keep_one_schedule(tmp_path):
     arguments = ["train", blob_dataset(tmp_path / "data"), "--out", tmp_path / "run", "--device", "cpu", *options]
     outcomes = launch("nodes", arguments, tmp_path / "notes", LONG_STEP="0 20")
     assert [outcome.code for outcome in outcomes] == [75, 0], outcomes
+    assert segattn.status(tmp_path / "run").state == "paused"
     first, second = noted(tmp_path / "notes", "weights")
     assert first == second
 
@@ -116,6 +117,7 @@ def test_when_one_process_is_killed_the_other_exits(tmp_path, how, rank):
     assert weights(tmp_path / "run") is None
     if how == "nodes":
         assert "Another process of this run has gone" in outcomes[0].err
+    assert segattn.status(tmp_path / "run").state == "failed"
 
 
 @pytest.mark.slow
@@ -123,6 +125,24 @@ def test_what_has_stopped_a_later_process_is_said(tmp_path):
     arguments = command(blob_dataset(tmp_path / "data"), tmp_path / "run")
     (outcome,) = launch("devices", arguments, tmp_path / "notes", FAULT="1 2 0")
     assert (outcome.code != 0, "ran out of memory" in outcome.err, "Traceback" in outcome.err) == (True, True, False)
+
+
+@pytest.mark.slow
+def test_training_waits_for_the_cache_of_another_node(tmp_path):
+    arguments = command(blob_dataset(tmp_path / "data"), tmp_path / "run", steps=1)
+    outcomes = launch("nodes", arguments, tmp_path / "notes", SLOW_CACHE="1")
+    assert [outcome.code for outcome in outcomes] == [0, 0], outcomes
+
+
+def test_processes_that_cannot_connect_are_told_what_to_set(cli, tmp_path, monkeypatch):
+    def launch(_):
+        raise RuntimeError("Gloo connectFullMesh failed with [gloo/transport/tcp/pair.cc] Connection refused")
+
+    monkeypatch.setattr("lightning_fabric.Fabric.launch", launch)
+    for name, value in {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"}.items():
+        monkeypatch.setenv(name, value)
+    outcome = cli(*command(blob_dataset(tmp_path / "data", 2), tmp_path / "run"))
+    assert outcome.code == 1 and "GLOO_SOCKET_IFNAME" in outcome.err and "Connection refused" in outcome.err
 
 
 def test_a_slurm_job_of_another_shape_is_refused(tmp_path, monkeypatch):
