@@ -15,6 +15,7 @@ State = Literal["running", "paused", "failed", "finished"]
 
 # The folder of the records, in a run or a study.
 JOBS = ".jobs"
+_RUNNING = ("running", "")
 
 
 class JobRecord:
@@ -44,11 +45,11 @@ class JobRecord:
     def read(self) -> tuple[State, str] | None:
         """The job's state, and the reason for it."""
         found = self._read()
-        if found != ("running", "") or is_held(self._lock):
+        if found != _RUNNING or is_held(self._lock):
             return found
         # The job may have ended in good order just now.
         found = self._read()
-        return ("failed", "Its job was killed.") if found == ("running", "") else found
+        return ("failed", "Its job was killed.") if found == _RUNNING else found
 
     def remove(self) -> None:
         self.file.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """How far a study is. Any number of jobs may share it, so each keeps a record of its own."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,12 +17,16 @@ from segattn.studies.folder import COMPARISON, StudyFolder
 def study_job(out: AnyPath) -> Iterator[JobRecord]:
     """Keep a record of this job. If it pauses or finishes, what earlier jobs came to no longer counts."""
     root = StudyFolder(out).root
+    is_new = not root.exists()
     record = JobRecord(root / JOBS / f"{uuid4().hex}.json")
     with record.kept():
         try:
             yield record
         except InputError:
             record.remove()
+            # A first job that is refused leaves nothing behind.
+            if is_new and list(root.iterdir()) == [root / JOBS]:
+                shutil.rmtree(root, ignore_errors=True)
             raise
         for other, status in _jobs(root):
             if status.state != "running":
