@@ -15,7 +15,7 @@ from segattn.studies.folder import COMPARISON, StudyFolder
 
 @contextmanager
 def study_job(out: AnyPath) -> Iterator[JobRecord]:
-    """Keep a record of this job. If it pauses or finishes, what earlier jobs came to no longer counts."""
+    """Keep a record of this job. Unless it is refused, its end replaces what earlier jobs came to."""
     root = StudyFolder(out).root
     is_new = not root.exists()
     record = JobRecord(root / JOBS / f"{uuid4().hex}.json")
@@ -28,9 +28,10 @@ def study_job(out: AnyPath) -> Iterator[JobRecord]:
             if is_new and list(root.iterdir()) == [root / JOBS]:
                 shutil.rmtree(root, ignore_errors=True)
             raise
-        for other, status in _jobs(root):
-            if status.state != "running":
-                other.remove()
+        except BaseException:
+            _forget_ended_jobs(root)
+            raise
+        _forget_ended_jobs(root)
 
 
 def holds_a_study(root: Path) -> bool:
@@ -54,6 +55,12 @@ def study_status(root: Path) -> Status:
 def study_runs(root: Path) -> list[RunFolder]:
     """The runs that have been begun, with those of the comparison that ends a selection."""
     return [RunFolder(run) for study in (root, root / COMPARISON) for run in sorted(study.glob("runs/*/seed*"))]
+
+
+def _forget_ended_jobs(root: Path) -> None:
+    for record, status in _jobs(root):
+        if status.state != "running":
+            record.remove()
 
 
 def _jobs(root: Path) -> list[tuple[JobRecord, Status]]:

@@ -69,11 +69,11 @@ def test_a_run_pauses_fails_runs_and_finishes(cli, dataset, tmp_path, monkeypatc
     assert segattn.status(tmp_path) == segattn.Status("finished", steps=2)
 
 
-@pytest.mark.parametrize(("number", "state"), [(signal.SIGTERM, "paused"), (signal.SIGKILL, "failed")])
 @pytest.mark.parametrize("job", [command, arguments], ids=["run", "study"])
-def test_a_signal_pauses_and_a_kill_fails(dataset, tmp_path, job, number, state):
-    Command(*job(dataset, tmp_path), before=partial(signal_in_step, 1, number)).wait()
-    assert segattn.status(tmp_path).state == state
+def test_a_kill_fails_and_a_later_signal_pauses(dataset, tmp_path, job):
+    for number, state in ((signal.SIGKILL, "failed"), (signal.SIGTERM, "paused")):
+        Command(*job(dataset, tmp_path, "--resume"), before=partial(signal_in_step, 1, number)).wait()
+        assert segattn.status(tmp_path).state == state
 
 
 def test_a_cross_validation_is_finished_when_every_fold_is_in_its_ensemble(cli, dataset, tmp_path, monkeypatch):
