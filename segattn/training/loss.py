@@ -10,6 +10,8 @@ from segattn.volumes.targets import Targets
 
 # Dice is taken over the whole batch, since a single patch often lacks a class.
 _dice = DiceLoss(batch=True, reduction="none")
+# This keeps a logarithm finite.
+_LEAST_PROBABILITY = 1e-30
 
 
 def foreground_masks(label: Tensor, targets: Targets) -> Tensor:
@@ -48,9 +50,10 @@ def segmentation_loss(
     else:
         log_probabilities = logits.log_softmax(1)
         probabilities = log_probabilities[:, 1:].exp()
-        if drawn is not None:
-            log_probabilities = _merged_with_background(log_probabilities, drawn)
         entropy = -log_probabilities.gather(1, label.long())
+        if drawn is not None:
+            is_drawn = (masks * drawn).sum(1, keepdim=True) > 0
+            entropy = entropy.where(is_drawn, _marginal_entropy(log_probabilities[:, :1], probabilities * ~drawn))
     if valid is None:
         mean_entropy = entropy.mean()
     else:
@@ -66,11 +69,10 @@ def segmentation_loss(
     return loss + missed(entropy, probabilities, masks) if missed else loss
 
 
-def _merged_with_background(log_probabilities: Tensor, drawn: Tensor) -> Tensor:
-    """The marginal loss: the background and the classes that were not drawn share the sum of their probabilities."""
-    apart = torch.cat([torch.zeros_like(drawn[:, :1]), drawn], 1)
-    merged = log_probabilities.masked_fill(apart, -torch.inf).logsumexp(1, keepdim=True)
-    return torch.where(apart, log_probabilities, merged)
+def _marginal_entropy(log_background: Tensor, not_drawn: Tensor) -> Tensor:
+    """The cross-entropy of one merged class: the background, and the probabilities of the classes `not_drawn`."""
+    others = not_drawn.sum(1, keepdim=True).clamp(min=_LEAST_PROBABILITY)
+    return -torch.logaddexp(log_background, others.log())
 
 
 def supervised_loss(
