@@ -28,14 +28,17 @@ class CachedCase:
     Attributes:
         folder: Where its parts are.
         drawn: For each label, whether it was drawn in this case. None in a dataset that is fully labelled.
+        slice_axis: For a 2D plan, the axis that is stored first, so that a slice lies in one piece of its file.
     """
 
     folder: Path
     drawn: tuple[bool, ...] | None = None
+    slice_axis: int | None = None
 
     def load(self, part: str) -> np.ndarray:
         """Map a part: "image" (channels, x, y, z), "codes" (x, y, z), or "centres", rows of code, x, y, z."""
-        return np.load(self.folder / f"{part}.npy", mmap_mode="r")
+        stored = np.load(self.folder / f"{part}.npy", mmap_mode="r")
+        return stored if part == "centres" else np.moveaxis(stored, -3, (self.slice_axis or 0) - 3)
 
     def is_whole(self) -> bool:
         try:
@@ -71,9 +74,10 @@ def cached_case(
     labels = plan.label_map
     preprocessing = plan.model_dump_json(include={"labels", "normalization", "spacing_mm", "slice_axis"})
     coding = f"{'overlapping' if labels.overlapping else ''}{not_drawn or ''}"
+    coding += "slices first" if plan.slice_axis else ""
     key = hashlib.sha256(f"{_VERSION}{content}{preprocessing}{coding}".encode()).hexdigest()[:32]
     drawn = None if not_drawn is None else tuple(name not in not_drawn for name in labels.names)
-    entry = CachedCase(cache / key, drawn)
+    entry = CachedCase(cache / key, drawn, plan.slice_axis)
     if entry.is_whole():
         return entry
     scan, mask = read()
@@ -82,7 +86,7 @@ def cached_case(
     image = image.clip(-6e4, 6e4, out=image).astype(np.float16)
     codes = Orientation.of(scan.affine).apply(labels.without(labels.encode(mask), not_drawn or ()))
     codes = _resized(codes, image.shape[1:], labels)
-    arrays = (image, codes, _centres(codes, labels))
+    arrays = (*(np.moveaxis(each, (plan.slice_axis or 0) - 3, -3) for each in (image, codes)), _centres(codes, labels))
     for part, array in zip(_PARTS, arrays, strict=True):
         with atomic(entry.folder / f"{part}.npy", "--cache") as path:
             _save(path, array)

@@ -13,6 +13,8 @@ _STEP_POWER = 0.39
 _MIN_STEP_VOXELS = 2 * 24**3
 # After a plan has run out of memory, the next may take this share of what it was expected to need.
 _RETRY_SHARE = 0.6
+# The cases may take this share of a device's memory. Other jobs may be using it too.
+CASES_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,16 @@ class Capacity:
 
     def below(self, plan: Plan) -> "Capacity":
         """The capacity of a device on which this plan has run out of memory."""
-        voxels = plan.batch_size * math.prod(plan.patch_voxels)
-        return Capacity(self.work, _RETRY_SHARE * voxels * _voxel_bytes(plan.dim, plan.label_map.targets.channels))
+        return Capacity(self.work, _RETRY_SHARE * _step_bytes(plan))
+
+    def room_for_cases(self, plan: Plan) -> float:
+        """The bytes of training cases that may stay on the device."""
+        return min(CASES_SHARE * self.memory, self.memory - _step_bytes(plan))
+
+
+def _step_bytes(plan: Plan) -> int:
+    voxels = plan.batch_size * math.prod(plan.patch_voxels)
+    return voxels * _voxel_bytes(plan.dim, plan.label_map.targets.channels)
 
 
 def _voxel_bytes(dim: int, outputs: int) -> int:

@@ -17,7 +17,8 @@ from segattn.inference.predictor import Predictor
 from segattn.inference.quantization import measure_ranges, patches_to_measure
 from segattn.inference.tiling import tile
 from segattn.runtime.devices import autocast, compute_dtype
-from segattn.training.patches import RandPatch
+from segattn.training.augmentation import Augmentation
+from segattn.training.samples import PatchDataset
 
 # The labelled structures excite a network most, and their voxels matter most.
 _FOREGROUND_FRACTION = 0.75
@@ -38,9 +39,7 @@ def voxels_per_second(spec: ModelSpec, network: nn.Module) -> float:
 def input_ranges(
     network: nn.Module, plan: Plan, cases: Sequence[CachedCase], device: torch.device
 ) -> dict[str, tuple[float, float]]:
-    cut = RandPatch(plan, _FOREGROUND_FRACTION, strength=0)
-    cut.set_random_state(0)
-    count = patches_to_measure(plan)
-    patches = (cut(cases[index * len(cases) // count])["image"] for index in range(count))
+    samples, finish = PatchDataset(cases, plan, _FOREGROUND_FRACTION, 0, 0), Augmentation(cases, plan, device)
+    patches = (finish(samples.__getitems__([number]))["image"] for number in range(patches_to_measure(plan)))
     with autocast(device, compute_dtype(device, "auto")):
-        return measure_ranges(network.to(device), (patch[None].to(device) for patch in patches))
+        return measure_ranges(network.to(device), patches)

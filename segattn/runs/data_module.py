@@ -51,6 +51,9 @@ class SegmentationDataModule(PatchData):
         >>> module = segattn.SegmentationModule(data.build_network())
     """
 
+    # Users also take batches straight from its loaders, so those must be finished.
+    _augments_on_device = False
+
     def __init__(
         self,
         dataset: AnyPath,

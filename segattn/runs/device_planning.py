@@ -19,15 +19,17 @@ from segattn.inference.model import Model
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.scale import at_training_scale
 from segattn.networks.sites import gate_sites
-from segattn.planning.capacity import Capacity
+from segattn.planning.capacity import CASES_SHARE, Capacity
 from segattn.planning.dimension import network_dim
 from segattn.planning.fingerprint import Fingerprint
 from segattn.planning.planner import make_plan
 from segattn.planning.recipe import choose_recipe
 from segattn.runs.dataset import CheckedDataset
+from segattn.runtime.cores import allowed_cores
 from segattn.runtime.devices import MEMORY_ADVICE, choose_device, is_out_of_memory
 from segattn.training.speed import Speed, measure_speed, step_seconds, usable_memory
 from segattn.training.transfer import PretrainedModel
+from segattn.training.workers import cached_voxel_bytes, loader_speed
 from segattn.volumes.geometry import Volume
 
 DEFAULT_TIME = {"cpu": "10m", "mps": "30m", "cuda": "2h"}
@@ -96,6 +98,17 @@ def plan_for_device(
             raise InputError(cause, "Use --device cpu.") from None
         warn(cause, "The CPU is used instead.", severity="note")
         return plan_for_device(fingerprint, request.model_copy(update={"device": "cpu"}), pretrained)
+
+
+def fed_speed(device: torch.device, dim: int, fingerprint: Fingerprint, settings: Settings) -> Speed:
+    """The device's measured speed, or the loader's if the device would have to wait for it."""
+    speed = measure_speed(device, dim, settings.training)
+    channels = fingerprint.intensity_ranges.shape[1]
+    dataset_bytes = fingerprint.shapes.prod(axis=1).sum() * cached_voxel_bytes(channels)
+    if dataset_bytes <= CASES_SHARE * usable_memory(device):
+        return speed
+    delivered = loader_speed(settings.training.workers, channels, allowed_cores() // (settings.devices or 1))
+    return replace(speed, voxels_per_second=min(speed.voxels_per_second, delivered))
 
 
 def try_prediction(spec: ModelSpec, device: str) -> None:
@@ -170,7 +183,7 @@ def _budget(
         return settings, float(_WORK_PER_SQUARED_STEP * settings.steps**2), "as set"
     time = settings.time or DEFAULT_TIME[device.type]
     dim = network_dim(fingerprint, settings)
-    speed = Speed(known_speed, settings.training) if known_speed else measure_speed(device, dim, settings.training)
+    speed = Speed(known_speed, settings.training) if known_speed else fed_speed(device, dim, fingerprint, settings)
     reason = "as set" if settings.time else f"the default on {device.type}, since neither --time nor --steps is set"
     reason += f"; a trial network trained on {speed.voxels_per_second:,.0f} voxels a second"
     timed = settings.model_copy(update={"time": time, "training": speed.training})

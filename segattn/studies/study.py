@@ -19,7 +19,7 @@ from segattn.inference.model import Model, load_model
 from segattn.planning.dimension import network_dim
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.description import RunDescription, prepare
-from segattn.runs.device_planning import DEFAULT_TIME
+from segattn.runs.device_planning import DEFAULT_TIME, fed_speed
 from segattn.runs.ensemble import read_validation
 from segattn.runs.folder import FREE_KEYS, job_keys
 from segattn.runs.run import TrainingRun
@@ -28,7 +28,6 @@ from segattn.runtime.devices import choose_device
 from segattn.studies.arms import Arms, departures, planned_for
 from segattn.studies.folder import RunId, StudyFolder, identity
 from segattn.studies.request import StudyRequest
-from segattn.training.speed import measure_speed
 from segattn.training.stopping import Paused
 
 # By setting, the value with which validation chooses nothing, and what it would otherwise choose.
@@ -146,7 +145,7 @@ class Study:
         shared = {key: value for key, value in settings.given().items() if _binds_all_jobs(key)}
         speed: dict[str, Any] = {"voxels_per_second": None, "time": None, "training": {}}
         if not settings.steps:
-            measured = measure_speed(choose_device(settings.device), dim, settings.training)
+            measured = fed_speed(choose_device(settings.device), dim, self._dataset.fingerprint, settings)
             fastest = measured.training.model_dump(include={"precision", "channels_last"})
             speed = {"voxels_per_second": measured.voxels_per_second, "time": self.time, "training": fastest}
         return {"identity": self._identity, "shared": shared, "speed": speed, "arms": {}}

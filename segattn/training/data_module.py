@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from monai.data import DataLoader
@@ -10,7 +11,11 @@ from pytorch_lightning import LightningDataModule
 from segattn.config import Plan, Settings
 from segattn.data.cache import CachedCase
 from segattn.data.splits import Fold
-from segattn.training.samples import PatchDataset, SampleNumbers, pipeline
+from segattn.planning.capacity import Capacity
+from segattn.runtime.devices import is_out_of_memory
+from segattn.training.augmentation import Augmentation
+from segattn.training.samples import Cuts, PatchDataset, SampleNumbers
+from segattn.training.speed import usable_memory
 from segattn.training.workers import delay_signals
 
 _EPOCH_STEPS = 250
@@ -20,8 +25,11 @@ _VALIDATION_BATCHES = 3
 class PatchData(LightningDataModule):
     """Loaders of patches from a fold's cached cases. An epoch has 250 batches, and validation a few fixed ones.
 
-    Several `processes` take turns to draw the run's samples, and this one begins with `first_sample`.
+    Several `processes` take turns to draw the run's samples, and this one begins with `first_sample`. On a GPU, the
+    loader only copies voxels, and the batch is augmented once it has arrived. Cases that fit there stay there.
     """
+
+    _augments_on_device = True
 
     def __init__(
         self,
@@ -41,23 +49,59 @@ class PatchData(LightningDataModule):
         self._validation = [entries[name] for name in fold.validation]
 
     def train_dataloader(self) -> DataLoader:
-        batch, recipe = self.plan.batch_size, self._settings.training
-        transform = pipeline(self.plan, recipe.foreground_fraction, recipe.augmentation or 0)
+        batch, recipe, device = self.plan.batch_size, self._settings.training, self._device()
+        on_device = self._augments_on_device and device.type != "cpu"
+        self._augmentation = Augmentation(self._training, self.plan, device if on_device else torch.device("cpu"))
+        resident = on_device and self._moved_cases(device)
+        workers = 0 if resident else self._workers
+        choices = recipe.foreground_fraction, recipe.augmentation or 0, self._settings.seed
         return DataLoader(
-            PatchDataset(self._training, transform, self._settings.seed, _EPOCH_STEPS * batch),
+            PatchDataset(self._training, self.plan, *choices, with_boxes=not resident),
             batch_size=batch,
             sampler=SampleNumbers(_EPOCH_STEPS * batch, self._first_sample, self._processes),
-            collate_fn=torch.utils.data.default_collate,
-            num_workers=self._workers,
-            persistent_workers=self._workers > 0,
+            collate_fn=_as_they_are if on_device else self._augmentation,
+            num_workers=workers,
+            persistent_workers=workers > 0,
             worker_init_fn=delay_signals,
-            multiprocessing_context="fork" if self._workers and sys.platform == "linux" else None,
-            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+            pin_memory=device.type == "cuda",
         )
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
         if not self._validation:
             return []
-        transform = pipeline(self.plan, self._settings.training.foreground_fraction, 0)
-        patches = PatchDataset(self._validation, transform, 0, _VALIDATION_BATCHES * self.plan.batch_size)
-        return DataLoader(patches, batch_size=self.plan.batch_size, collate_fn=torch.utils.data.default_collate)
+        return DataLoader(
+            PatchDataset(self._validation, self.plan, self._settings.training.foreground_fraction, 0, 0),
+            batch_size=self.plan.batch_size,
+            sampler=range(_VALIDATION_BATCHES * self.plan.batch_size),
+            collate_fn=Augmentation(self._validation, self.plan),
+        )
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if isinstance(batch, Cuts):
+            return self._augmentation(batch)
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+    def teardown(self, stage: str) -> None:
+        """Free the device for the prediction of the validation cases."""
+        self._augmentation = Augmentation(self._training, self.plan)
+
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+
+    def _moved_cases(self, device: torch.device) -> bool:
+        """Copy the training cases to the device, if they fit beside a step."""
+        size = sum(case.load(part).nbytes for case in self._training for part in ("image", "codes"))
+        if size > Capacity(0, usable_memory(device)).room_for_cases(self.plan):
+            return False
+        try:
+            self._augmentation.keep_cases()
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            return False
+        return True
+
+
+def _as_they_are(cuts: Cuts) -> Cuts:
+    return cuts

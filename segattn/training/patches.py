@@ -1,15 +1,13 @@
-"""Cutting one patch from a cached case, with rotation and scaling in the same single resampling."""
+"""Drawing where a patch lies in its case, and how it is rotated, scaled and mirrored. No voxel is touched here."""
 
 from itertools import combinations
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from monai.transforms import RandomizableTransform
+from monai.transforms import Randomizable
 
 from segattn.config import Plan
-from segattn.data.cache import CachedCase
+from segattn.volumes.geometry import Box, Shape
 
 # How often a patch is rotated and scaled, at strength 1 and at most. It is rare because resampling blurs the image
 # and frays the labels, which a short run cannot afford.
@@ -18,68 +16,55 @@ _MAX_ROTATION = 0.25
 _MAX_LOG_SCALE = 0.12
 # Rotating between two axes whose spacings differ by more than this would only smear thick slices.
 _MAX_ANISOTROPY = 2.5
-# Opening a case's files costs more than cutting a small patch, so this much of a dataset stays in memory.
-_KEPT_BYTES = 128 << 20
 
 
-class RandPatch(RandomizableTransform):
-    """Cuts {"image": (channels, *patch), "label": (1, *patch)} from a `CachedCase`. The label holds codes.
+class Patch(NamedTuple):
+    """Where a patch lies. All but `box` have only the axes that the network sees.
 
-    In a partly labelled dataset, "drawn" says for each label whether it was drawn in the case.
+    Attributes:
+        box: The voxels of the case that it needs, along all three axes.
+        shape: The size of that box.
+        start: Its first corner before any rotation, counted from the box's. It is negative outside the case.
+        matrix: The rotation and scaling of its voxels' offsets from its centre, if there is any.
+        mirrored: The axes along which it is reversed.
+    """
+
+    box: Box
+    shape: Shape
+    start: Shape
+    matrix: np.ndarray | None
+    mirrored: Shape
+
+
+class RandPatch(Randomizable):
+    """Draws a `Patch`.
 
     Args:
-        plan: Gives the size of the patch and the spacing.
+        plan: Gives the size of the patch, the spacing and the mirror axes.
         foreground_fraction: The share of patches placed around a voxel of a randomly drawn class.
-        strength: Scales how far and how often patches are rotated and scaled; 0 turns that off.
+        strength: Scales how far and how often patches are rotated and scaled; 0 turns that and mirroring off.
     """
 
     def __init__(self, plan: Plan, foreground_fraction: float, strength: float) -> None:
-        super().__init__()
-        self._plan, self._foreground_fraction, self._strength = plan, foreground_fraction, strength
-        self._in_memory: dict[CachedCase, list[np.ndarray]] = {}
-        self._free_bytes = _KEPT_BYTES
-        self._patch = np.array(plan.patch_voxels)
+        self._foreground_fraction, self._strength = foreground_fraction, strength
+        self._axes, self._mirror_axes = plan.axes, plan.patch_mirror_axes if strength else []
+        self._window, self._patch = np.array(plan.window_voxels), np.array(plan.patch_voxels)
         self._spacing = np.array(plan.spacing_mm)[plan.axes]
-        # The position of each voxel of a patch, measured from the patch's centre.
-        offsets = np.moveaxis(np.indices(plan.patch_voxels), 0, -1) - (self._patch - 1) / 2
-        self._offsets = torch.from_numpy(offsets).float()
 
-    def __call__(self, data: CachedCase) -> dict[str, Any]:
-        patch = self._cut(data)
-        return patch if data.drawn is None else patch | {"drawn": torch.tensor(data.drawn)}
-
-    def _cut(self, case: CachedCase) -> dict[str, Any]:
-        image, codes, centres = self._open(case)
-        start = self._draw_start(np.array(codes.shape[1:]), centres)
-        axis = self._plan.slice_axis
-        if axis is not None:
-            image, codes = (np.moveaxis(array, 1 + axis, 0)[start[axis]] for array in (image, codes))
-        start = start[self._plan.axes]
-        if self.R.random() >= min(_WARP_PROBABILITY * self._strength, _MAX_WARP_PROBABILITY):
-            return {"image": _box(image, start, self._patch), "label": _box(codes, start, self._patch)}
-
-        matrix = self._draw_matrix()
-        # Cut a box that is large enough to hold the rotated patch, and sample the patch from it.
-        margin = np.ceil((np.abs(matrix) @ self._patch - self._patch) / 2).astype(int) + 1
-        size = self._patch + 2 * margin
-        # grid_sample counts from -1 to 1, and lists the axes last to first.
-        grid = self._offsets[None] @ torch.from_numpy((2 * matrix / size[:, None])[::-1].T.copy()).float()
-        image_box, codes_box = _box(image, start - margin, size), _box(codes, start - margin, size)
-        return {"image": _warp(image_box, grid, "bilinear"), "label": _warp(codes_box, grid, "nearest")}
-
-    def _open(self, case: CachedCase) -> list[np.ndarray]:
-        if case in self._in_memory:
-            return self._in_memory[case]
-        arrays = [case.load("image"), case.load("codes")[None], case.load("centres")]
-        size = sum(array.nbytes for array in arrays)
-        if size <= self._free_bytes:
-            self._in_memory[case] = [np.array(array) for array in arrays]
-            self._free_bytes -= size
-        return arrays
+    def __call__(self, shape: Shape, centres: np.ndarray) -> Patch:
+        """For a case of this shape. Each row of `centres` holds a code and a voxel that has it."""
+        start, margin, matrix = self._draw_start(np.array(shape), centres), np.zeros(3, int), None
+        if self.R.random() < min(_WARP_PROBABILITY * self._strength, _MAX_WARP_PROBABILITY):
+            matrix = self._draw_matrix()
+            margin[self._axes] = np.ceil((np.abs(matrix) @ self._patch - self._patch) / 2) + 1
+        low = np.clip(start - margin, 0, np.subtract(shape, 1))
+        high = np.clip(start + self._window + margin, low + 1, shape)
+        mirrored = tuple(axis for axis in self._mirror_axes if self.R.random() < 0.5)
+        size, corner = (tuple(each[self._axes].tolist()) for each in (high - low, start - low))
+        return Patch(tuple(map(slice, low.tolist(), high.tolist())), size, corner, matrix, mirrored)
 
     def _draw_start(self, shape: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        """Draw the first corner of a patch. Each row of `centres` holds a code and a voxel that has it."""
-        window = np.array(self._plan.window_voxels)
+        window = self._window
         # As in prediction, a patch lies inside the scan, or holds a smaller scan near its middle. It may stray a
         # little further, so that the network does not learn exact positions.
         slack = np.maximum(shape - window, 0) / 2 + window // 16
@@ -103,18 +88,3 @@ class RandPatch(RandomizableTransform):
                 matrix[pair] = np.array([[cos, -sin], [sin, cos]]) @ matrix[pair]
         scale = np.exp(self.R.uniform(-1, 1) * _MAX_LOG_SCALE * self._strength)
         return scale * matrix * spacing / spacing[:, None]
-
-
-def _warp(box: torch.Tensor, grid: torch.Tensor, mode: str) -> torch.Tensor:
-    return F.grid_sample(box[None], grid.to(box.dtype), mode=mode, align_corners=False)[0]
-
-
-def _box(array: np.ndarray, start: np.ndarray, size: np.ndarray) -> torch.Tensor:
-    """A copy in floats of a box in (channels, *S), with zeros where it leaves the array."""
-    low = np.clip(start, 0, array.shape[1:])
-    high = np.clip(start + size, low, array.shape[1:])
-    # float32 would round the codes of many overlapping labels.
-    box = torch.zeros(len(array), *size, dtype=torch.float64 if array.itemsize > 2 else torch.float32)
-    inside = np.array(array[:, *map(slice, low, high)])
-    box[:, *map(slice, low - start, high - start)] = torch.from_numpy(inside)
-    return box

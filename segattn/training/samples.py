@@ -1,87 +1,123 @@
-"""The MONAI pipeline: an endless, seeded stream of augmented patches."""
+"""An endless, seeded stream of samples. A loader draws them and copies their voxels; `augmentation` does the rest."""
 
-import math
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-import torch.nn.functional as F
-from monai import transforms
-from monai.data import Dataset, get_track_meta, set_track_meta
-from torch.utils.data import Sampler
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset, Sampler, get_worker_info
 
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
-from segattn.layers import resize
-from segattn.training.patches import RandPatch
-from segattn.volumes.targets import Targets
+from segattn.training.intensities import Effect, draw_effects
+from segattn.training.patches import Patch, RandPatch
+
+# Opening a case's files costs more than cutting a small patch, so this much of a dataset stays in memory.
+_KEPT_BYTES = 128 << 20
 
 
-class RandLowResolution(transforms.RandomizableTransform):
-    """Shrinks the image by up to half and enlarges it again. MONAI's own takes no 2D patch and no thin one."""
+class Sample(NamedTuple):
+    """All that is random about a sample. `levels` (2, channels) has the factor and the shift of its intensities."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        if self.R.random() >= self.prob:
-            return data
-        size = data["image"].shape[1:]
-        zoom = self.R.uniform(0.5, 1)
-        small = F.interpolate(data["image"][None], [math.ceil(side * zoom) for side in size], mode="nearest-exact")
-        return data | {"image": resize(small, size)[0]}
+    case: int
+    patch: Patch
+    levels: np.ndarray
+    effects: list[Effect]
 
 
-def pipeline(plan: Plan, foreground_fraction: float, strength: float) -> transforms.Compose:
-    """Augmentation grows with `strength`: 0 is none, and 2 has the ranges and the kinds of nnU-Net's."""
-    steps: list[Any] = [RandPatch(plan, foreground_fraction, strength)]
-    if strength:
-        steps += [transforms.RandFlipd(("image", "label"), 0.5, axis) for axis in plan.patch_mirror_axes]
-        steps += [
-            transforms.RandScaleIntensityd("image", 0.1 * strength, prob=1, channel_wise=True),
-            transforms.RandShiftIntensityd("image", 0.1 * strength, prob=1, channel_wise=True),
-            transforms.RandGaussianNoised("image", prob=0.1, std=0.1 * strength),
-        ]
-    if strength > 1:
-        share = min(1, strength - 1)
-        steps += [
-            transforms.RandGaussianSmoothd("image", (0.5, 1), (0.5, 1), (0.5, 1), prob=0.2 * share),
-            RandLowResolution(0.25 * share),
-            transforms.RandAdjustContrastd("image", 0.3 * share, (0.7, 1.5), retain_stats=True),
-            transforms.RandAdjustContrastd("image", 0.1 * share, (0.7, 1.5), invert_image=True, retain_stats=True),
-        ]
-    steps.append(partial(_with_targets, plan.label_map.targets))
-    return transforms.Compose(steps, map_items=False)
+@dataclass
+class Cuts:
+    """The samples of a batch, with the boxes of their images and their codes, each kind end to end in one tensor.
 
+    There are no boxes where the cases lie on the device already.
+    """
 
-def _with_targets(targets: Targets, patch: dict[str, Any]) -> dict[str, Any]:
-    return patch | targets.from_codes(patch["label"].long())
+    samples: list[Sample]
+    boxes: list[Tensor]
+
+    def pin_memory(self) -> "Cuts":
+        return replace(self, boxes=[each.pin_memory() for each in self.boxes])
 
 
 class PatchDataset(Dataset):
-    """Item n is the same wherever and whenever it is asked for, since it is seeded by n and the run's seed.
+    """Sample n is the same wherever and whenever it is asked for, since it is seeded by n and the run's seed.
 
-    Left to themselves, MONAI's random transforms repeat their draws across workers, epochs or ranks.
+    Args:
+        cases: What the patches are cut from.
+        plan: The plan.
+        foreground_fraction: The share of patches that are placed on a label.
+        strength: 0 is no augmentation, and 2 has the ranges and the kinds of nnU-Net's.
+        seed: The run's seed.
+        with_boxes: Whether the voxels are copied too.
     """
 
-    def __init__(self, cases: Sequence[CachedCase], transform: transforms.Compose, seed: int, length: int) -> None:
-        super().__init__(cases, transform)
-        self._seed, self._length = seed, length
+    def __init__(
+        self,
+        cases: Sequence[CachedCase],
+        plan: Plan,
+        foreground_fraction: float,
+        strength: float,
+        seed: int,
+        *,
+        with_boxes: bool = True,
+    ) -> None:
+        self._cases, self._plan, self._strength, self._seed = cases, plan, strength, seed
+        self._with_boxes = with_boxes
         self._state = np.random.RandomState()
-        self._random = [step for step in transform.transforms if isinstance(step, transforms.Randomizable)]
+        self._patch = RandPatch(plan, foreground_fraction, strength)
+        self._patch.set_random_state(state=self._state)
+        self._kept: dict[int, list[np.ndarray]] = {}
+        self._free_bytes = _KEPT_BYTES
 
-    def __len__(self) -> int:
-        return self._length
+    def __getitems__(self, numbers: Sequence[int]) -> Cuts:
+        """A loader asks for a whole batch at once."""
+        drawn = [self._draw(number) for number in numbers]
+        boxes = zip(*(boxes for _, boxes in drawn), strict=True) if self._with_boxes else ()
+        return Cuts([sample for sample, _ in drawn], [_end_to_end(kind) for kind in boxes])
 
-    def _transform(self, index: int) -> dict[str, Any]:
-        self._state.seed([self._seed, index])
-        for step in self._random:
-            step.set_random_state(state=self._state)
-        # Geometry is kept outside MONAI, and plain tensors halve the cost of its transforms.
-        tracking = get_track_meta()
-        set_track_meta(False)
-        try:
-            return self.transform(self.data[self._state.randint(len(self.data))])
-        finally:
-            set_track_meta(tracking)
+    def _draw(self, number: int) -> tuple[Sample, list[np.ndarray]]:
+        """A sample, and views of its boxes in the image and in the codes."""
+        state, plan = self._state, self._plan
+        state.seed([self._seed, number])
+        case = state.randint(len(self._cases))
+        image, codes, centres = self._open(case)
+        patch = self._patch(codes.shape, centres)
+        levels = state.uniform(-0.1, 0.1, (2, len(image))) * self._strength + [[1], [0]]
+        sample = Sample(case, patch, levels, draw_effects(state, self._strength, plan.dim))
+        return sample, [image[:, *patch.box], codes[patch.box]]
+
+    def _open(self, case: int) -> list[np.ndarray]:
+        if case in self._kept:
+            return self._kept[case]
+        arrays = [np.asarray(self._cases[case].load(part)) for part in ("image", "codes", "centres")]
+        if not self._with_boxes:
+            # Only their shapes are needed.
+            arrays[:2] = (np.broadcast_to(0, array.shape) for array in arrays[:2])
+            self._kept[case] = [*arrays[:2], arrays[2].copy()]
+        elif (size := sum(array.nbytes for array in arrays)) <= self._free_bytes:
+            self._kept[case] = [array.copy("K") for array in arrays]
+            self._free_bytes -= size
+        return arrays
+
+
+def as_torch_type(dtype: np.dtype) -> torch.dtype:
+    """torch can do little with unsigned types wider than a byte, and no code needs their highest bit."""
+    signed = np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" and dtype.itemsize > 1 else dtype
+    return torch.from_numpy(np.empty(0, signed)).dtype
+
+
+def _end_to_end(boxes: Sequence[np.ndarray]) -> Tensor:
+    """A worker writes straight into shared memory, to which the loader would otherwise copy it all again."""
+    dtype, count = as_torch_type(boxes[0].dtype), sum(box.size for box in boxes)
+    if get_worker_info():
+        joined = torch.empty(0, dtype=dtype).set_(torch.UntypedStorage._new_shared(count * dtype.itemsize))
+    else:
+        joined = torch.empty(count, dtype=dtype)
+    for box, part in zip(boxes, joined.split([box.size for box in boxes]), strict=True):
+        part.numpy().reshape(box.shape)[...] = box
+    return joined
 
 
 class SampleNumbers(Sampler[int]):

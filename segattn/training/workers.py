@@ -11,6 +11,10 @@ from segattn.errors import warn
 _MAX_WORKERS = 12
 # Each worker keeps two batches ready in shared memory, and a third may be on its way.
 _BATCHES_IN_FLIGHT = 3
+# The box around a rotated patch may have about this many times its voxels.
+_BOX_PER_PATCH = 4
+# The bytes of patches that one worker delivers in a second, as benchmarks/loader.py measures them.
+_WORKER_BYTES_PER_SECOND = 2.5e8
 _GRACE_SECONDS = 60
 
 
@@ -22,11 +26,11 @@ def count_workers(given: int | None, plan: Plan, device_type: str, cores: int, p
     """
     if sys.platform != "linux":
         return given or 0
-    default = 0 if device_type == "cpu" else min(cores - 1, _MAX_WORKERS)
+    default = 0 if device_type == "cpu" else _usual_count(cores)
     wanted = default if given is None else given
     if not wanted:
         return 0
-    voxel_bytes = 4 * len(plan.normalization) + max(8, plan.label_map.targets.channels) + 1
+    voxel_bytes = _BOX_PER_PATCH * cached_voxel_bytes(len(plan.normalization))
     batch_bytes = plan.batch_size * math.prod(plan.patch_voxels) * voxel_bytes
     free = shutil.disk_usage("/dev/shm").free
     fitting = free // (batch_bytes * _BATCHES_IN_FLIGHT * processes)
@@ -36,6 +40,20 @@ def count_workers(given: int | None, plan: Plan, device_type: str, cores: int, p
             "For more speed, give the container more, as with --shm-size.",
         )
     return min(wanted, fitting)
+
+
+def loader_speed(given: int | None, channels: int, cores: int) -> float:
+    """About how many voxels a second the workers bring to a GPU. Without any, the main process does it between steps."""
+    workers = _usual_count(cores) if given is None else given
+    return max(workers, 0.5) * _WORKER_BYTES_PER_SECOND / cached_voxel_bytes(channels)
+
+
+def cached_voxel_bytes(channels: int) -> int:
+    return 2 * channels + 1
+
+
+def _usual_count(cores: int) -> int:
+    return min(cores - 1, _MAX_WORKERS) if sys.platform == "linux" else 0
 
 
 def delay_signals(_: int) -> None:

@@ -10,7 +10,8 @@ from segattn.data.cache import cached_case
 from segattn.data.cases import Case
 from segattn.runs.validation import validate
 from segattn.runtime.progress import Progress
-from segattn.training.samples import PatchDataset, pipeline
+from segattn.training.augmentation import Augmentation
+from segattn.training.samples import PatchDataset
 from segattn.viz.case import CaseLayers
 from segattn.viz.outlines import _trace, classes_in
 from tests.builders import blob_dataset, dice, make_plan, oblique_affine, random_model, save
@@ -89,8 +90,7 @@ def test_rotated_patches_keep_the_first_and_the_last_of_fifty_labels(tmp_path):
     mask = np.zeros((12, 12, 12), np.uint8)
     mask[3:9, 3:9, 3:9] = 99
     case = cached_case(tmp_path, "", plan, lambda: (Volume(mask, np.eye(4)), mask))
-    patches = PatchDataset([case], pipeline(plan, 1, 2), 0, 12)
-    for label in (patches[index]["label"] for index in range(12)):
+    for label in Augmentation([case], plan)(PatchDataset([case], plan, 1, 2, 0).__getitems__(range(12)))["label"]:
         assert label[0].any() and torch.equal(label[0], label[49]) and not label[1:49].any()
 
 

@@ -10,7 +10,8 @@ import segattn
 from segattn import InputError
 from segattn.config import Settings
 from segattn.runs.dataset import load_dataset
-from segattn.training.samples import PatchDataset, pipeline
+from segattn.training.augmentation import Augmentation
+from segattn.training.samples import PatchDataset
 from tests.builders import blob_case, dice, make_plan, save
 from tests.workflows.runs import ONE_STEP, TINY, train
 
@@ -52,9 +53,11 @@ def test_voxels_of_a_label_that_counts_as_not_drawn_shape_neither_the_plan_nor_t
     plan = make_plan(spacing_mm=[1, 1, 1])
     entries = dict(dataset.cached(plan, tmp_path / "cache"))
     for case, drawn in {"p0": [True, True], "p1": [True, False]}.items():
-        patches = PatchDataset([entries[case]], pipeline(plan, 1, 1), 0, 20)
-        assert all(patches[index]["drawn"].tolist() == drawn for index in range(20))
-        assert any((patches[index]["label"] == 2).any() for index in range(20)) == drawn[1]
+        batch = Augmentation([entries[case]], plan)(
+            PatchDataset([entries[case]], plan, 1, 1, 0).__getitems__(range(20))
+        )
+        assert batch["drawn"].tolist() == [drawn] * 20
+        assert (batch["label"] == 2).any() == drawn[1]
 
 
 def test_fully_labelled_batches_are_as_they_were(tmp_path):
