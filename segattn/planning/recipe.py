@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segattn.config import Plan, Settings
-from segattn.config.files import load_settings, presets
+from segattn.config.files import load_settings
 from segattn.planning.capacity import Capacity
 from segattn.planning.fingerprint import Fingerprint
 
@@ -20,8 +20,6 @@ RATES = {"muon": Rates(0.02, 0.05), "sgd": Rates(0.01, 3e-5)}
 
 _MISSED_LABEL_WEIGHT = 0.2
 _FOREGROUND_RANGE = (0.5, 0.9)
-# From this much work on, which is about a tenth of nnU-Net's own run, nnU-Net's proven recipe is used.
-_LARGE_WORK = 2.6e11
 # Augmentation has strength 1 where each voxel is seen this often, and 0.5 more for each tenfold of that.
 _USUAL_PASSES = 30
 _STRENGTH_RANGE = (0.5, 2.0)
@@ -32,23 +30,23 @@ def choose_recipe(
 ) -> tuple[Settings, Plan]:
     """The settings with the recipe filled in around what the user set, and the plan with the reasons for it."""
     given = settings.given()
-    large = capacity.rounded_work >= _LARGE_WORK
-    settings = load_settings(presets()["large_budget"] if large else _short_run(len(plan.label_map.names)), given)
+    settings = load_settings(_defaults(len(plan.label_map.names)), given)
     dataset_voxels = (fingerprint.shapes * fingerprint.spacings_mm / plan.spacing_mm).clip(min=1).prod(axis=1).sum()
     passes = capacity.rounded_work / dataset_voxels
     strength = round(float(np.clip(1 + math.log10(passes / _USUAL_PASSES) / 2, *_STRENGTH_RANGE)), 1)
     chosen = RATES[settings.training.optimizer]._asdict() | {"augmentation": strength}
     unset = {key: value for key, value in chosen.items() if getattr(settings.training, key) is None}
-    usual = "a large budget gets nnU-Net's recipe" if large else "what converges fastest in a short run"
     reasons = {
-        "recipe": "as set" if "training.optimizer" in given else usual,
+        "recipe": "as set"
+        if "training.optimizer" in given
+        else "what converged fastest at every budget that was tried",
         "augmentation": f"the budget is worth about {passes:,.1f} passes" if "augmentation" in unset else "as set",
     }
     settings = settings.model_copy(update={"training": settings.training.model_copy(update=unset)})
     return settings, plan.model_copy(update={"reasons": plan.reasons | reasons})
 
 
-def _short_run(labels: int) -> dict[str, Any]:
+def _defaults(labels: int) -> dict[str, Any]:
     """Each label is given as many patches as are placed at random, so that the rare ones are seen often enough."""
     foreground = round(float(np.clip(labels / (labels + 1), *_FOREGROUND_RANGE)), 2)
     return {

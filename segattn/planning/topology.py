@@ -9,9 +9,9 @@ _USUAL_LEVELS = 4
 # In 2D and in 3D.
 _MAX_LEVELS = {2: 7, 3: 6}
 # The width of the first level, by the work from which it is chosen.
-_FIRST_WIDTHS = {0: 8, 1e7: 16, 5e9: 32}
+_FIRST_WIDTHS = {0: 8, 1e7: 16, 2.5e9: 24, 1e10: 32}
 # The greatest width in 2D and in 3D, by the width of the first level.
-_MAX_WIDTHS = {8: {2: 64, 3: 64}, 16: {2: 128, 3: 128}, 32: {2: 512, 3: 320}}
+_MAX_WIDTHS = {8: {2: 64, 3: 64}, 16: {2: 128, 3: 128}, 24: {2: 288, 3: 192}, 32: {2: 512, 3: 320}}
 
 
 def choose_strides(patch: np.ndarray, spacing_mm: np.ndarray, levels: int | None) -> list[list[int]]:

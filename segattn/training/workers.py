@@ -43,7 +43,7 @@ def count_workers(given: int | None, plan: Plan, device_type: str, cores: int, p
 
 
 def loader_speed(given: int | None, channels: int, cores: int) -> float:
-    """About how many voxels a second the workers bring to a GPU. Without any, the main process does it between steps."""
+    """About how many voxels a second the workers bring to a GPU. With none, the main process has to."""
     workers = _usual_count(cores) if given is None else given
     return max(workers, 0.5) * _WORKER_BYTES_PER_SECOND / cached_voxel_bytes(channels)
 

@@ -78,11 +78,9 @@ def test_a_short_budget_coarsens_whole_bodies_and_leaves_tiny_lesions_and_thick_
 
 @pytest.mark.parametrize("device", ["8 GiB GPU", "80 GiB GPU"])
 @pytest.mark.parametrize("dataset", DATASETS)
-def test_two_days_on_a_gpu_arrive_at_the_class_of_nnunet(dataset, device):
+def test_two_days_on_a_gpu_arrive_at_the_size_of_nnunet(dataset, device):
     settings, plan = planned(dataset, device, 2 * DAY)
-    network, recipe = settings.network, settings.training
-    assert (network.norm, network.encoder, network.head) == ("instance", "residual", "deep")
-    assert (recipe.optimizer, recipe.learning_rate, recipe.weight_decay, recipe.augmentation) == ("sgd", 0.01, 3e-5, 2)
+    assert settings.training.augmentation >= 1.5
     assert (plan.widths[0], plan.widths[-1]) == (32, 512 if plan.dim == 2 else 320)
     assert step_voxels(plan) > 1.4e6
     assert DEVICES[device][0] * 2 * DAY / step_voxels(plan) > 250_000
@@ -102,11 +100,23 @@ def test_a_small_gpu_gets_the_step_that_nnunet_fits_into_it():
 )
 def test_each_label_gets_as_many_patches_as_are_placed_at_random(dataset, foreground):
     short, long = (planned(dataset, "80 GiB GPU", seconds)[0].training for seconds in (MINUTE, DAY))
-    assert short.foreground_fraction == foreground
-    assert short.missed_label_weight > long.missed_label_weight == 0
+    assert short.foreground_fraction == long.foreground_fraction == foreground
 
 
-def test_a_large_budget_replaces_nothing_that_the_user_set():
-    given = load_settings(None, {"network.norm": "batch", "training.optimizer": "muon"})
-    settings, _ = planned("tiny lesions", "80 GiB GPU", DAY, given)
-    assert (settings.network.norm, settings.training.optimizer, settings.network.head) == ("batch", "muon", "deep")
+@pytest.mark.parametrize("dataset", DATASETS)
+def test_twice_the_time_never_jumps_to_another_recipe(dataset):
+    runs = [planned(dataset, "80 GiB GPU", MINUTE * 2**power) for power in range(14)]
+    for (shorter, small), (longer, large) in pairwise(runs):
+        assert longer.network == shorter.network
+        assert 0 <= longer.training.augmentation - shorter.training.augmentation <= 0.21
+        assert longer.training.model_dump(exclude={"augmentation"}) == shorter.training.model_dump(
+            exclude={"augmentation"}
+        )
+        assert large.widths[0] <= 1.5 * small.widths[0]
+
+
+def test_nnunet_s_recipe_is_a_preset():
+    settings, _ = planned("tiny lesions", "80 GiB GPU", DAY, load_settings("large_budget", {"network.norm": "batch"}))
+    network, recipe = settings.network, settings.training
+    assert (network.norm, network.encoder, network.head) == ("batch", "residual", "deep")
+    assert (recipe.optimizer, recipe.learning_rate, recipe.weight_decay, recipe.augmentation) == ("sgd", 0.01, 3e-5, 2)
