@@ -5,6 +5,7 @@ Every random choice has been made on the host, so nothing here waits for the dev
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
+from segattn.training.intensities import Noise
 from segattn.training.patches import Patch
 from segattn.training.samples import Cuts, as_torch_type
 
@@ -53,6 +55,8 @@ class Augmentation:
         factors, shifts = levels.view(*levels.shape, *[1] * len(size)).unbind(1)
         images.mul_(factors).add_(shifts)
         for sample, image in zip(samples, images, strict=True):
+            if sample.noise[0]:
+                self._noise.add_to(image, *sample.noise)
             for effect in sample.effects:
                 image.copy_(effect(image))
 
@@ -61,6 +65,10 @@ class Augmentation:
         batch = {"image": images} | {key: value.transpose(0, 1).contiguous() for key, value in targets.items()}
         drawn = [self._cases[sample.case].drawn for sample in samples]
         return batch if drawn[0] is None else batch | {"drawn": self._sent(np.array(drawn))}
+
+    @cached_property
+    def _noise(self) -> Noise:
+        return Noise(len(self._plan.normalization) * math.prod(self._plan.patch_voxels), self._device)
 
     def _boxes(self, cuts: Cuts) -> Iterator[tuple[Tensor, Tensor]]:
         """Each sample's box of the image (channels, *S) and of the codes (1, *S)."""

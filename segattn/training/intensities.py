@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,10 +21,9 @@ _TINY = 1e-7
 
 
 def draw_effects(state: np.random.RandomState, strength: float, dim: int) -> list[Effect]:
-    """Noise at any strength. From strength 1 to 2 the others come in, until they are as common as in nnU-Net."""
+    """From strength 1 to 2 these come in, until they are as common as in nnU-Net."""
     share = min(1, strength - 1)
     by_chance: list[tuple[float, Effect]] = [
-        (0.1 if strength else 0, partial(noisy, state.uniform(0, 0.1 * strength), state.randint(_NOISE_STARTS))),
         (0.2 * share, partial(blurred, state.uniform(0.5, 1, dim).tolist())),
         (0.25 * share, partial(coarsened, state.uniform(0.5, 1))),
         (0.3 * share, partial(with_gamma, state.uniform(*_GAMMAS), 1)),
@@ -33,15 +32,20 @@ def draw_effects(state: np.random.RandomState, strength: float, dim: int) -> lis
     return [effect for chance, effect in by_chance if state.random() < chance]
 
 
-def noisy(std: float, start: int, image: Tensor) -> Tensor:
-    noise = _noise(image.numel() + _NOISE_STARTS, image.device)
-    return image.add(noise[start : start + image.numel()].view(image.shape), alpha=std)
+def draw_noise(state: np.random.RandomState, strength: float) -> tuple[float, int]:
+    """Its deviation, which is 0 for most patches, and where its stretch of `Noise` starts."""
+    return state.uniform(0, 0.1 * strength) * (state.random() < 0.1), state.randint(_NOISE_STARTS)
 
 
-@lru_cache(maxsize=1)
-def _noise(count: int, device: torch.device) -> Tensor:
+class Noise:
     """Every patch takes a stretch of the same noise, since each kind of device has another random generator."""
-    return torch.randn(count, generator=torch.Generator().manual_seed(0)).to(device, non_blocking=True)
+
+    def __init__(self, count: int, device: torch.device) -> None:
+        values = torch.randn(count + _NOISE_STARTS, generator=torch.Generator().manual_seed(0))
+        self._values = values.to(device, non_blocking=True)
+
+    def add_to(self, image: Tensor, std: float, start: int) -> None:
+        image.add_(self._values[start : start + image.numel()].view(image.shape), alpha=std)
 
 
 def blurred(sigmas: Sequence[float], image: Tensor) -> Tensor:

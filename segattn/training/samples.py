@@ -11,7 +11,7 @@ from torch.utils.data import Dataset, Sampler, get_worker_info
 
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
-from segattn.training.intensities import Effect, draw_effects
+from segattn.training.intensities import Effect, draw_effects, draw_noise
 from segattn.training.patches import Patch, RandPatch
 
 # Opening a case's files costs more than cutting a small patch, so this much of a dataset stays in memory.
@@ -24,6 +24,7 @@ class Sample(NamedTuple):
     case: int
     patch: Patch
     levels: np.ndarray
+    noise: tuple[float, int]
     effects: list[Effect]
 
 
@@ -67,7 +68,6 @@ class PatchDataset(Dataset):
         self._with_boxes = with_boxes
         self._state = np.random.RandomState()
         self._patch = RandPatch(plan, foreground_fraction, strength)
-        self._patch.set_random_state(state=self._state)
         self._kept: dict[int, list[np.ndarray]] = {}
         self._free_bytes = _KEPT_BYTES
 
@@ -81,11 +81,15 @@ class PatchDataset(Dataset):
         """A sample, and views of its boxes in the image and in the codes."""
         state, plan = self._state, self._plan
         state.seed([self._seed, number])
+        # MONAI's loader gives each of its transforms a state of its own, which this replaces.
+        self._patch.set_random_state(state=state)
         case = state.randint(len(self._cases))
         image, codes, centres = self._open(case)
         patch = self._patch(codes.shape, centres)
         levels = state.uniform(-0.1, 0.1, (2, len(image))) * self._strength + [[1], [0]]
-        sample = Sample(case, patch, levels, draw_effects(state, self._strength, plan.dim))
+        sample = Sample(
+            case, patch, levels, draw_noise(state, self._strength), draw_effects(state, self._strength, plan.dim)
+        )
         return sample, [image[:, *patch.box], codes[patch.box]]
 
     def _open(self, case: int) -> list[np.ndarray]:

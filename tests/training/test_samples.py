@@ -3,13 +3,13 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from monai.data import DataLoader
 from scipy import ndimage
-from torch.utils.data import DataLoader
 
 from segattn import Volume
 from segattn.data.cache import cached_case
 from segattn.training.augmentation import Augmentation
-from segattn.training.intensities import blurred, noisy, with_gamma
+from segattn.training.intensities import Noise, blurred, with_gamma
 from segattn.training.patches import RandPatch
 from segattn.training.samples import PatchDataset, SampleNumbers
 from tests.builders import blob_case, make_plan
@@ -128,10 +128,10 @@ def test_each_patch_holds_what_scipy_samples_at_its_place(tmp_path, fields, shap
     image = np.random.default_rng(0).integers(1, 9, (2, *shape)).astype(np.float32)
     case = cached_case(tmp_path, "", plan, lambda: (Volume(image, np.eye(4)), image[0].astype(int) % 3))
     cuts = PatchDataset([case], plan, 0.5, 2, 0).__getitems__(range(40))
-    cuts.samples = [sample._replace(effects=[]) for sample in cuts.samples]
+    cuts.samples = [sample._replace(noise=(0, 0), effects=[]) for sample in cuts.samples]
     batch, size = Augmentation([case], plan)(cuts), np.array(plan.patch_voxels)
     assert {sample.patch.matrix is None for sample in cuts.samples} == {True, False}
-    for (_, patch, (factors, shifts), _), actual, codes in zip(
+    for (_, patch, (factors, shifts), *_), actual, codes in zip(
         cuts.samples, batch["image"], batch["label"], strict=True
     ):
         offsets = np.flip(np.indices(size), np.add(patch.mirrored, 1).astype(int)).T - (size - 1) / 2
@@ -158,7 +158,9 @@ def test_the_effects_on_intensities():
     image = torch.rand(2, 9, 30, 20, generator=torch.Generator().manual_seed(0))
     expected = ndimage.gaussian_filter(image, [0.5, 1, 0.7], mode="nearest", radius=3, axes=(1, 2, 3))
     np.testing.assert_allclose(blurred([0.5, 1, 0.7], image), expected, atol=1e-6)
-    first, second = ((noisy(0.2, start, image) - image).flatten() for start in (0, 77))
+    noise, (first, second) = Noise(9000, image.device), torch.zeros(2, 9000)
+    noise.add_to(first, 0.2, 0)
+    noise.add_to(second, 0.2, 77)
     assert first.std() == pytest.approx(0.2, rel=0.03) and abs(np.corrcoef(first, second)[0, 1]) < 0.05
     for sign, power in ((1, image**1.5), (-1, -((1 - image) ** 1.5))):
         bent = with_gamma(1.5, sign, image)
