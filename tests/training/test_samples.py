@@ -18,7 +18,7 @@ UNSCALED = [{"kind": "ct", "low": -1e3, "high": 1e3, "mean": 0, "std": 1}]
 
 
 def batch_of(samples, augmentation, numbers=range(100), **options):
-    return next(iter(DataLoader(samples, len(numbers), sampler=numbers, collate_fn=augmentation, **options)))
+    return next(iter(DataLoader(samples, batch_size=len(numbers), sampler=numbers, collate_fn=augmentation, **options)))
 
 
 @pytest.fixture
