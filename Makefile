@@ -40,3 +40,5 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+include tests/cluster/cluster.mk

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
+from segattn.runtime.devices import send
 from segattn.training.intensities import Noise
 from segattn.training.patches import Patch
 from segattn.training.samples import Cuts, as_torch_type
@@ -74,7 +75,7 @@ class Augmentation:
         """Each sample's box of the image (channels, *S) and of the codes (1, *S)."""
         channels, sizes = len(self._plan.normalization), [math.prod(each.patch.shape) for each in cuts.samples]
         if cuts.boxes:
-            images, codes = (joined.to(self._device, non_blocking=True) for joined in cuts.boxes)
+            images, codes = (send(joined, self._device) for joined in cuts.boxes)
             pairs = list(zip(images.split([channels * size for size in sizes]), codes.split(sizes), strict=True))
         else:
             cases = ((*self._resident[each.case], each.patch.box) for each in cuts.samples)
@@ -94,7 +95,7 @@ class Augmentation:
         return grid
 
     def _sent(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device, non_blocking=True)
+        return send(torch.from_numpy(array), self._device)
 
 
 def _paste(box: Tensor, patch: Patch, out: Tensor) -> None:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from segattn.layers import resize
+from segattn.runtime.devices import send
 
 # From a patch (channels, *S) to another.
 Effect = Callable[[Tensor], Tensor]
@@ -42,7 +43,7 @@ class Noise:
 
     def __init__(self, count: int, device: torch.device) -> None:
         values = torch.randn(count + _NOISE_STARTS, generator=torch.Generator().manual_seed(0))
-        self._values = values.to(device, non_blocking=True)
+        self._values = send(values, device)
 
     def add_to(self, image: Tensor, std: float, start: int) -> None:
         image.add_(self._values[start : start + image.numel()].view(image.shape), alpha=std)
