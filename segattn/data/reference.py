@@ -18,6 +18,7 @@ from segattn.volumes.labels import LabelMap
 from segattn.volumes.overlaps import OverlappingLabels
 from segattn.volumes.structures import around, paint
 
+KEEP_WHOLE = "To keep each organ whole, pass --set overlaps=keep."
 # Up to this share of an organ's voxels may be grey in a black and white mask.
 _STRAY_SHARE = 1e-3
 
@@ -82,7 +83,7 @@ def _paint(organs: Organs, highest: int, image: Volume) -> np.ndarray:
     if count := paint(organs, painted, highest):
         warn(
             f"The organ masks of this scan overlap in {count:,} voxels, which go to the smaller organ.",
-            "To keep each organ whole, pass --set overlaps=keep.",
+            KEEP_WHOLE,
             image.path,
         )
     return painted

@@ -18,7 +18,7 @@ from segattn.evaluation.references import Pair, References
 from segattn.evaluation.scores import absent_scores, score_case
 from segattn.evaluation.structure_sets import common_frame, predicted_values, renumbered
 from segattn.evaluation.summary import Evaluation, summarize
-from segattn.evaluation.whole_masks import label_files, read_whole
+from segattn.evaluation.whole_masks import label_files, masks_folder, read_whole
 from segattn.evaluation.wording import mixed_sizes
 from segattn.io import from_picture, read_mask
 from segattn.io.paths import is_structure_set
@@ -90,7 +90,7 @@ def read_pair(case: Case, file: Path | None, references: References, settings: S
         expected = read_reference(case, frame, _organ_values(references, settings), grid_mismatch, labels)
     if file is None:
         return frame.with_array(np.zeros_like(expected)), expected
-    if labels and labels.overlapping and (files := label_files(file, labels.names)):
+    if labels and labels.overlapping and (files := label_files(masks_folder(file, case), labels.names)):
         with knowing_size(case.spacing_mm):
             return frame.with_array(read_whole(files, frame, labels, grid_mismatch)), expected
     if prediction is None:
@@ -136,7 +136,8 @@ def _read_prediction(file: Path, case: Case) -> Volume:
     if case.mask_threshold:
         with without_warnings():
             values = read_source(file, labels=True).array
-        if is_soft(values):
+        # A single soft reference is one label, so a prediction with several values is no label map either.
+        if is_soft(values) or (case.organs is None and np.any((values != 0) & (values != values.max()))):
             return _read_mask(file, case, case.mask_threshold)
     return _read_mask(file, case)
 

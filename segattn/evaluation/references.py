@@ -13,6 +13,7 @@ from segattn.data.layouts import find_references, match_masks, named_masks, pair
 from segattn.errors import InputError, listing, warn, warn_of
 from segattn.evaluation.whole_masks import label_files, masks_folder
 from segattn.io import list_scans
+from segattn.io.paths import is_structure_set
 from segattn.io.reading import report
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.overlaps import OverlappingLabels
@@ -76,14 +77,19 @@ def find_pairs(
 def _scored_labels(found: References, settings: Settings) -> LabelMap | None:
     """Predictions that come with a mask for each label are scored as overlapping, whatever the settings say."""
     labels = settings.labels_for(found.labels)
-    whole = [file for _, file in found.pairs if file and masks_folder(file).is_dir()]
-    unmatched = [file for file in whole if not (labels and label_files(file, labels.names))]
-    for file in unmatched:
+    folders = {file: masks_folder(file, case) for case, file in found.pairs if file and not is_structure_set(file)}
+    whole = [folder for folder in folders.values() if folder]
+    unmatched = [folder for folder in whole if not (labels and label_files(folder, labels.names))]
+    if labels and labels.overlapping and any(case.organs is not None for case, _ in found.pairs):
+        for file in (file for file, folder in folders.items() if not folder):
+            cause = "No folder of whole masks lies beside this label map, in which labels that overlap are not whole."
+            warn(cause, "Keep the folder `masks` that `predict` wrote beside it.", file)
+    for folder in unmatched:
         warn(
             "These masks are not named after the labels that are scored, so the label map is scored instead, in which "
             "labels that overlap are not whole.",
             "Name the labels with the `labels` setting, as by passing --config RUN/config.yaml.",
-            masks_folder(file),
+            folder,
         )
     return OverlappingLabels.parse(labels.declaration()) if labels and whole != unmatched else labels
 

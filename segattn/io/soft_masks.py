@@ -43,9 +43,9 @@ def _full_scale(array: np.ndarray, lowest: float, highest: float) -> float:
     if lowest >= -highest / 2:
         if highest <= _MOST_OVERSHOOT:
             return 1
-        if highest == 100 or not np.any((array != 0) & (array != highest)):
+        if abs(highest - 100) < 0.1 or not np.any((array != 0) & (array != highest)):
             return highest
-        if 100 < highest <= 255:
+        if 100 * _MOST_OVERSHOOT < highest <= 255:
             return 255
     raise InputError(
         f"The mask's values run from {lowest:.4g} to {highest:.4g}, so its full scale is not clearly 1, 100 or 255.",

@@ -17,7 +17,7 @@ from segattn.inference.predictor import Predictor
 from segattn.inference.quantization import measure_ranges, patches_to_measure
 from segattn.inference.tiling import tile
 from segattn.runtime.devices import autocast, compute_dtype
-from segattn.training.augmentation import Augmentation
+from segattn.training.augmentation import FinishedPatches
 from segattn.training.samples import PatchDataset
 
 # The labelled structures excite a network most, and their voxels matter most.
@@ -39,7 +39,9 @@ def voxels_per_second(spec: ModelSpec, network: nn.Module) -> float:
 def input_ranges(
     network: nn.Module, plan: Plan, cases: Sequence[CachedCase], device: torch.device
 ) -> dict[str, tuple[float, float]]:
-    samples, finish = PatchDataset(cases, plan, _FOREGROUND_FRACTION, 0, 0), Augmentation(cases, plan, device)
-    patches = (finish(samples.__getitems__([number]))["image"] for number in range(patches_to_measure(plan)))
+    count = patches_to_measure(plan)
+    spread = ([cases[number * len(cases) // count]] for number in range(count))
+    samples = (PatchDataset(case, plan, _FOREGROUND_FRACTION, 0, seed) for seed, case in enumerate(spread))
+    patches = (FinishedPatches(each, 1)[0]["image"][None].to(device) for each in samples)
     with autocast(device, compute_dtype(device, "auto")):
         return measure_ranges(network.to(device), patches)

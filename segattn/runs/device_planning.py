@@ -105,7 +105,8 @@ def fed_speed(device: torch.device, dim: int, fingerprint: Fingerprint, settings
     speed = measure_speed(device, dim, settings.training)
     channels = fingerprint.intensity_ranges.shape[1]
     dataset_bytes = fingerprint.shapes.prod(axis=1).sum() * cached_voxel_bytes(channels)
-    if dataset_bytes <= CASES_SHARE * usable_memory(device):
+    stays_on_device = settings.training.workers is None and dataset_bytes <= CASES_SHARE * usable_memory(device)
+    if device.type != "cuda" or stays_on_device:
         return speed
     delivered = loader_speed(settings.training.workers, channels, allowed_cores() // (settings.devices or 1))
     return replace(speed, voxels_per_second=min(speed.voxels_per_second, delivered))
@@ -185,7 +186,7 @@ def _budget(
     dim = network_dim(fingerprint, settings)
     speed = Speed(known_speed, settings.training) if known_speed else fed_speed(device, dim, fingerprint, settings)
     reason = "as set" if settings.time else f"the default on {device.type}, since neither --time nor --steps is set"
-    reason += f"; a trial network trained on {speed.voxels_per_second:,.0f} voxels a second"
+    reason += f"; a trial network gets through {speed.voxels_per_second:,.0f} voxels a second"
     timed = settings.model_copy(update={"time": time, "training": speed.training})
     return timed, speed.voxels_per_second * parse_duration(time), reason
 

@@ -11,13 +11,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from segattn.config import Plan
 from segattn.data.cache import CachedCase
 from segattn.runtime.devices import send
 from segattn.training.intensities import Noise
 from segattn.training.patches import Patch
-from segattn.training.samples import Cuts, as_torch_type
+from segattn.training.samples import Cuts, PatchDataset, as_torch_type
 
 _HOST = torch.device("cpu")
 
@@ -111,3 +112,17 @@ def _warped(box: Tensor, grid: Tensor, mode: str) -> Tensor:
     # float32 would round the codes of many overlapping labels.
     dtype = torch.float64 if box.element_size() > 2 else torch.float32
     return F.grid_sample(box[None].to(dtype), grid[None].to(dtype), mode=mode, align_corners=False)[0]
+
+
+class FinishedPatches(Dataset):
+    """The same samples, one at a time and augmented on the host, as any loader takes them. `length` is an epoch's."""
+
+    def __init__(self, samples: PatchDataset, length: int) -> None:
+        self._samples, self._length = samples, length
+        self._augmentation = Augmentation(samples.cases, samples.plan)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, number: int) -> dict[str, Tensor]:
+        return {key: batch[0] for key, batch in self._augmentation(self._samples.__getitems__([number])).items()}

@@ -64,7 +64,7 @@ class PatchDataset(Dataset):
         *,
         with_boxes: bool = True,
     ) -> None:
-        self._cases, self._plan, self._strength, self._seed = cases, plan, strength, seed
+        self.cases, self.plan, self._strength, self._seed = cases, plan, strength, seed
         self._with_boxes = with_boxes
         self._state = np.random.RandomState()
         self._patch = RandPatch(plan, foreground_fraction, strength)
@@ -79,11 +79,11 @@ class PatchDataset(Dataset):
 
     def _draw(self, number: int) -> tuple[Sample, list[np.ndarray]]:
         """A sample, and views of its boxes in the image and in the codes."""
-        state, plan = self._state, self._plan
+        state, plan = self._state, self.plan
         state.seed([self._seed, number])
         # MONAI's loader gives each of its transforms a state of its own, which this replaces.
         self._patch.set_random_state(state=state)
-        case = state.randint(len(self._cases))
+        case = state.randint(len(self.cases))
         image, codes, centres = self._open(case)
         patch = self._patch(codes.shape, centres)
         levels = state.uniform(-0.1, 0.1, (2, len(image))) * self._strength + [[1], [0]]
@@ -95,7 +95,7 @@ class PatchDataset(Dataset):
     def _open(self, case: int) -> list[np.ndarray]:
         if case in self._kept:
             return self._kept[case]
-        arrays = [np.asarray(self._cases[case].load(part)) for part in ("image", "codes", "centres")]
+        arrays = [np.asarray(self.cases[case].load(part)) for part in ("image", "codes", "centres")]
         if not self._with_boxes:
             # Only their shapes are needed.
             arrays[:2] = (np.broadcast_to(0, array.shape) for array in arrays[:2])

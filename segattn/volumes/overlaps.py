@@ -147,6 +147,9 @@ class OverlappingLabels(LabelMap):
                 "Merge some through the `labels` setting, or train several models.",
                 file,
             )
+        if len(set(self.written_values.tolist())) <= len(self.classes):
+            cause = "Two labels have no value of their own, and would be written with the same one."
+            raise InputError(cause, "Put a value first in each label's list that no other label has first.", file)
         if 0 not in self.background or min(self.known_values) < 0:
             cause = "With overlaps=keep, the value 0 must be the background and no value may be negative."
             raise InputError(cause, "Give the labels positive values.", file)

@@ -49,7 +49,8 @@ def explain(
         spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
             what the files say.
         device: Where a model that is given by its folder runs.
-        config: Settings, of which `grid_mismatch`, `device` and the patterns are used. The labels are the model's.
+        config: Settings, such as the run's own. `device` is used, and those that say how the dataset is read, such as
+            the patterns, `structures` and `missing_masks`. The labels are the model's.
         overrides: Settings by dotted key.
         overwrite: Replace an earlier explanation in `out`.
         progress: Show progress on stderr.

@@ -30,7 +30,7 @@ def test_a_voxel_is_inside_from_the_threshold_on(values, dtype, threshold):
     assert read(values, dtype, threshold).tolist() == [0, 0, 1, 1]
 
 
-@pytest.mark.parametrize("values", [[0, 30, 80], [0, 1, 2], [-1000, 0, 200], [0, 300, 1000]])
+@pytest.mark.parametrize("values", [[0, 30, 80], [0, 1, 2], [-1000, 0, 200], [0, 300, 1000], [0, 50, 104]])
 def test_a_scale_that_is_not_clear_is_never_guessed(values):
     with pytest.raises(InputError, match="own units"):
         read(values, np.int16, 0.5)

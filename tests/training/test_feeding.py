@@ -77,7 +77,9 @@ def test_cases_that_turn_out_not_to_fit_are_sent_with_their_batches(stand_in, tm
     assert fetch()[0]["image"].is_cuda
 
 
-@pytest.mark.parametrize(("cases", "workers", "is_held_back"), [(10, 1, False), (1000, 1, True), (1000, 12, False)])
+@pytest.mark.parametrize(
+    ("cases", "workers", "is_held_back"), [(10, None, False), (10, 1, True), (1000, 1, True), (1000, 12, False)]
+)
 def test_the_plan_counts_the_loader_unless_the_cases_fit(stand_in, monkeypatch, cases, workers, is_held_back):
     monkeypatch.setattr("segattn.runs.device_planning.measure_speed", lambda _, __, training: Speed(1e8, training))
     fingerprint = SimpleNamespace(shapes=np.full((cases, 3), 200), intensity_ranges=np.zeros((cases, 4, 2)))

@@ -61,3 +61,10 @@ def test_the_module_takes_any_network_and_a_monai_loader():
     trainer.fit(segattn.SegmentationModule(network), loader, loader)
     assert trainer.callback_metrics["val_loss"].isfinite()
     assert not torch.equal(before, network.final_conv.weight)
+
+
+def test_the_data_module_s_datasets_serve_any_loader(tmp_path):
+    loader = segattn.SegmentationDataModule(blob_dataset(tmp_path, 2), config=SMALL).train_dataloader()
+    assert len(loader.dataset) == len(loader) * loader.batch_size
+    own = next(iter(torch.utils.data.DataLoader(loader.dataset, loader.batch_size)))
+    assert torch.equal(own["image"], next(iter(loader))["image"])

@@ -10,6 +10,7 @@ from segattn.data.cases import Dataset
 from segattn.data.check.case_checks import CaseSummary, Measure, check_case
 from segattn.data.check.dataset_checks import compare_cases, doubtful_classes
 from segattn.data.check.report import CheckReport, summarise
+from segattn.data.reference import KEEP_WHOLE
 from segattn.errors import InputError, Problem, Severity
 from segattn.runtime.choices import GridMismatch
 from segattn.runtime.cores import allowed_cores
@@ -70,6 +71,9 @@ def check_dataset(
         ]
     cases = tuple(summary for summary, _ in results if summary)
     problems = [*dataset.problems, *mixed, *(problem for _, found in results for problem in found)]
+    if any(case.not_drawn for case in wanted) and any(problem.remedy == KEEP_WHOLE for problem in problems):
+        cause = "Labels overlap, so where an inner one is not drawn, its voxels are taught and scored as the outer one."
+        problems.append(Problem("warning", cause, KEEP_WHOLE, str(dataset.path)))
     if not wanted and all(problem.severity != "error" for problem in problems):
         remedy = "Add labelled cases whose split is not `test`."
         problems.append(Problem("error", "There is no case to train on.", remedy, str(dataset.path)))
