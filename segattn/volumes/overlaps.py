@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
@@ -147,7 +148,9 @@ class OverlappingLabels(LabelMap):
                 "Merge some through the `labels` setting, or train several models.",
                 file,
             )
-        if len(set(self.written_values.tolist())) <= len(self.classes):
+        # A region that its inner ones cover, such as both kidneys, is always written as one of those.
+        written = zip(self.written_values[1:].tolist(), map(set, self.classes.values()), strict=True)
+        if any(one == other and not (a < b or b < a) for (one, a), (other, b) in combinations(written, 2)):
             cause = "Two labels have no value of their own, and would be written with the same one."
             raise InputError(cause, "Put a value first in each label's list that no other label has first.", file)
         if 0 not in self.background or min(self.known_values) < 0:

@@ -63,6 +63,7 @@ def test_each_label_is_resized_as_if_it_were_alone():
         (LabelMap, CROSSING, "overlaps=keep"),
         (OverlappingLabels, {"a": [1, 2], "b": [2, 1]}, "share the value 1"),
         (OverlappingLabels, {"a": [1, 2], "ignore": 2}, "share the value 2"),
+        (OverlappingLabels, {"a": [1, 2], "b": [2, 3], "c": [1, 3]}, "no value of their own"),
         (OverlappingLabels, {"a": -1}, "negative"),
         (OverlappingLabels, {"a": 0, "background": 1}, "0 must be the background"),
         (OverlappingLabels, {str(value): value for value in range(1, 52)}, "limit of 50"),
