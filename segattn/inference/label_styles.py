@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from segattn.config.label_styles import LabelCode
-from segattn.volumes.colours import parse_colour, with_default_colours
+from segattn.volumes.colours import label_colours, parse_colour
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.structures import Code, Structure
@@ -20,8 +20,7 @@ class LabelStyles:
 
     def structures(self, labels: LabelMap, masks: Mapping[str, Volume]) -> list[Structure]:
         """A structure for each label. It takes its mask from `masks` only when it is asked for it."""
-        chosen = {name: parse_colour(text) for name, text in self.colours.items()}
-        colours = with_default_colours([chosen.get(name) for name in labels.names])
+        colours = map(parse_colour, label_colours(labels, self.colours))
         codes = {name: Code(code.scheme, code.value, code.meaning) for name, code in self.codes.items()}
         values = labels.written_values[1:].tolist()
         return [

@@ -78,7 +78,7 @@ def write_structures(path: AnyPath, structures: Sequence[Structure], scan: Volum
     values = [structure.value or 0 for structure in structures]
     if format.is_structure_set or min(values) < 1 or len(set(values)) < len(values):
         values = list(range(1, len(structures) + 1))
-    colours = with_default_colours([structure.colour for structure in structures])
+    colours = with_default_colours([structure.colour for structure in structures], values)
     complete = [
         replace(structure, mask=partial(_on_grid, structure.mask, scan), value=value, colour=colour)
         for structure, value, colour in zip(structures, values, colours, strict=True)

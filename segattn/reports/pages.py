@@ -11,7 +11,7 @@ from segattn.evaluation.wording import in_units, size_notes, title_of, units_of
 from segattn.reports.snapshot import Snapshot, snapshot_figure
 from segattn.viz.inch_figure import InchFigure
 from segattn.viz.legend import MAX_LEGEND_ENTRIES
-from segattn.viz.outlines import classes_in, label_colour
+from segattn.viz.outlines import classes_in
 
 
 def render(template: str, **values: Any) -> str:
@@ -36,7 +36,7 @@ def _environment() -> Environment:
 
 def _legend(shot: Snapshot) -> list[tuple[str, str]]:
     """The name and colour of each label in a snapshot. The page sets them, as a browser has fonts for any script."""
-    return [(shot.labels.names[index], label_colour(index)) for index in classes_in([shot.slice], shot.labels)]
+    return [(shot.labels.names[index], shot.slice.colours[index]) for index in classes_in([shot.slice], shot.labels)]
 
 
 def _number(value: float | None, digits: int = 3) -> str:

@@ -1,7 +1,7 @@
 """A scan with the masks and maps that can be drawn on it, and the slices that are cut from them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -15,6 +15,7 @@ from segattn.errors import InputError, warn
 from segattn.io import from_picture, read_mask, read_volume
 from segattn.viz.planes import Plane, planes_of
 from segattn.viz.ranges import Range, intensity_ranges, to_bytes
+from segattn.volumes.colours import label_colours
 from segattn.volumes.geometry import Orientation, Shape, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import SizeOption, as_stored, by_affine, is_single_slice, size_option, with_spacing
@@ -40,6 +41,7 @@ class Slice:
         calibrated: Whether the size is known. If it is not, `size_mm` counts pixels.
         pixels: Bytes of shape (rows, columns, 3), or (rows, columns) for grey.
         masks: The masks of `CaseLayers`, as the codes of its `LabelMap`.
+        colours: The colour of each label, such as "#ff8800", in the order of the `LabelMap`'s names.
     """
 
     title: str
@@ -49,6 +51,7 @@ class Slice:
     calibrated: bool
     pixels: np.ndarray
     masks: Mapping[str, np.ndarray]
+    colours: Sequence[str]
 
 
 class CaseLayers:
@@ -63,6 +66,7 @@ class CaseLayers:
         masks: The "prediction", the "reference", both in that order, or neither. Each has the shape (i, j, k).
         maps: By site, the attention maps, of shape (heads, i, j, k).
         weights: By site and then by name, the channel and branch weights.
+        colours: By label, the colours that a model or a file has chosen. The other labels get the default ones.
     """
 
     def __init__(
@@ -72,10 +76,12 @@ class CaseLayers:
         masks: Mapping[str, np.ndarray],
         maps: Mapping[str, np.ndarray] = {},
         weights: Mapping[str, Mapping[str, "ChannelWeights"]] = {},
+        colours: Mapping[str, str] = {},
     ) -> None:
         self.orientation = Orientation.of(scan.affine)
         self.scan = scan.canonical()
         self.labels = labels
+        self.colours = label_colours(labels, colours)
         self.masks = {name: self.orientation.apply(mask) for name, mask in masks.items()}
         self.maps = {site: self.orientation.apply(values) for site, values in maps.items()}
         self.weights = weights
@@ -95,7 +101,8 @@ class CaseLayers:
         if reference:
             masks["reference"] = _on_grid(reference, prediction.scan)
         maps = {site: volume.array for site, volume in prediction.attention.items()}
-        return cls(prediction.scan, prediction._label_map, masks, maps, prediction.channel_weights)
+        weights, colours = prediction.channel_weights, prediction._styles.colours
+        return cls(prediction.scan, prediction._label_map, masks, maps, weights, colours)
 
     @classmethod
     def read(cls, subject: Any, reference: Any, spacing_mm: SizeOption = None) -> "CaseLayers":
@@ -175,6 +182,7 @@ class CaseLayers:
             calibrated=self.scan.calibrated,
             pixels=to_bytes(np.moveaxis(voxels, 0, -1) if channel is None else voxels[channel], window),
             masks={name: self._codes(mask, plane, position) for name, mask in self.masks.items()},
+            colours=self.colours,
         )
 
     def _title(self, plane: Plane) -> str:

@@ -4,11 +4,14 @@ from io import BytesIO
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from PIL import Image
 
 from segattn.errors import printable
+from segattn.viz.fonts import choose_font
 
 TEXT_COLOUR, FAINT_COLOUR, GRID_COLOUR = "#1c2430", "#5b6675", "#d5dae1"
 # Users' names must not be read as formulas, whatever their own matplotlib settings say.
@@ -16,7 +19,7 @@ PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 class InchFigure(Figure):
-    """A figure without a layout engine. Matplotlib's engines draw everything twice, which is too slow for a slider."""
+    """A figure without a layout engine. Matplotlib's engines draw everything twice, which is slow."""
 
     def __init__(self, width: float, height: float, dpi: int = 150) -> None:
         super().__init__(figsize=(width, height), dpi=dpi, facecolor="white")
@@ -30,6 +33,11 @@ class InchFigure(Figure):
         across, down = self.get_size_inches()
         style = {"size": 9, "color": TEXT_COLOUR, "va": "center", **style}
         self.text(left / across, 1 - top / down, text, **style, **PLAIN_TEXT)
+
+    def draw(self, renderer: RendererBase) -> None:
+        for text in self.findobj(Text):
+            choose_font(text)
+        super().draw(renderer)
 
     def png(self) -> bytes:
         """The figure as a PNG file. Unlike `savefig`, this does not depend on the user's `savefig.*` settings."""

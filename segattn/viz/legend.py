@@ -2,30 +2,34 @@
 
 import math
 from collections.abc import Sequence
+from unicodedata import east_asian_width
 
 from matplotlib.lines import Line2D
 
+from segattn.errors import printable, warn
 from segattn.viz.case import CaseLayers
+from segattn.viz.fonts import can_draw
 from segattn.viz.inch_figure import PLAIN_TEXT, TEXT_COLOUR, InchFigure, shortened
-from segattn.viz.outlines import LINE_STYLES, label_colour
+from segattn.viz.outlines import LINE_STYLES
+from segattn.volumes.labels import LabelMap
 
-MAX_LEGEND_ENTRIES = 18
+MAX_LEGEND_ENTRIES = 60
 _MAX_NAME_LENGTH = 28
 
 
 def legend_grid(case: CaseLayers, width: float) -> tuple[int, int]:
     """How many columns and rows the legend needs in this width, whichever slices are shown."""
     names = [*case.masks, *case.labels.names]
-    longest = min(_MAX_NAME_LENGTH, max(map(len, names), default=0))
+    longest = max((_width(shortened(name, _MAX_NAME_LENGTH)) for name in names), default=0)
     columns = max(1, int(width / (0.5 + 0.07 * longest)))
     return columns, math.ceil(min(len(names), MAX_LEGEND_ENTRIES) / columns)
 
 
 def draw_legend(figure: InchFigure, top: float, case: CaseLayers, classes: Sequence[int], columns: int) -> None:
     """List the line style of each mask, and then the colour of each of these classes."""
-    names = [*case.masks, *(case.labels.names[index] for index in classes)]
+    names = [*case.masks, *(_drawable_name(case.labels, index) for index in classes)]
     handles = [Line2D([], [], color=TEXT_COLOUR, lw=1.2, ls=style) for style in LINE_STYLES[: len(case.masks)]]
-    handles += [Line2D([], [], color=label_colour(index), lw=5, solid_capstyle="butt") for index in classes]
+    handles += [Line2D([], [], color=case.colours[index], lw=5, solid_capstyle="butt") for index in classes]
     if not names:
         return
     if len(names) > MAX_LEGEND_ENTRIES:
@@ -48,3 +52,18 @@ def draw_legend(figure: InchFigure, top: float, case: CaseLayers, classes: Seque
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=shortened(name, _MAX_NAME_LENGTH), color=TEXT_COLOUR, **PLAIN_TEXT)
+
+
+def _width(text: str) -> int:
+    """A Chinese character is about as wide as two letters."""
+    return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def _drawable_name(labels: LabelMap, index: int) -> str:
+    name = labels.names[index]
+    if can_draw(printable(name)):
+        return name
+    stand_in = f"label {labels.written_values[index + 1]}"
+    remedy = "Install a font that has, such as one of the Noto fonts."
+    warn(f"No font here has the characters of {name!r}, so the figure calls it {stand_in}.", remedy)
+    return stand_in

@@ -1,4 +1,4 @@
-"""The outlines of labels in a slice, and their colours."""
+"""The outlines of labels in a slice."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,7 +10,6 @@ from matplotlib.colors import to_rgb
 from scipy import ndimage
 
 from segattn.viz.case import Slice
-from segattn.volumes.colours import PALETTE
 from segattn.volumes.geometry import enclosing
 from segattn.volumes.labels import LabelMap
 
@@ -18,10 +17,6 @@ from segattn.volumes.labels import LabelMap
 LINE_STYLES = ("solid", (0, (2.5, 2)))
 _LINE_WIDTH = 1.2
 _INTRICATE_POINTS = 6000
-
-
-def label_colour(index: int) -> str:
-    return PALETTE[index % len(PALETTE)]
 
 
 def classes_in(slices: Iterable[Slice], labels: LabelMap) -> list[int]:
@@ -42,6 +37,7 @@ class Outlines:
 
     def __init__(self, slice_: Slice, labels: LabelMap) -> None:
         self._traced = [list(_trace(codes, labels, slice_.size_mm)) for codes in slice_.masks.values()]
+        self._colours = slice_.colours
         self._lines = [line for outlines in self._traced for _, line in outlines]
         self.intricate = sum(map(len, self._lines)) > _INTRICATE_POINTS
 
@@ -53,7 +49,7 @@ class Outlines:
             edges = LineCollection(self._lines, colors="black", alpha=0.4, linewidths=1.9 * width)
             axes.add_collection(edges, autolim=False)
         for number, outlines in enumerate(self._traced):
-            colours = np.array([to_rgb(label_colour(index)) for index, _ in outlines])
+            colours = np.array([to_rgb(self._colours[index]) for index, _ in outlines])
             collection = LineCollection(
                 [line for _, line in outlines],
                 colors=0.75 + 0.25 * colours if number == 1 else colours,

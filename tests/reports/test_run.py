@@ -62,7 +62,7 @@ def test_what_is_left_out_is_stated():
     assert list(shot.maps) == sites[6:]
     evaluation = summarize({"a": {"1": ABSENT | {"dice": 1}}}, labels.names)
     text = words(report(ScoredCases("Cases", evaluation, {"a": shot})))
-    assert "5 of 11 spatial maps and 4 of 11 sets of weights" in text and "and 82 more" in text
+    assert "5 of 11 spatial maps and 4 of 11 sets of weights" in text and "and 40 more" in text
 
 
 def test_a_snapshot_is_the_same_in_every_storage_order():

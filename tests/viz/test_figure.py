@@ -1,15 +1,20 @@
+import os
 import subprocess
 import sys
+from dataclasses import replace
 from io import BytesIO
 
 import matplotlib as mpl
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from PIL import Image
 
 import segattn
 from segattn import InputError, InputWarning, Volume
+from segattn.inference.label_styles import LabelStyles
 from segattn.io import write_volume
+from segattn.viz.fonts import can_draw
 from segattn.volumes.geometry import Source
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import with_spacing
@@ -199,10 +204,34 @@ def test_names_stay_text_whatever_the_users_settings():
     assert np.array_equal(picture, rendered(segattn.figure(prediction)))
 
 
+def test_a_models_colour_is_that_of_the_outline_and_the_legend():
+    prediction = replace(prediction_of(*one_sided()), _styles=LabelStyles({"lesion": "#123456"}))
+    figure = segattn.figure(prediction)
+    assert to_hex(planes(figure)[0].collections[-1].get_colors()[0]) == "#123456"
+    assert figure.legends[0].legend_handles[-1].get_color() == "#123456"
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_name_in_chinese_gets_a_font_that_has_it():
+    if not can_draw("肝脏"):
+        (pytest.fail if os.environ.get("SEGATTN_TEST_PROGRAMS") else pytest.skip)("There is no Chinese font")
+    figures = [segattn.figure(prediction_of(*one_sided(), labels=LabelMap.parse({name: 1}))) for name in "肝脏"]
+    # Boxes would look alike.
+    assert not np.array_equal(*map(rendered, figures))
+    assert "肝" in texts(figures[0])
+    figures[0].savefig(BytesIO(), format="pdf")
+
+
+def test_a_name_that_no_font_has_becomes_the_labels_value():
+    with pytest.warns(InputWarning, match="Install a font"):
+        figure = segattn.figure(prediction_of(*one_sided(), labels=LabelMap.parse({"\U0003134a": 1})))
+    assert "label 1" in texts(figure)
+
+
 def test_a_long_legend_is_cut_short_and_says_so():
     values = np.arange(1, 101).reshape(10, 10, 1).repeat(3, 0).repeat(3, 1)
     figure = segattn.figure(Volume(values, np.eye(4)), reference=Volume(values, np.eye(4)))
-    assert [text.get_text() for text in figure.legends[0].get_texts()][-2:] == ["16", "and 84 more"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()][-2:] == ["58", "and 42 more"]
     assert figure.legends[0].get_window_extent().y0 >= 0
 
 
