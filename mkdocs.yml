@@ -39,6 +39,7 @@ nav:
       - viewer.md
       - studies.md
       - own-gate.md
+      - own-network.md
       - export.md
   - Reference:
       - commands.md

@@ -7,11 +7,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from segattn.errors import unknown_name
 
 NORMS = ("batch", "instance", "group")
 ACTIVATIONS = ("relu", "leaky_relu")
+_CONVOLUTIONS = (torch.conv2d, torch.conv3d, torch.conv_transpose2d, torch.conv_transpose3d)
 
 PerAxis = int | Sequence[int]
 Conv = nn.Conv2d | nn.Conv3d
@@ -29,8 +31,7 @@ def convolve(x: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
     are smaller than the kernel along an axis. Those are convolved in fp32.
     """
     function = F.conv2d if weight.ndim == 4 else F.conv3d
-    training_in_bf16 = x.is_cpu and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
-    if training_in_bf16 and any(size < taps for size, taps in zip(x.shape[2:], weight.shape[2:], strict=False)):
+    if trains_in_bf16_on_cpu(x) and _is_smaller_than_kernel(x, weight):
         return convolve_in_fp32(x, weight, *arguments).to(torch.get_autocast_dtype("cpu"))
     return function(x, weight, *arguments)
 
@@ -39,6 +40,25 @@ def convolve_in_fp32(x: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
     """`convolve` with the CPU's autocast turned off, for the cases that torch gets wrong in bf16."""
     with torch.autocast("cpu", enabled=False):
         return convolve(x.to(weight.dtype), weight, *arguments)
+
+
+def trains_in_bf16_on_cpu(x: Tensor) -> bool:
+    return x.is_cpu and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
+
+
+def _is_smaller_than_kernel(x: Tensor, weight: Tensor) -> bool:
+    return any(size < taps for size, taps in zip(x.shape[2:], weight.shape[2:], strict=False))
+
+
+class SafeConvolutions(TorchFunctionMode):
+    """While this is open, the convolutions of other people's modules avoid the fault that `convolve` avoids."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in _CONVOLUTIONS and len(args) > 1 and _is_smaller_than_kernel(*args[:2]):
+            with torch.autocast("cpu", enabled=False):
+                result = function(args[0].to(args[1].dtype), *args[1:], **kwargs or {})
+            return result.to(torch.get_autocast_dtype("cpu"))
+        return function(*args, **kwargs or {})
 
 
 class Conv2d(nn.Conv2d):

@@ -5,6 +5,10 @@ from pathlib import Path
 import pytest
 
 from segattn.cli import main
+from segattn.gates import GATES
+from segattn.networks.architectures import NETWORKS
+from segattn.training.losses import LOSSES
+from segattn.training.transforms import TRANSFORMS
 from tests.processes import Outcome
 
 # The folders whose slow tests take a second or so. They come last, so that both workers are busy to the end.
@@ -42,6 +46,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def private_registries(monkeypatch):
+    """What a test registers is gone after it."""
+    for registry in (GATES, NETWORKS, LOSSES, TRANSFORMS):
+        monkeypatch.setattr(registry, "registered", dict(registry.registered))
 
 
 @pytest.fixture

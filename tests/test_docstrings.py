@@ -38,14 +38,13 @@ def test_a_function_says_what_it_returns_and_raises(name):
     sections = set(re.findall(r"^(\w+):$", inspect.getdoc(function), re.M))
     if inspect.signature(function).return_annotation not in (None, "None"):
         assert sections & {"Returns", "Yields"}
-    assert "Raises" in sections or name == "list_gates"
+    assert "Raises" in sections or name.startswith("list_")
 
 
 @pytest.mark.parametrize("name", segattn.__all__ + METHODS)
 def test_the_example_runs(name, users_folder, tmp_path, monkeypatch):
     """As it is written, but with a tiny run in place of its time."""
     monkeypatch.chdir(shutil.copytree(users_folder, tmp_path / "user"))
-    monkeypatch.setattr("segattn.gates._registered", {})
     text = re.sub(r'\btime="\w+"', f"steps=2, overrides={TINY}", inspect.getdoc(public(name)))
     example = doctest.DocTestParser().get_doctest(text, {"segattn": segattn}, name, None, 0)
     outcome = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(example)

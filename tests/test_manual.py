@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import segattn
+from tests.builders import blob_dataset
 from tests.workflows.runs import TINY
 
 ROOT = Path(__file__).parents[1]
@@ -40,6 +41,16 @@ def test_the_commands_and_snippets_run(cli, page, tmp_path, monkeypatch):
             assert outcome.code == 0, (line, outcome.err)
             commands += 1
     assert commands >= 5 and snippets
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::segattn.InputWarning")
+def test_the_plug_ins_of_the_manual_train(tmp_path, monkeypatch):
+    blob_dataset(tmp_path / "my_data")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/own-network.md").read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), {})
+    assert [segattn.status(run).state for run in (tmp_path / "runs").iterdir()] == ["finished"] * 3
 
 
 @pytest.mark.slow

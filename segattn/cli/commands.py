@@ -12,6 +12,7 @@ from cyclopts import App, Parameter
 import segattn
 from segattn.cli import studies
 from segattn.cli.options import PAUSED, Configuration, Inputs, Predicting, Repeatable, Training
+from segattn.cli.plugins import plugins
 from segattn.cli.status import status
 from segattn.cli.tables import print_explanation, print_json, print_line, print_scores, print_table
 from segattn.errors import gathered_warnings
@@ -31,6 +32,7 @@ app = App(
 app.command(studies.compare, sort_key=7)
 app.command(studies.select_frequencies, sort_key=8)
 app.command(status, sort_key=3.5)
+app.command(plugins, sort_key=11.5)
 
 
 @app.command(sort_key=0)

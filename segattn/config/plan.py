@@ -50,7 +50,8 @@ class Plan(Section):
     A 2D plan has a `slice_axis`, which is never resampled, and its patch, kernels and strides leave that axis out.
     `calibrated` is false where `spacing_mm` counts pixels, and None in a plan of format 1, which does not say.
     `overlapping` is true where each label is predicted on its own. `suv` is true where the training scans were
-    in SUV, so that prediction converts a PET series too.
+    in SUV, so that prediction converts a PET series too. `fixed_window` is true where the network takes no other
+    size than the patch.
     """
 
     dim: Dim
@@ -63,6 +64,7 @@ class Plan(Section):
     calibrated: bool | None = None
     slice_axis: Axis | None
     patch_voxels: list[PositiveInt]
+    fixed_window: bool = False
     batch_size: PositiveInt
     widths: Widths
     kernels: list[list[PositiveInt]]

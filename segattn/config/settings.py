@@ -40,6 +40,7 @@ Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
 # A list, for which a single value may stand.
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
 Optimizer = Literal["muon", "sgd"]
+DEFAULT_LOSS = "dice_ce"
 # How release 0.1.0 read every dataset. What it stored goes on in this way, since its plans and splits depend on it.
 FORMAT_1_READING = {"spacing_from": "affine", "group_by_name": False, "suv": False}
 
@@ -51,8 +52,10 @@ def gate_names(*descriptions: str | list[str]) -> list[str]:
 
 
 class NetworkSettings(Section):
-    """The variants of the U-Net."""
+    """The architecture with its options, and then the variants of the U-Net."""
 
+    architecture: Literal["unet"] | str = "unet"
+    options: dict[str, JsonValue] = {}
     gate_options: dict[GateName, dict[str, JsonValue]] = {}
     norm: Literal["batch", "instance", "group"] = "batch"
     activation: Literal["relu", "leaky_relu"] = "relu"
@@ -77,6 +80,9 @@ class NetworkSettings(Section):
             raise InputError("network.placement is set, but the blocks have no gate.", "Set network.block_gate too.")
         return self
 
+    def variant(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"architecture", "options"})
+
 
 class TrainingSettings(Section):
     """The recipe. The planner fills in the rates and the augmentation where they are None."""
@@ -84,9 +90,13 @@ class TrainingSettings(Section):
     optimizer: Optimizer = "muon"
     learning_rate: PositiveFloat | None = None
     weight_decay: Annotated[float, Field(ge=0)] | None = None
+    loss: Literal["dice_ce"] | str = DEFAULT_LOSS
+    loss_options: dict[str, JsonValue] = {}
     foreground_fraction: Annotated[float, Field(ge=0, le=1)] = 0.5
     missed_label_weight: Annotated[float, Field(ge=0)] = 0.0
     augmentation: Annotated[float, Field(ge=0, le=3)] | None = None
+    transforms: Listed[str] = []
+    transform_options: dict[str, dict[str, JsonValue]] = {}
     postprocessing: Literal["auto", "none"] = "auto"
     windows: WindowChoice = "auto"
     precision: Precision = "auto"

@@ -4,22 +4,39 @@ Listing the names imports no torch.
 """
 
 import inspect
-import pkgutil
 import re
-from collections.abc import Mapping, Sequence
-from importlib import import_module
-from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
-from segattn.errors import InputError, unknown_name, warn
+from segattn.errors import InputError, unknown_name
+from segattn.runtime.options import declared
+from segattn.runtime.registry import Plugin, Registry
 
 if TYPE_CHECKING:
     from segattn.gates._interface import Gate
 
-ENTRY_POINT_GROUP = "segattn.gates"
 
-_BUILT_IN = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-_registered: dict[str, type["Gate"]] = {}
+def _is_gate(value: object) -> bool:
+    from segattn.gates._interface import Gate
+
+    return isinstance(value, type) and issubclass(value, Gate)
+
+
+def _find(module: ModuleType) -> Plugin:
+    return next(cls for cls in vars(module).values() if _is_gate(cls) and cls.__module__ == module.__name__)
+
+
+def _check(name: str, gate: Plugin) -> None:
+    if not _is_gate(gate) or inspect.isabstract(gate):
+        raise InputError(f"The gate {name!r} is {gate!r}.", "Subclass segattn.Gate, and implement modulate.")
+    taken = inspect.signature(create_gate).parameters.keys() - {"options"}
+    for option in taken & declared(gate).keys():
+        cause = f"The gate {name!r} cannot have the option {option!r}."
+        raise InputError(cause, f"Use none of the names {', '.join(sorted(taken))}.")
+
+
+GATES = Registry("gate", __name__, "segattn.gates", _check, find=_find)
 
 
 def list_gates() -> list[str]:
@@ -32,19 +49,12 @@ def list_gates() -> list[str]:
         >>> segattn.list_gates()
         ['attention', 'bam', 'cbam', ...]
     """
-    return sorted({*_BUILT_IN, *_registered, *entry_points(group=ENTRY_POINT_GROUP).names})
+    return GATES.names()
 
 
 def as_registered(description: str) -> str:
-    """A gate's name, or a chain of them, in the registry's letter case. Papers write CBAM and SE."""
-
-    def respell(word: re.Match[str]) -> str:
-        if word[0] in _BUILT_IN:
-            return word[0]
-        alike = [name for name in list_gates() if name.casefold() == word[0].casefold()]
-        return alike[0] if len(alike) == 1 else word[0]
-
-    return re.sub(r"[\w-]+", respell, description)
+    """A gate's name, or a chain of them, in the registry's letter case."""
+    return re.sub(r"[\w-]+", lambda word: GATES.spelled(word[0]), description)
 
 
 def register_gate(name: str, gate: type["Gate"]) -> None:
@@ -66,60 +76,25 @@ def register_gate(name: str, gate: type["Gate"]) -> None:
         >>> "self" in segattn.list_gates()
         True
     """
-    if name in _BUILT_IN or not re.fullmatch(r"[A-Za-z][\w-]*", name):
-        raise InputError(
-            f"A gate cannot be named {name!r}.",
-            "Use letters, digits, '_' and '-', and no name of a built-in gate.",
-        )
-    _registered[name] = _checked(name, gate)
+    GATES.register(name, gate)
 
 
 def gate_class(name: str) -> type["Gate"]:
-    if name in _BUILT_IN:
-        module = import_module(f"{__name__}.{name}")
-        return next(cls for cls in vars(module).values() if _is_gate(cls) and cls.__module__ == module.__name__)
-    if name in _registered:
-        return _registered[name]
-    for entry_point in entry_points(group=ENTRY_POINT_GROUP, name=name):
-        try:
-            gate = entry_point.load()
-        except Exception as error:  # Importing someone else's package can raise anything.
-            raise InputError(
-                f"The gate {name!r} cannot be loaded from {entry_point.value}: {error!r}.",
-                "Repair or uninstall the package that provides it.",
-            ) from error
-        return _checked(name, gate)
-    raise unknown_name("gate", name, list_gates())
+    return cast(type["Gate"], GATES.get(name))
 
 
 def gate_options(name: str) -> dict[str, Any]:
     """A gate's options, with their defaults."""
-    from segattn.gates._options import declared
-
-    return {option: parameter.default for option, parameter in declared(gate_class(name)).items()}
-
-
-def check_gate_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options as the gate will get them. Unknown names and invalid values are refused."""
-    from segattn.gates._options import validated
-
-    return validated(name, gate_class(name), options)
+    return GATES.defaults(name)
 
 
 def describe_gates() -> list[dict[str, Any]]:
-    """Each gate's `name`, `paper`, `attends_to` and `options` with their defaults, as JSON values.
-
-    An installed gate that cannot be loaded is left out, with a warning.
-    """
-    descriptions = []
-    for name in list_gates():
-        try:
-            gate, options = gate_class(name), gate_options(name)
-        except InputError as error:
-            warn(error.problem.cause, error.problem.remedy)
-        else:
-            descriptions.append({"name": name, "paper": gate.paper, "attends_to": gate.attends_to, "options": options})
-    return descriptions
+    """Each usable gate's `name`, `paper`, `attends_to` and `options` with their defaults, as JSON values."""
+    gates = {name: gate_class(name) for name in GATES.usable()}
+    return [
+        {"name": name, "paper": gate.paper, "attends_to": gate.attends_to, "options": gate_options(name)}
+        for name, gate in gates.items()
+    ]
 
 
 def create_gate(
@@ -162,7 +137,7 @@ def create_gate(
     from segattn.layers import NORMS
 
     name = as_registered(name)
-    options = check_gate_options(name, options)
+    options = GATES.check_options(name, options)
     if spatial_dims not in (2, 3):
         raise InputError(f"A gate cannot have spatial_dims={spatial_dims!r}.", "Use 2 or 3.")
     if channels < 1:
@@ -173,24 +148,3 @@ def create_gate(
     kernel = for_each_axis(kernel, spatial_dims, "kernel", name)
     features = Features(spatial_dims, channels, context_channels, stride, kernel, norm)
     return gate_class(name)(features, **options)
-
-
-def _is_gate(value: object) -> bool:
-    from segattn.gates._interface import Gate
-
-    return isinstance(value, type) and issubclass(value, Gate)
-
-
-def _checked(name: str, gate: type["Gate"]) -> type["Gate"]:
-    from segattn.gates._options import declared, is_json
-
-    if not _is_gate(gate) or inspect.isabstract(gate):
-        raise InputError(f"The gate {name!r} is {gate!r}.", "Subclass segattn.Gate, and implement modulate.")
-    taken = inspect.signature(create_gate).parameters.keys() - {"options"}
-    for option, parameter in declared(gate).items():
-        if option in taken or not is_json(parameter.default):
-            raise InputError(
-                f"The gate {name!r} cannot have the option '{parameter}'.",
-                f"Give it a default that JSON can store, and none of the names {', '.join(sorted(taken))}.",
-            )
-    return gate

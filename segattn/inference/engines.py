@@ -16,6 +16,7 @@ from segattn.inference.cpu_kernels import CpuKernels
 from segattn.inference.tracing import is_regular, quiet_tracing, trace, trace_for_any_size
 from segattn.layers import resize
 from segattn.networks.sites import capture_attention
+from segattn.networks.unet import UNet
 from segattn.runtime.devices import autocast, exact_float32, memory_format
 from segattn.runtime.extras import import_extra
 
@@ -103,9 +104,9 @@ class OpenVinoEngine(Engine):
     def _graph_for_any_size(self) -> Any:
         """None if there is no such graph. Each size is then traced and converted on its own, which takes longer."""
         network = self.module.network
-        # Someone else's gate may change its steps at any size, or fail on a small window.
+        # Someone else's network or gate may change its steps at any size, or fail on a small window.
         gates = (module for module in network.modules() if isinstance(module, Gate))
-        if not all(type(gate).__module__.startswith("segattn.") for gate in gates):
+        if type(network) is not UNet or not all(type(gate).__module__.startswith("segattn.") for gate in gates):
             return None
         with quiet_tracing(), suppress(InputError):
             traced = trace_for_any_size(self.module, network.in_channels, network.reduction)

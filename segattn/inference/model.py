@@ -13,8 +13,8 @@ from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, w
 from segattn.inference.options import PredictOptions
 from segattn.inference.prediction import Prediction
 from segattn.inference.predictor import Predictor
+from segattn.networks._interface import Network
 from segattn.networks.ensemble import Ensemble
-from segattn.networks.unet import UNet
 from segattn.runtime.devices import choose_device, memory_format, refusing_full_device, set_memory_format
 from segattn.runtime.outputs import OutputFolder
 from segattn.volumes.sizes import SizeOption, size_option
@@ -48,7 +48,7 @@ class Model:
     """A network, with all that is needed to apply it to a scan. `load_model` makes one.
 
     Attributes:
-        network: The `nn.Module`. For an ensemble it holds a `UNet` for each fold, as `network["fold0"]` and so on,
+        network: The `nn.Module`. For an ensemble it holds a network for each fold, as `network["fold0"]` and so on,
             and returns the logits of their mean probabilities.
 
     Example:
@@ -59,9 +59,9 @@ class Model:
         'scan'
     """
 
-    def __init__(self, spec: ModelSpec, networks: UNet | Mapping[int, UNet], device: torch.device) -> None:
+    def __init__(self, spec: ModelSpec, networks: Network | Mapping[int, Network], device: torch.device) -> None:
         self._spec = spec
-        self._networks = {0: networks} if isinstance(networks, UNet) else networks
+        self._networks = {0: networks} if isinstance(networks, Network) else networks
         whole = Ensemble(self._networks, spec.plan.label_map.targets).eval() if spec.folds else self._networks[0]
         self.network = whole.to(device)
         set_memory_format(whole, memory_format(device, spec.plan.dim))

@@ -1,7 +1,7 @@
 """The stored model: `model.json`, and `weights.safetensors` or one such file for each fold.
 
 It holds no case name, path or header text. Loading never unpickles, and never imports a module that the folder
-names: a gate is only ever looked up, by name, among those that are registered or installed.
+names: a gate or a network is only ever looked up, by name, among those that are registered or installed.
 """
 
 import hashlib
@@ -22,10 +22,12 @@ from segattn.config.plan import TrainingRanges
 from segattn.config.schema import Section, validated
 from segattn.config.settings import NetworkSettings, gate_names
 from segattn.errors import AnyPath, InputError, require_format, unknown_name, warn
-from segattn.gates import list_gates
+from segattn.gates import GATES
 from segattn.inference.label_styles import LabelStyles
 from segattn.inference.tiling import Windows
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
+from segattn.networks.architectures import NETWORKS
+from segattn.networks.building import build_network
 from segattn.runtime.limits import MAX_CONFIG_BYTES, read_text
 from segattn.runtime.outputs import OutputFolder, json_text
 
@@ -73,13 +75,8 @@ class ModelSpec(Section):
     def weights_file(self, fold: int) -> str:
         return f"weights-{fold}.safetensors" if self.folds else "weights.safetensors"
 
-    def build_network(self) -> UNet:
-        plan = self.plan
-        targets = plan.label_map.targets
-        options = plan.model_dump(include={"widths", "kernels", "strides"}) | self.network.model_dump()
-        network = UNet(plan.dim, len(plan.normalization), targets.channels, gate=self.gate, **options)
-        network.favour_background(targets)
-        return network
+    def build_network(self) -> Network:
+        return build_network(self.plan, self.gate, self.network)
 
 
 def results_folder(out: AnyPath) -> OutputFolder:
@@ -100,7 +97,7 @@ def weights_digest(network: nn.Module) -> str:
     return hashlib.sha256(weights_bytes(network)).hexdigest()
 
 
-def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Mapping[int, UNet]) -> None:
+def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Mapping[int, Network]) -> None:
     """Write the networks, by fold, and then the description that lists them."""
     checksums = {}
     for fold, network in networks.items():
@@ -115,20 +112,14 @@ def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Ma
     folder.write_text(prefix + DESCRIPTION, json_text(header | fields))
 
 
-def read_model(path: Path) -> tuple[ModelSpec, dict[int, UNet]]:
+def read_model(path: Path) -> tuple[ModelSpec, dict[int, Network]]:
     """Open a model folder, or the run folder that holds one. A single network counts as fold 0."""
     folder = path if (path / DESCRIPTION).is_file() else path / "model"
     if not (folder / DESCRIPTION).is_file():
         remedy = "Give a model folder, or the folder of a run that has finished."
         raise InputError(f"There is no {DESCRIPTION} here.", remedy, path)
     spec, checksums = _read_description(folder / DESCRIPTION)
-    for name in gate_names(spec.gate, spec.network.block_gate):
-        if name not in list_gates():
-            raise InputError(
-                f"The model uses the gate {name!r}, which is not installed.",
-                "Install the package that provides it, or call segattn.register_gate before loading.",
-                folder,
-            )
+    _require_plugins(spec, folder)
     files = {fold: spec.weights_file(fold) for fold in range(spec.folds or 1)}
     present = {fold: file for fold, file in files.items() if file in checksums}
     missing = [str(fold) for fold in files if fold not in present]
@@ -140,7 +131,18 @@ def read_model(path: Path) -> tuple[ModelSpec, dict[int, UNet]]:
     return spec, {fold: _read_network(spec, folder / file, checksums[file]) for fold, file in present.items()}
 
 
-def _read_network(spec: ModelSpec, file: Path, checksum: str) -> UNet:
+def _require_plugins(spec: ModelSpec, folder: Path) -> None:
+    gates = [(GATES, name) for name in gate_names(spec.gate, spec.network.block_gate)]
+    for registry, name in [(NETWORKS, spec.network.architecture), *gates]:
+        if name not in registry.names():
+            raise InputError(
+                f"The model uses the {registry.kind} {name!r}, which is not installed.",
+                f"Install the package that provides it, or call segattn.register_{registry.kind} before loading.",
+                folder,
+            )
+
+
+def _read_network(spec: ModelSpec, file: Path, checksum: str) -> Network:
     network = spec.build_network()
     try:
         weights = file.read_bytes()

@@ -68,8 +68,8 @@ class Tiling(NamedTuple):
 
 def tile(shape: Shape, plan: Plan, windows: Windows, axis: int | None = None) -> Tiling:
     """The windows over an image of this working shape that is streamed along `axis`, by default its `rolling_axis`."""
-    if windows.growth == 1:
-        window = _stretched_patch(shape, plan)
+    if windows.growth == 1 or plan.fixed_window:
+        window = plan.window_voxels if plan.fixed_window else _stretched_patch(shape, plan)
         shared = [math.ceil(windows.overlap * side) for side in window]
     else:
         shared = [math.ceil(windows.overlap * side) for side in plan.window_voxels]

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
 from segattn.volumes.targets import Targets
 
 
 class Ensemble(nn.ModuleDict):
-    """U-Nets by name. Like one of them it returns logits: those of the mean of their probabilities."""
+    """Networks by name. Like one of them it returns logits: those of the mean of their probabilities."""
 
-    def __init__(self, members: Mapping[int, UNet], targets: Targets) -> None:
+    def __init__(self, members: Mapping[int, Network], targets: Targets) -> None:
         super().__init__({f"fold{fold}": network for fold, network in members.items()})
         self._targets = targets
 

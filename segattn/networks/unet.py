@@ -5,21 +5,19 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from segattn import layers
 from segattn.config.schema import validated
 from segattn.config.settings import NetworkSettings
 from segattn.errors import InputError
+from segattn.networks._interface import RARE_LOGIT, Network, crop
 from segattn.networks.blocks import BlockShape, PlainBlock, ResidualBlock, Size, Style
 from segattn.networks.sites import Chain
 from segattn.volumes.targets import Targets
 
-_RARE_LOGIT = -3.0
 
-
-class UNet(nn.Module):
+class UNet(Network):
     """A U-Net whose skips, and encoder blocks, carry gates. It takes inputs of any size.
 
     Args:
@@ -59,6 +57,8 @@ class UNet(nn.Module):
     ) -> None:
         super().__init__()
         self.variant = settings = validated(NetworkSettings, variant)
+        if settings.architecture != "unet" or settings.options:
+            raise InputError("A UNet takes no `architecture` and no `options`.", "They are for other networks.")
         if spatial_dims not in (2, 3) or len(widths) < 2:
             raise InputError(
                 f"spatial_dims is {spatial_dims} and widths is {list(widths)}.",
@@ -105,10 +105,12 @@ class UNet(nn.Module):
         return self._logits(x, every_scale=self.variant.head == "deep")
 
     def favour_background(self, targets: Targets) -> None:
-        """Set the heads' biases so that every label starts out rare, which would take hundreds of steps to learn."""
         with torch.no_grad():
             for head in [self.fusion] if self.variant.head == "fused" else self.heads:
-                head.get_parameter("bias")[0 if targets.regions else 1 :] = _RARE_LOGIT
+                head.get_parameter("bias")[0 if targets.regions else 1 :] = RARE_LOGIT
+
+    def _outer_layers(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return ("encoder.0.0.first.0.", "encoder.0.0.shortcut."), ("heads.", "fusion.")
 
     def _logits(self, x: Tensor, *, every_scale: bool) -> list[Tensor]:
         if x.ndim != self.spatial_dims + 2 or x.shape[1] != self.in_channels:
@@ -117,9 +119,7 @@ class UNet(nn.Module):
                 f"This network takes (batch, {self.in_channels}) and {self.spatial_dims} spatial axes.",
             )
         size = x.shape[2:]
-        # A norm cannot work on a bottleneck of one position.
-        if all(length <= step for length, step in zip(size, self.reduction, strict=True)):
-            x = F.pad(x, (0, self.reduction[-1] + 1 - size[-1]))
+        x = self._with_room_for_norms(x)
         features = []
         for level in self.encoder:
             x = level(x)
@@ -131,7 +131,7 @@ class UNet(nn.Module):
         logits = [head(level) for head, level in zip(heads, decoded, strict=False)]
         if self.variant.head == "fused":
             logits = [self.fusion(torch.cat([layers.resize(scale, logits[0].shape[2:]) for scale in logits], 1))]
-        return [_crop(logits[0], size), *logits[1:]]
+        return [crop(logits[0], size), *logits[1:]]
 
 
 class _DecoderLevel(nn.Module):
@@ -167,7 +167,7 @@ class _DecoderLevel(nn.Module):
 
     def forward(self, skip: Tensor, coarse: Tensor) -> Tensor:
         gated = self.gate(skip, self.signal(coarse))
-        return self.block(torch.cat([gated, _crop(self.up(coarse), skip.shape[2:])], 1))
+        return self.block(torch.cat([gated, crop(self.up(coarse), skip.shape[2:])], 1))
 
 
 def _encoder_level(level: int, style: Style, settings: NetworkSettings, shape: BlockShape) -> nn.Sequential:
@@ -201,14 +201,6 @@ def _per_level(name: str, values: Sequence[layers.PerAxis], count: int, spatial_
             f"These widths need {count} entries, each a positive number or a list of {spatial_dims}.",
         )
     return sizes
-
-
-def _crop(x: Tensor, size: Sequence[int]) -> Tensor:
-    """Drop what rounding an odd size up has added."""
-    for axis, length in enumerate(size, start=2):
-        if x.shape[axis] != length:
-            x = x.narrow(axis, 0, length)
-    return x
 
 
 def _initialize_he(module: nn.Module) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from segattn.config import Plan, Settings
 from segattn.config.files import load_settings
+from segattn.config.settings import DEFAULT_LOSS
 from segattn.planning.capacity import Capacity
 from segattn.planning.fingerprint import Fingerprint
 
@@ -30,7 +31,7 @@ def choose_recipe(
 ) -> tuple[Settings, Plan]:
     """The settings with the recipe filled in around what the user set, and the plan with the reasons for it."""
     given = settings.given()
-    settings = load_settings(_defaults(len(plan.label_map.names)), given)
+    settings = load_settings(_defaults(len(plan.label_map.names), settings.training.loss), given)
     dataset_voxels = (fingerprint.shapes * fingerprint.spacings_mm / plan.spacing_mm).clip(min=1).prod(axis=1).sum()
     passes = capacity.rounded_work / dataset_voxels
     strength = round(float(np.clip(1 + math.log10(passes / _USUAL_PASSES) / 2, *_STRENGTH_RANGE)), 1)
@@ -46,10 +47,11 @@ def choose_recipe(
     return settings, plan.model_copy(update={"reasons": plan.reasons | reasons})
 
 
-def _defaults(labels: int) -> dict[str, Any]:
+def _defaults(labels: int, loss: str) -> dict[str, Any]:
     """Each label is given as many patches as are placed at random, so that the rare ones are seen often enough."""
     foreground = round(float(np.clip(labels / (labels + 1), *_FOREGROUND_RANGE)), 2)
+    missed = _MISSED_LABEL_WEIGHT if loss == DEFAULT_LOSS else 0.0
     return {
         "network": {"head": "deep"},
-        "training": {"foreground_fraction": foreground, "missed_label_weight": _MISSED_LABEL_WEIGHT},
+        "training": {"foreground_fraction": foreground, "missed_label_weight": missed},
     }

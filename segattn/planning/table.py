@@ -4,12 +4,17 @@ from typing import Any
 
 from segattn.config import Plan, Settings
 from segattn.config.plan import Normalization, Window
+from segattn.config.settings import DEFAULT_LOSS
 
 
 def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
     """Each choice's field, value and reason."""
     recipe, network = settings.training, settings.network
     in_pixels = plan.calibrated is False
+
+    variant = f"{network.norm} norm, {network.encoder} encoder, {network.head} head"
+    architecture = variant if network.architecture == "unet" else network.architecture
+    loss = "" if recipe.loss == DEFAULT_LOSS else f", {recipe.loss} loss"
 
     def box(sizes: list[Any]) -> str:
         return "×".join(f"{size:.4g}" for size in sizes)
@@ -27,9 +32,8 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
         "kernels": ", ".join(map(box, plan.kernels)),
         "strides": ", ".join(map(box, plan.strides)),
         "mirror_axes": ", ".join(map(str, plan.mirror_axes)) or "none",
-        "recipe": f"{recipe.optimizer} at {recipe.learning_rate:g}, {network.norm} norm, {network.encoder} encoder, "
-        f"{network.head} head",
-        "augmentation": f"{recipe.augmentation:g}",
+        "recipe": f"{recipe.optimizer} at {recipe.learning_rate:g}, {architecture}{loss}",
+        "augmentation": ", then ".join([f"{recipe.augmentation:g}", *recipe.transforms]),
     }
     titles = {"spacing_mm": "spacing"} if in_pixels else {}
     return [

@@ -7,7 +7,7 @@ import torch
 from segattn.config.files import ConfigSource, Overrides, load_settings
 from segattn.errors import AnyPath, InputError, without_warnings
 from segattn.inference.model import Model
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
 from segattn.planning.dimension import scan_dim
 from segattn.runs.dataset import load_dataset
 from segattn.runs.description import prepare
@@ -87,16 +87,17 @@ class SegmentationDataModule(PatchData):
         workers = count_workers(run.resolved.training.workers, run.plan, device.type, allowed_cores())
         super().__init__(run.resolved, run.plan, entries, fold, workers)
 
-    def build_network(self) -> UNet:
+    def build_network(self) -> Network:
         """A new network, as the settings and the plan describe it. With `init`, it has that model's weights."""
         network = self._spec.build_network()
         if self._pretrained:
             self._pretrained.transfer(network, self.plan)
         return network
 
-    def to_model(self, network: UNet) -> Model:
+    def to_model(self, network: Network) -> Model:
         """A model that predicts whole scans and can be saved, around a network from `build_network`."""
-        if repr(network) != repr(self.build_network()) or network.variant != self._spec.network:
+        ours = self.build_network()
+        if repr(network) != repr(ours) or getattr(network, "variant", None) != getattr(ours, "variant", None):
             raise InputError(
                 "This network is not the one that the settings describe, so a saved model could not rebuild it.",
                 "Describe it through `config` or `overrides`, and get it from `build_network`.",

@@ -11,6 +11,7 @@ from segattn.data.split_record import SplitRecord
 from segattn.errors import AnyPath, InputError, warn
 from segattn.planning.table import plan_rows
 from segattn.runs.dataset import CheckedDataset, load_dataset
+from segattn.runs.plugins import require_plugins
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,11 @@ def prepare(
         split: The split, where several runs must share one.
         voxels_per_second: The device's speed, where several runs must share one. By default it is measured.
     """
+    require_plugins(request)
     if not isinstance(dataset, CheckedDataset):
         dataset = load_dataset(dataset, request)
     # torch takes seconds to load, so a fault in the dataset is reported before it.
-    from segattn.runs.device_planning import in_units_of, model_spec, plan_for_device, try_prediction
+    from segattn.runs.device_planning import in_units_of, model_spec, plan_for_device, try_prediction, try_transforms
     from segattn.training.transfer import PretrainedModel
 
     pretrained = PretrainedModel.load(request.init) if request.init else None
@@ -84,6 +86,7 @@ def prepare(
     split = split or dataset.split(request, pretrained.seen if pretrained else frozenset())
     resolved, plan = plan_for_device(dataset.fingerprint, request, pretrained, voxels_per_second)
     try_prediction(model_spec(resolved, plan, dataset.fingerprint), resolved.device)
+    try_transforms(resolved, plan)
     # A later job may start in another folder, and may train another fold.
     shared: dict[str, Any] = {"init": absolute(request.init), "splits": absolute(request.splits)}
     if request.has_folds:

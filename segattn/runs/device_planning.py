@@ -1,10 +1,8 @@
 """Planning a run on the device at hand: its speed sizes the plan, and trials prove that the plan works there."""
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +10,12 @@ import torch
 from segattn.config import Plan, Settings
 from segattn.config.duration import parse_duration
 from segattn.config.plan import label_settings
-from segattn.config.settings import PlanSettings, gate_names
+from segattn.config.settings import DEFAULT_LOSS, PlanSettings
 from segattn.errors import InputError, warn, without_warnings
-from segattn.gates import check_gate_options, gate_options
 from segattn.inference.model import Model
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.scale import at_training_scale
+from segattn.networks.architectures import NETWORKS
 from segattn.networks.sites import gate_sites
 from segattn.planning.capacity import CASES_SHARE, Capacity
 from segattn.planning.dimension import network_dim
@@ -25,8 +23,10 @@ from segattn.planning.fingerprint import Fingerprint
 from segattn.planning.planner import make_plan
 from segattn.planning.recipe import choose_recipe
 from segattn.runs.dataset import CheckedDataset
+from segattn.runs.plugins import suited_to_architecture, with_all_options
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.devices import MEMORY_ADVICE, choose_device, is_out_of_memory
+from segattn.training.named_transforms import NamedTransforms
 from segattn.training.speed import Speed, measure_speed, step_seconds, usable_memory
 from segattn.training.transfer import PretrainedModel
 from segattn.training.workers import cached_voxel_bytes, loader_speed
@@ -120,6 +120,15 @@ def try_prediction(spec: ModelSpec, device: str) -> None:
         model.predict(scan, attention=bool(gate_sites(model.network)))
 
 
+def try_transforms(settings: Settings, plan: Plan) -> None:
+    """Transform one patch of noise, so that a faulty transform fails now and not after the caching."""
+    if settings.training.transforms:
+        targets, generator = plan.label_map.targets, torch.Generator().manual_seed(0)
+        image = torch.randn(len(plan.normalization), *plan.patch_voxels, generator=generator)
+        label = (image[:1] > 0).repeat_interleave(targets.channels if targets.regions else 1, 0)
+        NamedTransforms(settings.training, settings.seed)({"image": image, "label": label.byte()}, 0)
+
+
 def _warn_of_other_units(fingerprint: Fingerprint, spacing_mm: Sequence[float]) -> None:
     """A spacing that is taken over from another run may count pixels where these scans have a size, or the reverse."""
     before = np.median(fingerprint.shapes, axis=0)
@@ -139,7 +148,7 @@ def _plan_on(
     pretrained: PretrainedModel | None,
     known_speed: float | None,
 ) -> tuple[Settings, Plan]:
-    settings = pretrained.inherit_settings(request) if pretrained else request
+    settings = suited_to_architecture(pretrained.inherit_settings(request) if pretrained else request)
     settings, work, reason = _budget(device, fingerprint, settings, known_speed)
     capacity = Capacity(work, usable_memory(device))
     if pretrained:
@@ -152,9 +161,9 @@ def _plan_on(
         resolved, plan = _resolve(fingerprint, settings, plan, capacity)
         shape = (plan.batch_size, len(plan.normalization), *plan.patch_voxels)
         try:
-            if device.type != "cpu":
+            if device.type != "cpu" or _has_plugins(resolved):
                 network = model_spec(resolved, plan, fingerprint).build_network()
-                step_seconds(network, shape, device, resolved.training, 1)
+                step_seconds(network, plan.label_map.targets, shape, device, resolved.training, 1)
             return resolved, plan
         except RuntimeError as error:
             if not is_out_of_memory(error) or not retries:
@@ -162,6 +171,11 @@ def _plan_on(
         warn(f"A step of {math.prod(shape):,} voxels does not fit in memory.", "The plan shrinks.", severity="note")
         retries -= 1
         capacity = capacity.below(plan)
+
+
+def _has_plugins(settings: Settings) -> bool:
+    """Such a step is tried on a CPU too, so that it fails now and not after the caching."""
+    return settings.network.architecture != "unet" or settings.training.loss != DEFAULT_LOSS
 
 
 def _mention_larger_network(fingerprint: Fingerprint, inherited: Plan, capacity: Capacity) -> None:
@@ -195,15 +209,7 @@ def _resolve(fingerprint: Fingerprint, settings: Settings, plan: Plan, capacity:
     """Choose the recipe, and write every choice into the settings, so that they alone repeat the run."""
     settings, plan = choose_recipe(fingerprint, settings, plan, capacity)
     fixed = settings.plan.model_copy(update={name: getattr(plan, name) for name in PlanSettings.model_fields})
-    network = settings.network.model_copy(update={"gate_options": _all_gate_options(settings)})
-    chosen = {"dim": plan.dim, "plan": fixed, "network": network}
-    return settings.model_copy(update=chosen | label_settings(plan)), plan
-
-
-def _all_gate_options(settings: Settings) -> dict[str, dict[str, Any]]:
-    """Every option of the gates in use, so that a stored model does not depend on what the defaults become."""
-    given = settings.network.gate_options
-    for name, options in given.items():
-        check_gate_options(name, options)
-    used = gate_names(settings.gate, settings.network.block_gate)
-    return {name: json.loads(json.dumps(gate_options(name))) | given.get(name, {}) for name in used}
+    if NETWORKS.asks_for(settings.network.architecture, "patch_voxels"):
+        plan = plan.model_copy(update={"fixed_window": True})
+    chosen = {"dim": plan.dim, "plan": fixed}
+    return with_all_options(settings).model_copy(update=chosen | label_settings(plan)), plan

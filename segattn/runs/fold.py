@@ -12,7 +12,7 @@ from segattn.errors import InputError, warn
 from segattn.evaluation.summary import write_scores
 from segattn.inference.model import Model
 from segattn.inference.model_folder import read_model, write_model
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
 from segattn.planning.table import plan_rows
 from segattn.reports.run import ScoredCases, run_report
 from segattn.runs.description import RunDescription
@@ -99,7 +99,7 @@ class FoldRun:
             return None
         return read_record(root / RESULT, "steps", "seconds")
 
-    def _network(self, checkpoint: Checkpoint) -> UNet:
+    def _network(self, checkpoint: Checkpoint) -> Network:
         settings = self.run.resolved
         torch.manual_seed(settings.seed + _SEEDS_BETWEEN_FOLDS * (self.fold or 0))
         network = self._spec.build_network()
@@ -111,7 +111,7 @@ class FoldRun:
             self.job.progress.say(f"Reused from {settings.init}: {reused}.")
         return network
 
-    def _facts(self, network: UNet) -> dict[str, str]:
+    def _facts(self, network: Network) -> dict[str, str]:
         settings = self.run.resolved
         device = f"{self._device.type}, {precision_name(self._device, settings.training.precision)}"
         facts = {} if self.fold is None else {"Fold": f"{self.fold} (of {settings.folds})"}
@@ -122,7 +122,7 @@ class FoldRun:
             "Device": device if self.processes.size == 1 else f"{self.processes.size} × {device}",
         }
 
-    def _train(self, network: UNet, start: Checkpoint) -> Checkpoint:
+    def _train(self, network: Network, start: Checkpoint) -> Checkpoint:
         settings, plan, processes, job = self.run.resolved, self.run.plan, self.processes, self.job
         workers = count_workers(settings.training.workers, plan, self._device.type, processes.cores, processes.devices)
         first_sample = start.step * plan.batch_size * processes.size + processes.rank
@@ -149,7 +149,7 @@ class FoldRun:
                     job.progress.say(f"{self._name} is saved at step {self.steps}. Go on with --resume.")
                 raise
 
-    def _tuning_for(self, network: UNet) -> Tuning:
+    def _tuning_for(self, network: Network) -> Tuning:
         training = [self.entries[name] for name in self._cases.training]
         validation = [self.entries[name] for name in self._cases.validation]
         return Tuning(self.run, self._spec, network, self._device, training, validation)
@@ -172,7 +172,7 @@ class FoldRun:
         self.job.progress.say(f"Windows: {windows}.")
         return windows
 
-    def _finish(self, network: UNet, checkpoint: Checkpoint, extra_scores: ExtraScores | None) -> None:
+    def _finish(self, network: Network, checkpoint: Checkpoint, extra_scores: ExtraScores | None) -> None:
         out, facts = self._out, self._facts(network)
         write_model(out, "model/", self._spec, {0: network})
         if self.fold is not None:
@@ -197,7 +197,7 @@ class FoldRun:
         self.steps, self.seconds = checkpoint.step, time.monotonic() - self._started
         out.write_text(RESULT, json_text({"steps": self.steps, "seconds": self.seconds}))
 
-    def _validate(self, network: UNet) -> ScoredCases:
+    def _validate(self, network: Network) -> ScoredCases:
         """Score the validation cases, and store the model again with the post-processing that they favour."""
         dataset, settings = self.run.dataset, self.run.resolved
         cases = [case for case in dataset.cases if case.name in self._cases.validation]

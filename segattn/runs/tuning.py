@@ -11,7 +11,7 @@ import torch
 from segattn.data.cache import CachedCase
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.tiling import Windows, tile
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
 from segattn.runs.calibration import input_ranges, voxels_per_second
 from segattn.runs.description import RunDescription
 from segattn.runs.window_trial import WindowTrial, safe_windows
@@ -28,7 +28,7 @@ class Tuning:
 
     run: RunDescription
     spec: ModelSpec
-    network: UNet
+    network: Network
     device: torch.device
     training: Sequence[CachedCase]
     validation: Sequence[CachedCase]

@@ -20,6 +20,7 @@ from segattn.inference.model_folder import ModelSpec
 from segattn.inference.options import PredictOptions
 from segattn.inference.predictor import Predictor
 from segattn.inference.tiling import Windows, tile
+from segattn.networks.unet import UNet
 from segattn.volumes.geometry import Shape
 
 # From the most cautious to the boldest, which takes most scans whole.
@@ -100,8 +101,8 @@ def _saving_candidates(shapes: Sequence[Shape], plan: Plan) -> list[Windows]:
 
 
 def safe_windows(network: nn.Module) -> Windows:
-    """What a model gets without a trial. One that pools over its window keeps the size that it was trained on."""
-    pools = any(
+    """What a model gets without a trial. One that may pool over its window keeps the size that it was trained on."""
+    pools = type(network) is not UNet or any(
         isinstance(module, nn.GroupNorm) or (isinstance(module, Gate) and not module.is_local)
         for module in network.modules()
     )

@@ -4,7 +4,7 @@ Every random choice has been made on the host, so nothing here waits for the dev
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -115,14 +115,20 @@ def _warped(box: Tensor, grid: Tensor, mode: str) -> Tensor:
 
 
 class FinishedPatches(Dataset):
-    """The same samples, one at a time and augmented on the host, as any loader takes them. `length` is an epoch's."""
+    """The same samples, one at a time and augmented on the host, as any loader takes them. `length` is an epoch's.
 
-    def __init__(self, samples: PatchDataset, length: int) -> None:
-        self._samples, self._length = samples, length
+    `transforms` then get each sample with its number.
+    """
+
+    def __init__(
+        self, samples: PatchDataset, length: int, transforms: Callable[..., dict[str, Tensor]] | None = None
+    ) -> None:
+        self._samples, self._length, self._transforms = samples, length, transforms
         self._augmentation = Augmentation(samples.cases, samples.plan)
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, number: int) -> dict[str, Tensor]:
-        return {key: batch[0] for key, batch in self._augmentation(self._samples.__getitems__([number])).items()}
+        patch = {key: batch[0] for key, batch in self._augmentation(self._samples.__getitems__([number])).items()}
+        return self._transforms(patch, number) if self._transforms else patch

@@ -15,6 +15,7 @@ from segattn.data.splits import Fold
 from segattn.planning.capacity import Capacity
 from segattn.runtime.devices import is_out_of_memory
 from segattn.training.augmentation import Augmentation, FinishedPatches
+from segattn.training.named_transforms import NamedTransforms
 from segattn.training.samples import Cuts, PatchDataset, SampleNumbers
 from segattn.training.speed import usable_memory
 from segattn.training.workers import delay_signals
@@ -28,6 +29,7 @@ class PatchData(LightningDataModule):
 
     Several `processes` take turns to draw the run's samples, and this one begins with `first_sample`. On CUDA, the
     loader only copies voxels, and the batch is augmented once it has arrived. Cases that fit there stay there.
+    With `training.transforms`, all of it happens in the loader, where such transforms expect to run.
     """
 
     _augments_on_device = True
@@ -51,14 +53,15 @@ class PatchData(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         batch, recipe, device = self.plan.batch_size, self._settings.training, self._device()
-        on_device = self._augments_on_device and device.type == "cuda"
+        on_device = self._augments_on_device and device.type == "cuda" and not recipe.transforms
+        transforms = NamedTransforms(recipe, self._settings.seed) if recipe.transforms else None
         self._augmentation = Augmentation(self._training, self.plan, device)
         resident = on_device and recipe.workers is None and self._moved_cases(device)
         workers = 0 if resident else self._workers
         choices = recipe.foreground_fraction, recipe.augmentation or 0, self._settings.seed
         samples = PatchDataset(self._training, self.plan, *choices, with_boxes=not resident)
         return DataLoader(
-            samples if on_device else FinishedPatches(samples, _EPOCH_STEPS * batch),
+            samples if on_device else FinishedPatches(samples, _EPOCH_STEPS * batch, transforms),
             batch_size=batch,
             sampler=SampleNumbers(_EPOCH_STEPS * batch, self._first_sample, self._processes),
             collate_fn=_as_they_are if on_device else default_collate,

@@ -14,7 +14,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from segattn.config import Settings
 from segattn.errors import TrainingError
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
 from segattn.runtime.devices import MEMORY_ADVICE, compute_dtype, is_out_of_memory
 from segattn.training.checkpoints import RESUME_ADVICE, Checkpoint
 from segattn.training.data_module import PatchData
@@ -25,11 +25,24 @@ from segattn.training.stopping import Paused, SignalFlag, exit_for_signal
 
 _PRECISIONS: dict[torch.dtype, Any] = {torch.float32: 32, torch.bfloat16: "bf16-mixed", torch.float16: "16-mixed"}
 _SGD_GRADIENT_NORM = 12
-_MODULE_OPTIONS = {"optimizer", "learning_rate", "weight_decay", "channels_last", "missed_label_weight"}
+_MODULE_OPTIONS = {
+    "optimizer",
+    "learning_rate",
+    "weight_decay",
+    "channels_last",
+    "missed_label_weight",
+    "loss",
+    "loss_options",
+}
 
 
 def fit(
-    network: UNet, data: PatchData, settings: Settings, device: torch.device, processes: Processes, context: FitContext
+    network: Network,
+    data: PatchData,
+    settings: Settings,
+    device: torch.device,
+    processes: Processes,
+    context: FitContext,
 ) -> Checkpoint:
     """Train the network in place to the end of the budget, and return the last checkpoint.
 

@@ -1,5 +1,7 @@
 """Dice plus cross-entropy, in fp32, for classes or regions, without ignored voxels and labels that were not drawn."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from monai.losses import DiceLoss
@@ -7,6 +9,9 @@ from torch import Tensor
 
 from segattn.training.missed_labels import MissedLabels
 from segattn.volumes.targets import Targets
+
+# The loss at one scale, with the arguments of `segmentation_loss`.
+ScaleLoss = Callable[..., Tensor]
 
 # Dice is taken over the whole batch, since a single patch often lacks a class.
 _dice = DiceLoss(batch=True, reduction="none")
@@ -82,6 +87,7 @@ def supervised_loss(
     valid: Tensor | None = None,
     missed: MissedLabels | None = None,
     drawn: Tensor | None = None,
+    loss: ScaleLoss = segmentation_loss,
 ) -> Tensor:
     """Deep supervision: the mean of the loss at each scale, finest first, with weights that halve at each scale.
 
@@ -91,7 +97,7 @@ def supervised_loss(
     losses = []
     for weight, logits in zip(weights, scales, strict=True):
         counted = None if valid is None else _shrink_to(logits, valid)
-        losses.append(weight * segmentation_loss(logits, _shrink_to(logits, label), targets, counted, missed, drawn))
+        losses.append(weight * loss(logits, _shrink_to(logits, label), targets, counted, missed, drawn))
         missed = None
     return torch.stack(losses).sum() / sum(weights)
 

@@ -9,21 +9,22 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import Timer
 from torch import Tensor, nn
 
-from segattn.config.settings import Optimizer
+from segattn.config.settings import DEFAULT_LOSS, Optimizer
 from segattn.errors import unknown_name
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
 from segattn.planning.recipe import RATES
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import memory_format, set_memory_format
-from segattn.training.loss import foreground_masks, per_label, segmentation_loss, supervised_loss
+from segattn.training.loss import foreground_masks, per_label, supervised_loss
 from segattn.training.loss_watch import LossWatch
 from segattn.training.missed_labels import MissedLabels
+from segattn.training.named_loss import named_loss
 from segattn.training.optimizers import make_optimizer, rate_factor
 from segattn.volumes.targets import Targets
 
 
 class SegmentationModule(LightningModule):
-    """Trains a network with Dice plus cross-entropy, under a schedule that ends with the budget.
+    """Trains a network under a schedule that ends with the budget, by default with Dice plus cross-entropy.
 
     A batch is a mapping with "image" (N, C, *S) and "label": class indices (N, 1, *S), or one mask for each logit
     (N, K, *S). An optional "valid" (N, 1, *S) says which voxels count. An optional "drawn" (N, labels) says which
@@ -39,9 +40,11 @@ class SegmentationModule(LightningModule):
         budget_spent: Returns the share of the budget that is spent. By default that is the share of the trainer's
             `max_steps`, `max_epochs` or `max_time`; without any, the rate is constant.
         missed_label_weight: The weight of a term that draws the network to the labels that it keeps missing.
+        loss: One of `list_losses()`.
+        loss_options: That loss's options.
 
     Raises:
-        InputError: The optimiser is unknown.
+        InputError: The optimiser, the loss or one of its options is unknown.
         TrainingError: During training, the loss is not finite. A GPU is asked every 50 steps, before a checkpoint is
             saved, and at the end.
 
@@ -68,6 +71,8 @@ class SegmentationModule(LightningModule):
         channels_last: bool | None = None,
         budget_spent: Callable[[], float] | None = None,
         missed_label_weight: float = 0.0,
+        loss: str = DEFAULT_LOSS,
+        loss_options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if optimizer not in RATES:
@@ -76,6 +81,7 @@ class SegmentationModule(LightningModule):
         self._learning_rate = learning_rate or RATES[optimizer].learning_rate
         self._weight_decay = RATES[optimizer].weight_decay if weight_decay is None else weight_decay
         self._channels_last, self._budget_spent = channels_last, budget_spent
+        self._loss = named_loss(loss, loss_options or {})
         self._overlaps: list[Tensor] = []
         self._loss_watch = LossWatch()
         self._missed_labels = MissedLabels(missed_label_weight, self._averaged) if missed_label_weight else None
@@ -87,7 +93,7 @@ class SegmentationModule(LightningModule):
         # A loaded model arrives in eval mode, in which Lightning would leave it.
         if stage == "fit" and not self.network.training:
             self.network.train()
-        if isinstance(self.network, UNet):
+        if isinstance(self.network, Network):
             device = self.trainer.strategy.root_device
             set_memory_format(self.network, memory_format(device, self.network.spatial_dims, self._channels_last))
         if stage == "fit":
@@ -103,8 +109,9 @@ class SegmentationModule(LightningModule):
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate
         image, label, valid, drawn = _unpack(batch)
-        scales = self.network.forward_deep(image) if isinstance(self.network, UNet) else [self.network(image)]
-        loss = supervised_loss(scales, label, _targets_of(scales[0], label), valid, self._missed_labels, drawn)
+        scales = self.network.forward_deep(image) if isinstance(self.network, Network) else [self.network(image)]
+        targets = _targets_of(scales[0], label)
+        loss = supervised_loss(scales, label, targets, valid, self._missed_labels, drawn, self._loss)
         # The loss is averaged over the processes, so that all of them stop together if it is not finite.
         mean = self._averaged(loss)
         self._loss_watch.add(mean)
@@ -123,7 +130,7 @@ class SegmentationModule(LightningModule):
         image, label, valid, drawn = _unpack(batch)
         logits = self(image)
         targets = _targets_of(logits, label)
-        loss = segmentation_loss(logits, label, targets, valid, drawn=drawn)
+        loss = self._loss(logits, label, targets, valid, drawn=drawn)
         self.log("val_loss", loss, batch_size=len(image), sync_dist=True)
         predicted = logits > 0 if targets.regions else logits.argmax(1, keepdim=True)
         masks = torch.stack([foreground_masks(predicted, targets), foreground_masks(label, targets)])

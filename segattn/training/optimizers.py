@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from segattn.gates._interface import Gate
+
 _WARM_UP, _DECAY = 0.05, 0.7
 # The decay of the running means of the gradient and of its square.
 _MOMENTUM, _SQUARES = 0.9, 0.99
@@ -33,7 +35,7 @@ def make_optimizer(name: str, network: nn.Module, rate: float, decay: float) -> 
 
 
 class Muon(torch.optim.Optimizer):
-    """Orthogonalised momentum for convolutions between features, and AdamW for all other parameters.
+    """Orthogonalised momentum for convolutions and linear layers between features, and AdamW for all other parameters.
 
     From Jordan et al., "Muon: An optimizer for hidden layers in neural networks", 2024. Steps are scaled to AdamW's
     size, as by Liu et al., arXiv:2502.16982, so one rate serves both. torch's own takes no kernels, and always
@@ -42,6 +44,10 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, network: nn.Module, rate: float, decay: float) -> None:
         kernels = {id(module.weight) for module in network.modules() if isinstance(module, _CONVOLUTIONS)}
+        # The linear layers of a gate see pooled features, of which a batch has too few to orthogonalise.
+        in_gates = {id(each) for module in network.modules() if isinstance(module, Gate) for each in module.modules()}
+        linear = (module for module in network.modules() if isinstance(module, nn.Linear))
+        kernels |= {id(module.weight) for module in linear if id(module) not in in_gates}
         groups: dict[bool, list[Tensor]] = {}
         for parameter in network.parameters():
             is_matrix = id(parameter) in kernels and min(parameter.shape[:2]) >= _MIN_CHANNELS

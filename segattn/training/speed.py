@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import torch
 
-from segattn.config.settings import TrainingSettings
+from segattn.config.settings import DEFAULT_LOSS, TrainingSettings
+from segattn.networks._interface import Network
 from segattn.networks.unet import UNet
 from segattn.runtime.allocator import keep_freed_memory
 from segattn.runtime.devices import autocast, compute_dtype, memory_format, set_memory_format
 from segattn.training.loss import supervised_loss
+from segattn.training.named_loss import named_loss
 from segattn.volumes.targets import Targets
 
 # The shapes of the timed batches, which keep the device busy and take only a second or two in all.
@@ -17,6 +19,7 @@ _PROBES = {
     "cpu": {2: (6, 1, 96, 96), 3: (2, 1, 32, 32, 32)},
     "gpu": {2: (12, 1, 256, 256), 3: (2, 1, 96, 96, 96)},
 }
+_PLAIN_LOSS = {"loss": DEFAULT_LOSS, "loss_options": {}}
 _TIMED_STEPS = 3
 # Another precision or memory format is chosen only if it is this much faster, since so few steps are noisy.
 _CLEAR_GAIN = 1.15
@@ -31,12 +34,13 @@ class Speed:
 
 
 def measure_speed(device: torch.device, dim: int, settings: TrainingSettings) -> Speed:
-    """Time one and the same network whatever the gate, so that runs which differ in their gate share a plan."""
+    """Time one network and loss whatever the settings name, so that runs which differ in those share a plan."""
     keep_freed_memory()
     shape = _PROBES["cpu" if device.type == "cpu" else "gpu"][dim]
 
     def timed(candidate: TrainingSettings) -> Speed:
-        seconds = step_seconds(UNet(dim, 1, 2), shape, device, candidate, 1 + _TIMED_STEPS)
+        plain = candidate.model_copy(update=_PLAIN_LOSS)
+        seconds = step_seconds(UNet(dim, 1, 2), Targets(2), shape, device, plain, 1 + _TIMED_STEPS)
         return Speed(torch.Size(shape).numel() / min(seconds), candidate)
 
     changes: list[dict[str, object]] = []
@@ -52,17 +56,23 @@ def measure_speed(device: torch.device, dim: int, settings: TrainingSettings) ->
 
 
 def step_seconds(
-    network: UNet, shape: tuple[int, ...], device: torch.device, settings: TrainingSettings, steps: int
+    network: Network,
+    targets: Targets,
+    shape: tuple[int, ...],
+    device: torch.device,
+    settings: TrainingSettings,
+    steps: int,
 ) -> list[float]:
     """The time of each of some forward and backward passes, on noise of this shape."""
     set_memory_format(network.to(device).train(), memory_format(device, network.spatial_dims, settings.channels_last))
     image = torch.randn(shape, device=device)
-    label = torch.zeros_like(image[:, :1])
+    label = torch.zeros(len(image), targets.channels if targets.regions else 1, *shape[2:], device=device)
+    criterion = named_loss(settings.loss, settings.loss_options)
     seconds = []
     for _ in range(steps):
         started = time.perf_counter()
         with autocast(device, compute_dtype(device, settings.precision)):
-            loss = supervised_loss(network.forward_deep(image), label, Targets(network.out_channels))
+            loss = supervised_loss(network.forward_deep(image), label, targets, loss=criterion)
         loss.backward()
         if device.type != "cpu":
             torch.accelerator.synchronize()

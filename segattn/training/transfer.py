@@ -11,13 +11,11 @@ from segattn.config.settings import NetworkSettings
 from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError, warn
 from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
-from segattn.networks.unet import UNet
+from segattn.networks._interface import Network
 from segattn.runtime.outputs import OutputFolder
 
 _ARCHITECTURE = ("widths", "kernels", "strides")
 _PREPARATION = ("spacing_mm", "slice_axis", "patch_voxels")
-_INPUT_LAYERS = ("encoder.0.0.first.0.", "encoder.0.0.shortcut.")
-_OUTPUT_LAYERS = ("heads.", "fusion.")
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class PretrainedModel:
 
     path: Path
     spec: ModelSpec
-    network: UNet
+    network: Network
     seen: frozenset[str]
     record: SplitRecord | None = None
 
@@ -82,17 +80,18 @@ class PretrainedModel:
                 warn(cause, "If they are another kind of scan, set plan.normalization.")
         return plan.model_copy(update={"normalization": schemes, "reasons": plan.reasons | reasons})
 
-    def transfer(self, network: UNet, plan: Plan) -> str:
+    def transfer(self, network: Network, plan: Plan) -> str:
         """Copy what fits into a new network, and say what that was."""
         sources = self._match_channels(plan)
         old = self.network.state_dict()
         same_channels = sources == list(range(self.network.in_channels))
         same_labels = self._has_labels_of(plan)
+        input_layers, output_layers = network._outer_layers()
         reused = {}
         for name, tensor in network.state_dict().items():
-            if name not in old or (name.startswith(_OUTPUT_LAYERS) and not same_labels):
+            if name not in old or (name.startswith(output_layers) and not same_labels):
                 continue
-            if name.startswith(_INPUT_LAYERS) and tensor.ndim > 2:
+            if name.startswith(input_layers) and tensor.ndim > 2:
                 reused[name] = _for_channels(old[name], sources)
             elif old[name].shape == tensor.shape:
                 reused[name] = old[name]

@@ -10,7 +10,9 @@ from segattn.errors import AnyPath, InputError
 from segattn.runs.dataset import load_dataset
 from segattn.runs.folder import RunFolder
 from segattn.runs.job import Job, Run
+from segattn.runs.plugins import require_plugins
 from segattn.runtime.progress import Progress
+from segattn.training.transforms import Transform, named
 from segattn.volumes.sizes import SizeOption
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ def train(
     nodes: int | None = None,
     config: ConfigSource = None,
     overrides: Overrides = None,
+    transforms: Transform | Sequence[Transform] = (),
     image: Sequence[str] = (),
     label: str | None = None,
     spacing_mm: SizeOption = None,
@@ -65,6 +68,8 @@ def train(
         nodes: How many nodes.
         config: A preset's name, a YAML file or a mapping.
         overrides: Settings by dotted key, such as {"network.norm": "group"}.
+        transforms: MONAI dictionary transforms, functions or registered names, which follow segattn's own augmentation
+            on each patch. They stand for `training.transforms`. Give them again to resume.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
         spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
@@ -92,9 +97,9 @@ def train(
     job = Job(cache, resume, overwrite, stop_after, tensorboard, Progress(progress), logger)
     flags: dict[str, Any] = {"gate": gate, "dim": dim, "time": time, "steps": steps, "seed": seed, "init": init}
     flags |= {"folds": folds, "fold": fold, "splits": splits, "device": device, "devices": devices, "nodes": nodes}
-    return open_run(
-        dataset, out, load_settings(config, overrides, image, label, spacing_mm=spacing_mm, **flags), job
-    ).complete()
+    flags |= {"training.transforms": named(transforms or ())}
+    settings = load_settings(config, overrides, image, label, spacing_mm=spacing_mm, **flags)
+    return open_run(dataset, out, settings, job).complete()
 
 
 def open_run(dataset: AnyPath, out: AnyPath, settings: Settings, job: Job) -> "TrainingRun":
@@ -103,6 +108,7 @@ def open_run(dataset: AnyPath, out: AnyPath, settings: Settings, job: Job) -> "T
         raise InputError("The run folder is the dataset itself.", "Choose another --out.", out)
     folder = RunFolder(out)
     request = folder.admit(settings, job)
+    require_plugins(request)
     job.progress.say(f"Checking {dataset}")
     checked = load_dataset(dataset, request)
     # torch and Lightning take seconds to load, so a mistake is reported before them.

@@ -116,7 +116,7 @@ def test_nested_aliases_are_refused_under_a_memory_cap(config, tmp_path):
 
 
 def test_gates_and_fixed_words_are_understood_in_any_letter_case(monkeypatch):
-    monkeypatch.setattr("segattn.gates._registered", {"MyGate": None})
+    monkeypatch.setattr("segattn.gates.GATES.registered", {"MyGate": None})
     typed = {
         "gate": ["None", "Attention+CBAM", "mygate"],
         "device": "CPU",

@@ -26,7 +26,6 @@ class Known(segattn.Gate):
 
 @pytest.fixture
 def known_model(monkeypatch):
-    monkeypatch.setattr("segattn.gates._registered", {})
     segattn.register_gate("known", Known)
 
     def build(dim):

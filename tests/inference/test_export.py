@@ -73,7 +73,6 @@ def test_a_gate_that_does_not_survive_the_export_leaves_no_file(monkeypatch, tmp
         def modulate(self, x, context, expose):
             return x * gain(x)
 
-    monkeypatch.setattr("segattn.gates._registered", {})
     segattn.register_gate("odd", Odd)
     with pytest.raises(segattn.InputError, match=message):
         random_model("odd").export(tmp_path / "model.onnx")

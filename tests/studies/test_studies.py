@@ -172,7 +172,6 @@ def test_a_gate_of_ones_own_is_an_arm(dataset, tmp_path, monkeypatch):
         def modulate(self, x, context, expose):
             return x * expose("spatial", "spatial", torch.full_like(x[:, :1], 0.5))
 
-    monkeypatch.setattr("segattn.gates._registered", {})
     segattn.register_gate("halving", Halving)
     assert compare(dataset, tmp_path, seeds=1, gates=["halving"]).arms["halving"].changes == {"gate": "halving"}
 

@@ -29,7 +29,6 @@ class Useless(segattn.Gate):
 
 @pytest.fixture
 def planted(monkeypatch):
-    monkeypatch.setattr("segattn.gates._registered", {})
     segattn.register_gate("useful", Useful)
     segattn.register_gate("useless", Useless)
     plan = {"labels": {"box": [1]}, "spacing_mm": [1, 1, 1], "widths": [2, 2], "kernels": [[1, 1, 1]] * 2}

@@ -85,7 +85,6 @@ class Broken(segattn.Gate):
 
 
 def test_a_users_gate_trains_and_is_stored_with_all_its_options(dataset, tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("segattn.gates._registered", {})
     segattn.register_gate("mine", Awkward)
     assert cli("train", dataset, "--out", tmp_path, "--steps", 2, "--gate", "mine").code == 0
     monkeypatch.setitem(Awkward.__init__.__kwdefaults__, "temperature", 9.0)
@@ -95,7 +94,6 @@ def test_a_users_gate_trains_and_is_stored_with_all_its_options(dataset, tmp_pat
 
 
 def test_a_misshapen_map_is_refused_before_any_training(dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("segattn.gates._registered", {})
     segattn.register_gate("broken", Broken)
     with pytest.raises(InputError, match="'gain' at skip0 has shape"):
         train(dataset, tmp_path / "run", gate="broken")
