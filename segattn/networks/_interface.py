@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from segattn.runtime.devices import memory_format, set_memory_format
 from segattn.volumes.targets import Targets
 
 # A label starts out about twenty times less likely than the background.
@@ -17,12 +19,14 @@ class Network(nn.Module, ABC):
 
     Attributes:
         reduction: By how much it shrinks each axis.
+        channels_last: Whether it trains faster in that memory format, or None if the device decides.
     """
 
     spatial_dims: int
     in_channels: int
     out_channels: int
     reduction: tuple[int, ...]
+    channels_last: bool | None = None
 
     @abstractmethod
     def forward_deep(self, x: Tensor) -> list[Tensor]:
@@ -35,6 +39,10 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def _outer_layers(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """How the names begin of the weights that read the scan's channels, and of those that give the labels."""
+
+    def _lay_out_for_training(self, device: torch.device, channels_last: bool | None) -> None:
+        chosen = self.channels_last if channels_last is None else channels_last
+        set_memory_format(self, memory_format(device, self.spatial_dims, chosen))
 
     def _with_room_for_norms(self, x: Tensor) -> Tensor:
         """A norm cannot work on a bottleneck of one position, so an input that small is padded."""

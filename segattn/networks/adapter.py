@@ -26,6 +26,9 @@ class Adapter(Network):
         reduction: What the sides must be multiples of, if the module does not say.
     """
 
+    # torch's own group norm trains slowly in channels-last: SegResNet takes half as long again.
+    channels_last = False
+
     def __init__(
         self, module: nn.Module, build: Callable[[int, int], Any], channels: tuple[int, int], reduction: Sequence[int]
     ) -> None:

@@ -14,7 +14,6 @@ from segattn.errors import unknown_name
 from segattn.networks._interface import Network
 from segattn.planning.recipe import RATES
 from segattn.runtime.allocator import keep_freed_memory
-from segattn.runtime.devices import memory_format, set_memory_format
 from segattn.training.loss import foreground_masks, per_label, supervised_loss
 from segattn.training.loss_watch import LossWatch
 from segattn.training.missed_labels import MissedLabels
@@ -94,8 +93,7 @@ class SegmentationModule(LightningModule):
         if stage == "fit" and not self.network.training:
             self.network.train()
         if isinstance(self.network, Network):
-            device = self.trainer.strategy.root_device
-            set_memory_format(self.network, memory_format(device, self.network.spatial_dims, self._channels_last))
+            self.network._lay_out_for_training(self.trainer.strategy.root_device, self._channels_last)
         if stage == "fit":
             self._loss_watch = LossWatch()
         keep_freed_memory()

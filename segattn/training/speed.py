@@ -9,7 +9,7 @@ from segattn.config.settings import DEFAULT_LOSS, TrainingSettings
 from segattn.networks._interface import Network
 from segattn.networks.unet import UNet
 from segattn.runtime.allocator import keep_freed_memory
-from segattn.runtime.devices import autocast, compute_dtype, memory_format, set_memory_format
+from segattn.runtime.devices import autocast, compute_dtype
 from segattn.training.loss import supervised_loss
 from segattn.training.named_loss import named_loss
 from segattn.volumes.targets import Targets
@@ -64,7 +64,7 @@ def step_seconds(
     steps: int,
 ) -> list[float]:
     """The time of each of some forward and backward passes, on noise of this shape."""
-    set_memory_format(network.to(device).train(), memory_format(device, network.spatial_dims, settings.channels_last))
+    network.to(device).train()._lay_out_for_training(device, settings.channels_last)
     image = torch.randn(shape, device=device)
     label = torch.zeros(len(image), targets.channels if targets.regions else 1, *shape[2:], device=device)
     criterion = named_loss(settings.loss, settings.loss_options)
