@@ -74,7 +74,7 @@ class Adapter(Network):
         return F.pad(x, [side for gap in reversed(gaps) for side in (0, gap)]) if any(gaps) else x
 
     def _require_logits(self, scales: list[Any], x: Tensor) -> None:
-        wanted = (len(x), self.out_channels, *x.shape[2:])
+        wanted = (x.shape[0], self.out_channels, *x.shape[2:])
         shapes = [tuple(each.shape) if isinstance(each, Tensor) else type(each).__name__ for each in scales]
         if shapes[:1] != [wanted] or any(shape[:2] != wanted[:2] or len(shape) != x.ndim for shape in shapes):
             raise InputError(
