@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -34,15 +34,8 @@ class Design:
 
     def keywords(self) -> dict[str, Any]:
         """These options as the functions take them."""
-        gates = [gate for listed in self.gates for gate in listed.strip("[] ").split(",")]
-        arms = {}
-        for given in self.arm:
-            name, _, config = map(str.strip, given.partition("="))
-            if not config or name in arms:
-                remedy = "Give each a name of its own, as in --arm deep=deep.yaml."
-                raise InputError(f"--arm {given!r} is not a new NAME=FILE.", remedy)
-            arms[name] = str(Path(config).expanduser())
-        keywords = vars(self) | {"gates": gates, "arms": arms}
+        arms = _named_paths(self.arm, "--arm", "FILE", "deep=deep.yaml")
+        keywords = vars(self) | {"gates": _names(self.gates), "arms": arms}
         del keywords["arm"]
         return keywords
 
@@ -52,24 +45,34 @@ def compare(
     /,
     *,
     out: Path,
+    networks: Annotated[Repeatable, Parameter(consume_multiple=True)] = (),
+    predictions: Repeatable = (),
     design: Design = Design(),
     inputs: Inputs = Inputs(),
     options: Training = Training(),
 ) -> int:
-    """Train gates, or any configs, beside a control with several seeds, and say which differences are real.
+    """Train gates, networks or any configs beside a control with several seeds, and say which differences are real.
 
     --time or --steps is the budget of each run. A study takes no --init, and one device for each job.
 
     Args:
         dataset: A dataset folder or CSV manifest.
         out: The study's folder.
+        networks: An arm for each of these architectures, such as unet segresnet. That of the shared settings keeps
+            their gate, and any other has none.
+        predictions: A further arm as NAME=DIR, where DIR holds another tool's masks of the scored cases. Repeat it for
+            more. splits_final.json in the study's folder lists the cases that the tool may train on.
     """
-    from segattn.reports.tables import study_table
+    from segattn.reports.tables import other_changes, study_table
 
-    comparison = segattn.compare(dataset, out, cache=options.cache, **design.keywords(), **options.keywords(inputs))
+    keywords: dict[str, Any] = design.keywords() | options.keywords(inputs) | {"networks": _names(networks)}
+    folders = _named_paths(predictions, "--predictions", "DIR", "nnunet=masks")
+    comparison = segattn.compare(dataset, out, predictions=folders, cache=options.cache, **keywords)
     if not comparison.finished:
         return _paused()
     print_table(*study_table(comparison))
+    for line in other_changes(comparison):
+        print_line(line)
     print(comparison.design, _noise(comparison.seed_noise))
     print(*(arm.verdict for arm in comparison.arms.values() if arm.difference), sep="\n")
     print_line(f"Report: {out / 'report.html'}")
@@ -110,6 +113,21 @@ def select_frequencies(
     if design.test:
         print_line(f"On the test cases: {out / COMPARISON / 'report.html'}")
     return 0
+
+
+def _names(lists: Repeatable) -> list[str]:
+    return [name for listed in lists for name in listed.strip("[] ").split(",")]
+
+
+def _named_paths(assignments: Repeatable, option: str, kind: str, example: str) -> dict[str, str]:
+    paths = {}
+    for given in assignments:
+        name, _, path = map(str.strip, given.partition("="))
+        if not path or name in paths:
+            remedy = f"Give each a name of its own, as in {option} {example}."
+            raise InputError(f"{option} {given!r} is not a new NAME={kind}.", remedy)
+        paths[name] = str(Path(path).expanduser())
+    return paths
 
 
 def _noise(deviation: float | None) -> str:

@@ -1,9 +1,9 @@
 """What a study found: each arm beside the control, with its verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from segattn.evaluation.statistics import Interval
 from segattn.evaluation.summary import Evaluation, case_dice, mean_scores
 
 CONTROL = "none"
+# No gain in Dice can exceed 1, so this stands for any detectable difference above it.
+TOO_FEW = "too few cases to tell"
+_OUTSIDE = "Its seed noise is unknown, so this holds for these masks, and not for the tool that made them."
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,24 @@ class Trial:
     seconds: float
 
 
+class Method(NamedTuple):
+    """What an arm is made of, as its row of a table says it."""
+
+    gate: str
+    architecture: str
+    loss: str
+    transforms: str
+
+
+@dataclass(frozen=True)
+class TrainedArm:
+    """An arm's runs, its method, and by dotted key the settings in which it differs from the control."""
+
+    trials: Sequence[Trial]
+    method: Method
+    changes: Mapping[str, Any]
+
+
 @dataclass(frozen=True)
 class ArmResult:
     """One arm, as means over its runs.
@@ -35,15 +56,21 @@ class ArmResult:
         name: The arm's name.
         changes: By dotted key, the settings in which it differs from the control.
         dice: The mean over patients and seeds.
-        seed_dice: The mean over patients, for each seed.
+        seed_dice: The mean over patients, for each seed; empty for another tool's masks.
         difference: Its Dice minus the control's; None for the control.
-        detectable: The smallest true gain that the study would have found four times in five.
+        detectable: The smallest true gain that the study would have found four times in five. Above 1,
+            there are too few cases to tell.
         effect: "better", "worse", "undetected", "unknown" or "control".
         verdict: The effect, in one sentence.
         metrics: The means of `evaluate`, which are over cases and not over patients.
         parameters: The number of the network's parameters.
         steps: The training steps of one run.
         seconds: The time of one run, validation included.
+        gate: Its gate, and that of its blocks if they have one.
+        architecture: Its network.
+        loss: Its loss.
+        transforms: Its further transforms, with commas between them, or "none".
+        trained: False for another tool's masks, for which the fields from `parameters` to `transforms` are None.
     """
 
     name: str
@@ -55,9 +82,19 @@ class ArmResult:
     effect: str
     verdict: str
     metrics: Scores
-    parameters: int
-    steps: float
-    seconds: float
+    parameters: int | None = None
+    steps: float | None = None
+    seconds: float | None = None
+    gate: str | None = None
+    architecture: str | None = None
+    loss: str | None = None
+    transforms: str | None = None
+    trained: bool = True
+
+    @property
+    def too_few_cases(self) -> bool:
+        """Whether even the largest possible gain might have gone unnoticed."""
+        return _out_of_reach(self.detectable)
 
 
 @dataclass(frozen=True)
@@ -67,7 +104,7 @@ class Comparison:
     Attributes:
         finished: False if `stop_after` has paused the study. The other fields are then empty.
         design: The runs and the cases that were scored, in a sentence.
-        seed_noise: The standard deviation of an arm's Dice from seed to seed, or None with one seed.
+        seed_noise: The standard deviation of a trained arm's Dice from seed to seed, or None with one seed.
         arms: Each arm's result by its name, with the control first.
 
     Example:
@@ -97,38 +134,66 @@ def patient_scores(arms: Sequence[Sequence[Trial]], patients: Mapping[str, int])
 
 
 def _arm_scores(trials: Sequence[Trial], patients: Mapping[str, int]) -> list[list[float]]:
-    by_seed: dict[int, dict[int, list[float]]] = {}
-    for trial in trials:
-        dice = case_dice(trial.evaluation)
-        by_patient = by_seed.setdefault(trial.seed, {})
-        for case in trial.evaluation.cases:
-            by_patient.setdefault(patients[case], []).append(dice.get(case, 1.0))
-    return [[fmean(values) for _, values in sorted(by_seed[seed].items())] for seed in sorted(by_seed)]
+    seeds = sorted({trial.seed for trial in trials})
+    return [_by_patient([trial.evaluation for trial in trials if trial.seed == seed], patients) for seed in seeds]
+
+
+def _by_patient(evaluations: Sequence[Evaluation], patients: Mapping[str, int]) -> list[float]:
+    scores: dict[int, list[float]] = {}
+    for evaluation in evaluations:
+        dice = case_dice(evaluation)
+        for case in evaluation.cases:
+            scores.setdefault(patients[case], []).append(dice.get(case, 1.0))
+    return [fmean(values) for _, values in sorted(scores.items())]
 
 
 def judge(
-    trials: Mapping[str, Sequence[Trial]], changes: Mapping[str, Any], patients: Mapping[str, int], design: str
+    trained: Mapping[str, TrainedArm], outside: Mapping[str, Evaluation], patients: Mapping[str, int], design: str
 ) -> Comparison:
-    """Compare each arm with the first, which is the control. `patients` gives each case's patient."""
-    scores = patient_scores(list(trials.values()), patients)
+    """Compare each arm with the first, which is the control.
+
+    Args:
+        trained: The arms that the study trained.
+        outside: The scores of masks that other tools made, on the same cases.
+        patients: Each case's patient.
+        design: The study, in a sentence.
+    """
+    own = patient_scores([arm.trials for arm in trained.values()], patients)
+    repeated = [np.broadcast_to(_by_patient([masks], patients), own[0].shape) for masks in outside.values()]
+    scores = np.array([*own, *repeated])
+    gains = [None, *differences(scores, fixed=len(outside))]
     arms = {}
-    for (name, runs), own, found in zip(trials.items(), scores, [None, *differences(scores)], strict=True):
-        effect, verdict = describe(name, found, *own.shape) if found else ("control", f"{name} is the control.")
-        arms[name] = ArmResult(
+    for name, arm_scores, gain in zip([*trained, *outside], scores, gains, strict=True):
+        effect, verdict = describe(name, gain, *arm_scores.shape) if gain else ("control", f"{name} is the control.")
+        evaluations = [trial.evaluation for trial in trained[name].trials] if name in trained else [outside[name]]
+        result = ArmResult(
             name=name,
-            changes=changes[name],
-            dice=float(own.mean()),
-            seed_dice=tuple(own.mean(axis=1).tolist()),
-            difference=found.interval if found else None,
-            detectable=found.detectable if found else None,
+            changes={},
+            dice=float(arm_scores.mean()),
+            seed_dice=(),
+            difference=gain.interval if gain else None,
+            detectable=gain.detectable if gain else None,
             effect=effect,
             verdict=verdict,
-            metrics=mean_scores(run.evaluation.mean for run in runs),
-            parameters=runs[0].parameters,
-            steps=fmean(run.steps for run in runs),
-            seconds=fmean(run.seconds for run in runs),
+            metrics=mean_scores(evaluation.mean for evaluation in evaluations),
         )
-    return Comparison(True, design, seed_noise(scores), arms)
+        if name in trained:
+            arms[name] = _with_runs(result, trained[name], arm_scores)
+        else:
+            arms[name] = replace(result, verdict=f"{verdict} {_OUTSIDE}", trained=False)
+    return Comparison(True, design, seed_noise(own), arms)
+
+
+def _with_runs(result: ArmResult, arm: TrainedArm, scores: np.ndarray) -> ArmResult:
+    return replace(
+        result,
+        changes=arm.changes,
+        **arm.method._asdict(),
+        seed_dice=tuple(scores.mean(axis=1).tolist()),
+        parameters=arm.trials[0].parameters,
+        steps=fmean(trial.steps for trial in arm.trials),
+        seconds=fmean(trial.seconds for trial in arm.trials),
+    )
 
 
 def describe(name: str, found: Difference, seeds: int, patients: int) -> tuple[str, str]:
@@ -142,5 +207,11 @@ def describe(name: str, found: Difference, seeds: int, patients: int) -> tuple[s
     if low > 0 or high < 0:
         effect = "better" if low > 0 else "worse"
         return effect, f"{name} is {effect} than the control ({span})."
+    if _out_of_reach(found.detectable):
+        return "undetected", f"{name} differs from the control by {mean:+.4f} Dice, but there are {TOO_FEW}."
     reach = f"a gain of {found.detectable:.4f} would probably have shown"
     return "undetected", f"{name} makes no detectable difference ({span}); {reach}."
+
+
+def _out_of_reach(detectable: float | None) -> bool:
+    return detectable is not None and detectable > 1

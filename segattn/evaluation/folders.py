@@ -88,17 +88,29 @@ def read_pair(case: Case, file: Path | None, references: References, settings: S
         expected = _plain_values(reference, frame, labels, grid_mismatch)
     else:
         expected = read_reference(case, frame, _organ_values(references, settings), grid_mismatch, labels)
+    return frame.with_array(read_predicted(case, file, frame, labels, settings, prediction)), expected
+
+
+def read_predicted(
+    case: Case,
+    file: Path | None,
+    frame: Volume,
+    labels: LabelMap | None,
+    settings: Settings,
+    prediction: Volume | None = None,
+) -> np.ndarray:
+    """The predicted mask values (i, j, k) on the grid of `frame`. `prediction` is the file, if it has been read."""
     if file is None:
-        return frame.with_array(np.zeros_like(expected)), expected
+        return np.zeros_like(frame.array[0], dtype=np.uint8)
     if labels and labels.overlapping and (files := label_files(masks_folder(file, case), labels.names)):
         with knowing_size(case.spacing_mm):
-            return frame.with_array(read_whole(files, frame, labels, grid_mismatch)), expected
-    if prediction is None:
-        return frame.with_array(predicted_values(file, frame, labels, settings)), expected
-    values = _plain_values(prediction, frame, labels, grid_mismatch)
+            return read_whole(files, frame, labels, settings.grid_mismatch)
+    if is_structure_set(file):
+        return predicted_values(file, frame, labels, settings)
+    values = _plain_values(prediction or _read_prediction(file, case), frame, labels, settings.grid_mismatch)
     if labels and case.structures is not None and not settings.labels:
-        values = renumbered(values, file, labels, settings)
-    return frame.with_array(values), expected
+        return renumbered(values, file, labels, settings)
+    return values
 
 
 def _plain_values(mask: Volume, frame: Volume, labels: LabelMap | None, grid_mismatch: GridMismatch) -> np.ndarray:

@@ -26,13 +26,17 @@ class Difference:
     detectable: float | None
 
 
-def differences(scores: np.ndarray) -> list[Difference]:
-    """Each further arm against the first. The intervals hold for all arms at once."""
+def differences(scores: np.ndarray, *, fixed: int = 0) -> list[Difference]:
+    """Each further arm against the first. The intervals hold for all arms at once.
+
+    The last `fixed` arms have one set of scores, repeated for each seed. Their noise is unknown and not zero, so they
+    join no pool, and their intervals allow only for the patients and for the seeds of the first arm.
+    """
     arms, seeds, patients = scores.shape
     gains = scores[1:] - scores[0]
     if min(seeds, patients) < 2:
         return [Difference(Interval(float(gain.mean()), None, None), None) for gain in gains]
-    steady = _steady_arms(scores.mean(axis=2))
+    steady = _steady_arms(scores[: arms - fixed].mean(axis=2))
     found = []
     for arm, gain in enumerate(gains, start=1):
         # A few seeds say little about one arm's noise, so the arms pool theirs. One that is noisier keeps its own.

@@ -1,7 +1,7 @@
 """Which prediction is scored against which reference, in two folders of masks or in a dataset."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -77,13 +77,9 @@ def find_pairs(
 def _scored_labels(found: References, settings: Settings) -> LabelMap | None:
     """Predictions that come with a mask for each label are scored as overlapping, whatever the settings say."""
     labels = settings.labels_for(found.labels)
-    folders = {file: masks_folder(file, case) for case, file in found.pairs if file and not is_structure_set(file)}
-    whole = [folder for folder in folders.values() if folder]
+    whole = [folder for folder in _masks_folders(found.pairs).values() if folder]
     unmatched = [folder for folder in whole if not (labels and label_files(folder, labels.names))]
-    if labels and labels.overlapping and any(case.organs is not None for case, _ in found.pairs):
-        for file in (file for file, folder in folders.items() if not folder):
-            cause = "No folder of whole masks lies beside this label map, in which labels that overlap are not whole."
-            warn(cause, "Keep the folder `masks` that `predict` wrote beside it.", file)
+    warn_of_flattened(found.pairs, labels)
     for folder in unmatched:
         warn(
             "These masks are not named after the labels that are scored, so the label map is scored instead, in which "
@@ -92,6 +88,25 @@ def _scored_labels(found: References, settings: Settings) -> LabelMap | None:
             folder,
         )
     return OverlappingLabels.parse(labels.declaration()) if labels and whole != unmatched else labels
+
+
+def warn_of_flattened(pairs: Sequence[Pair], labels: LabelMap | None) -> None:
+    """Warn of each label map that has to stand for labels that overlap."""
+    if labels and labels.overlapping and any(case.organs is not None for case, _ in pairs):
+        for file in (file for file, folder in _masks_folders(pairs).items() if not folder):
+            cause = "No folder of whole masks lies beside this label map, in which labels that overlap are not whole."
+            warn(cause, "Keep the folder `masks` that `predict` wrote beside it.", file)
+
+
+def _masks_folders(pairs: Sequence[Pair]) -> dict[Path, Path | None]:
+    return {file: masks_folder(file, case) for case, file in pairs if file and not is_structure_set(file)}
+
+
+def files_of(cases: Sequence[Case], files: Sequence[Path]) -> dict[str, Path]:
+    """By case, the file that is its prediction, where there is one."""
+    exact = _by_exact_name(cases, files)
+    taken = set(exact.values())
+    return exact | _by_similar_name(cases, exact, [file for file in files if file not in taken])
 
 
 def _holds_masks(path: Path) -> bool:
@@ -146,13 +161,18 @@ def _covered_part(cases: Sequence[Case], files: Sequence[Path]) -> tuple[str, li
     exact = {file for by_case in found.values() for file in by_case.values()}
     others = [file for file in files if file not in exact]
     for part, members in parts.items():
-        candidates, _ = match_masks((case.name for case in members if case.name not in found[part]), others)
-        found[part] |= {name: masks[0] for name, masks in candidates.items() if len(masks) == 1}
+        found[part] |= _by_similar_name(members, found[part], others)
     # Where the parts repeat their names, the predictions `1` to `9` are not those of the test cases `1` to `3`.
     covered = {part: set(by_case.values()) for part, by_case in found.items()}
     eligible = (part for part, own in covered.items() if not any(own < other for other in covered.values()))
     part = next(eligible)
     return part, [(case, found[part].get(case.name)) for case in parts[part]]
+
+
+def _by_similar_name(cases: Sequence[Case], settled: Container[str], files: Sequence[Path]) -> dict[str, Path]:
+    """For the cases that are not settled, the one file that fits each, as `p1_seg` fits `p1`."""
+    candidates, _ = match_masks((case.name for case in cases if case.name not in settled), files)
+    return {name: masks[0] for name, masks in candidates.items() if len(masks) == 1}
 
 
 def _by_exact_name(cases: Sequence[Case], files: Sequence[Path]) -> dict[str, Path]:

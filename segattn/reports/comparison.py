@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 
@@ -17,8 +18,8 @@ from segattn.viz.inch_figure import GRID_COLOUR, TEXT_COLOUR, InchFigure, shorte
 _NAMES_WIDTH, _ROW_HEIGHT = 1.2, 0.34
 _COLOURS = {"better": BLUE, "worse": ORANGE}
 _COSTS: dict[str, Callable[[ArmResult], float]] = {
-    "Milliseconds of a run for each step": lambda arm: 1000 * arm.seconds / arm.steps,
-    "Thousands of parameters": lambda arm: arm.parameters / 1000,
+    "Milliseconds of a run for each step": lambda arm: 1000 * (arm.seconds or 0) / (arm.steps or 1),
+    "Thousands of parameters": lambda arm: (arm.parameters or 0) / 1000,
 }
 
 
@@ -43,7 +44,7 @@ def _forest_figure(comparison: Comparison) -> InchFigure:
     axes = add_chart(figure, _NAMES_WIDTH, 0, WIDTH_INCHES - _NAMES_WIDTH, height - 0.05, "")
     axes.axvline(0, **BASELINE_STYLE)
     for row, arm in enumerate(arms):
-        gains = [own - theirs for own, theirs in zip(arm.seed_dice, control.seed_dice, strict=True)]
+        gains = np.subtract(arm.seed_dice if arm.trained else arm.dice, control.seed_dice)
         axes.plot(gains, [row + 0.22] * len(gains), "o", color=GREY, markersize=2.5, markeredgewidth=0)
         if arm.difference:
             draw_interval(axes, arm.difference, row - 0.08, _COLOURS.get(arm.effect, TEXT_COLOUR))
@@ -54,12 +55,13 @@ def _forest_figure(comparison: Comparison) -> InchFigure:
 
 
 def _costs_figure(comparison: Comparison) -> InchFigure:
-    height = max(3, 0.5 + 0.2 * len(comparison.arms))
+    arms = [arm for arm in comparison.arms.values() if arm.trained]
+    height = max(3, 0.5 + 0.2 * len(arms))
     width = (WIDTH_INCHES - 1.6) / len(_COSTS)
     figure = InchFigure(WIDTH_INCHES, height)
     for column, (title, cost) in enumerate(_COSTS.items()):
         axes = add_chart(figure, 0.1 + column * width, 0, width, height - 0.05, "Dice")
-        for index, arm in enumerate(comparison.arms.values()):
+        for index, arm in enumerate(arms):
             # The control comes first. The other arms share ten colours, and each ten have a marker of their own.
             colour = TEXT_COLOUR if index == 0 else colormaps["tab10"]((index - 1) % 10)
             marker = "os^D"[math.ceil(index / 10) % 4]
@@ -69,6 +71,6 @@ def _costs_figure(comparison: Comparison) -> InchFigure:
         axes.ticklabel_format(useOffset=False)
         axes.xaxis.set_major_locator(MaxNLocator(6))
         axes.grid(color=GRID_COLOUR, linewidth=0.5)
-    names = [shortened(name, 18) for name in comparison.arms]
+    names = [shortened(arm.name, 18) for arm in arms]
     figure.legend(axes.lines, names, loc="center right", handletextpad=0, **LEGEND_STYLE)
     return figure

@@ -8,7 +8,7 @@ from statistics import fmean
 from segattn.errors import InputError, without_warnings
 from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
 from segattn.evaluation.scores import ABSENT
-from segattn.evaluation.summary import case_dice
+from segattn.evaluation.summary import Evaluation, case_dice
 from segattn.networks.sites import gate_sites
 from segattn.reports.comparison import comparison_report
 from segattn.reports.snapshot import Snapshot
@@ -25,9 +25,13 @@ from segattn.training.stopping import Paused
 
 
 def run_comparison(
-    request: StudyRequest, arms: Arms, dataset: CheckedDataset, test: CheckedDataset | None
+    request: StudyRequest,
+    arms: Arms,
+    dataset: CheckedDataset,
+    test: CheckedDataset | None,
+    outside: Mapping[str, Evaluation] | None = None,
 ) -> Comparison:
-    study = Study(request, dataset, test)
+    study = Study(request, dataset, test, outside)
     arms, seed_count = study.with_reported(arms, request.seed_count)
     seeds = replace(request, seed_count=seed_count).seeds()
     request.job.progress.say(f"The study has {study.cost(len(arms), len(seeds))}.")
@@ -36,10 +40,11 @@ def run_comparison(
     except Paused:
         return Comparison(False, "", None, {})
     with study.folder.lock():
-        changes = study.conclude(seeds)
-        trials = {arm: study.trials(arm, seeds) for arm in changes}
-        comparison = judge(trials, changes, study.scored.patients(), _design(request, study, trials[CONTROL]))
-        files = {"results.json": json_text(comparison.to_json()), "scores.csv": _all_scores(trials)}
+        trained, outside = study.conclude(seeds)
+        trials = {name: arm.trials for name, arm in trained.items()}
+        design = _design(request, study, trials[CONTROL], list(outside))
+        comparison = judge(trained, outside, study.scored.patients(), design)
+        files = {"results.json": json_text(comparison.to_json()), "scores.csv": _all_scores(trials, outside)}
         files |= comparison_tables(comparison) | {REPORT: comparison_report(comparison, _snapshots(study, trials))}
         outputs = study.folder.outputs
         for name, text in files.items():
@@ -47,8 +52,8 @@ def run_comparison(
     return comparison
 
 
-def _design(request: StudyRequest, study: Study, control: Sequence[Trial]) -> str:
-    """One sentence on what was trained and what was scored."""
+def _design(request: StudyRequest, study: Study, control: Sequence[Trial], outside: Sequence[str]) -> str:
+    """What was trained and what was scored, and what is not known of other tools' masks."""
     cases = {case for trial in control for case in trial.evaluation.cases}
     patients = {number for case, number in study.scored.patients().items() if case in cases}
     seeds = len({trial.seed for trial in control})
@@ -57,18 +62,25 @@ def _design(request: StudyRequest, study: Study, control: Sequence[Trial]) -> st
     if folds > 1:
         runs += f" and {folds} folds"
     budget = f"{request.settings.steps} steps" if request.settings.steps else study.time
-    return (
-        f"Each arm has {runs}, at {budget} a run, and is scored on {len(cases)} "
+    design = (
+        f"Each {'trained ' if outside else ''}arm has {runs}, at {budget} a run, and is scored on {len(cases)} "
         f"{'test' if request.test else 'validation'} case(s) of {len(patients)} patient(s), which chose nothing."
     )
+    if outside:
+        design += (
+            f" The masks of {', '.join(outside)} were made elsewhere, and are scored on the same cases. segattn cannot "
+            "check their budget, or that those cases were kept out of their training."
+        )
+    return design
 
 
-def _all_scores(trials: Mapping[str, Sequence[Trial]]) -> str:
+def _all_scores(trials: Mapping[str, Sequence[Trial]], outside: Mapping[str, Evaluation]) -> str:
+    own = [(arm, trial.seed, trial.fold, trial.evaluation) for arm, runs in trials.items() for trial in runs]
+    others = [(arm, None, None, evaluation) for arm, evaluation in outside.items()]
     rows = [
-        [arm, trial.seed, trial.fold, case, label, *map(scores.get, ABSENT)]
-        for arm, runs in trials.items()
-        for trial in runs
-        for case, labels in trial.evaluation.cases.items()
+        [*run, case, label, *map(scores.get, ABSENT)]
+        for *run, evaluation in (*own, *others)
+        for case, labels in evaluation.cases.items()
         for label, scores in labels.items()
     ]
     return csv_text(["arm", "seed", "fold", "case", "label", *ABSENT], rows)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +11,10 @@ from filelock import BaseFileLock
 
 from segattn.config import Settings
 from segattn.config.settings import FORMAT_1_READING
+from segattn.data.split_file import Fold, folds_text
 from segattn.errors import AnyPath, InputError, require_format
 from segattn.evaluation.comparison import Trial
-from segattn.evaluation.summary import summarize
+from segattn.evaluation.summary import Evaluation, summarize
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.folder import FREE_KEYS, REPORT, STUDY, RunFolder, flat_settings, read_record
 from segattn.runtime.locks import file_lock, lock_or_refuse
@@ -23,6 +24,8 @@ from segattn.runtime.partial_files import remove_abandoned
 STUDY_FORMAT_VERSION = 2
 # A selection writes this config, and its last comparison into this subfolder.
 CONFIG, COMPARISON = "config.yaml", "comparison"
+# The study's split, under the name by which nnU-Net looks for one.
+SPLITS = "splits_final.json"
 _COSTS = ("parameters", "steps", "seconds")
 _TABLES = ("table.csv", "table.md", "table.tex")
 _RESULTS = (REPORT, "results.json", "scores.csv", CONFIG, "frequencies.png", *_TABLES)
@@ -42,9 +45,12 @@ class RunId(NamedTuple):
 
 def identity(settings: Settings, dataset: CheckedDataset, test: CheckedDataset | None) -> dict[str, Any]:
     """What two jobs must agree on to be working on one study."""
-    shared = {key: value for key, value in flat_settings(settings).items() if key not in (*FREE_KEYS, "gate", "splits")}
     splits = settings.splits and hashlib.sha256(Path(settings.splits).read_bytes()).hexdigest()
-    return shared | {"splits": splits, "dataset": _digest(dataset), "test": test and _digest(test)}
+    return _shared(settings) | {"splits": splits, "dataset": _digest(dataset), "test": test and _digest(test)}
+
+
+def _shared(settings: Settings) -> dict[str, Any]:
+    return {key: value for key, value in flat_settings(settings).items() if key not in (*FREE_KEYS, "gate", "splits")}
 
 
 def _digest(dataset: CheckedDataset) -> str:
@@ -83,7 +89,7 @@ class StudyFolder:
         record = read_record(self.root / STUDY, "format_version", "identity", "shared", "speed", "arms")
         require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
         if record.pop("format_version") == 1:
-            record["identity"] |= FORMAT_1_READING | {"spacing_mm": None}
+            record["identity"] = _shared(Settings()) | record["identity"] | FORMAT_1_READING
             for arm in record["arms"].values():
                 arm["resolved"] |= FORMAT_1_READING
         return record
@@ -114,7 +120,7 @@ class StudyFolder:
             for run in self.root.glob("runs/*/seed*"):
                 if run.parent.name in arms:
                     RunFolder(run).clear()
-            self.outputs.clear("scores", *_RESULTS, STUDY)
+            self.outputs.clear("scores", *_RESULTS, SPLITS, STUDY)
 
     def remove_abandoned(self) -> None:
         """Clear away the files that a killed job left half written. Each run clears its own."""
@@ -122,6 +128,11 @@ class StudyFolder:
 
     def write_record(self, record: dict[str, Any]) -> None:
         self.outputs.write_text(STUDY, json_text({"format_version": STUDY_FORMAT_VERSION} | record))
+
+    def write_splits(self, folds: Iterable[Fold]) -> None:
+        """Tell other tools which cases to train on. A file of that name may be the user's own --splits, and stays."""
+        if not (self.root / SPLITS).exists():
+            self.outputs.write_text(SPLITS, folds_text(folds))
 
     def run(self, run: RunId) -> RunFolder:
         return RunFolder(self.root / "runs" / run.arm / f"seed{run.seed}")
@@ -131,10 +142,21 @@ class StudyFolder:
 
     def write_trial(self, run: RunId, trial: Trial) -> None:
         costs = {key: getattr(trial, key) for key in _COSTS}
-        scores = {"labels": list(trial.evaluation.labels), "cases": trial.evaluation.cases}
-        self.outputs.write_text(f"scores/{run.name}.json", json_text(costs | scores))
+        self.outputs.write_text(f"scores/{run.name}.json", json_text(costs | _scores(trial.evaluation)))
 
     def read_trial(self, run: RunId) -> Trial:
         stored = read_record(self.root / "scores" / f"{run.name}.json", "cases", "labels", *_COSTS)
         evaluation = summarize(stored["cases"], stored["labels"])
         return Trial(run.seed, run.fold, evaluation, *(stored[key] for key in _COSTS))
+
+    def write_outside(self, arm: str, evaluation: Evaluation) -> None:
+        """Keep the scores of another tool's masks, so that the arm stays when the masks are gone."""
+        self.outputs.write_text(f"scores/{arm}/masks.json", json_text(_scores(evaluation)))
+
+    def read_outside(self, arm: str) -> Evaluation:
+        stored = read_record(self.root / "scores" / arm / "masks.json", "cases", "labels")
+        return summarize(stored["cases"], stored["labels"])
+
+
+def _scores(evaluation: Evaluation) -> dict[str, Any]:
+    return {"labels": list(evaluation.labels), "cases": evaluation.cases}

@@ -7,6 +7,8 @@ from segattn.config import Settings
 from segattn.config.settings import FORMAT_1_READING
 from segattn.data.case_names import folded
 from segattn.data.patients import patient_in
+from segattn.data.split_file import Fold
+from segattn.data.split_record import SplitRecord
 from segattn.errors import AnyPath, InputError, listing, warn
 from segattn.runs.dataset import CheckedDataset, load_dataset
 from segattn.runs.folder import STUDY
@@ -46,6 +48,15 @@ class StudyRequest:
 
     def seeds(self, offset: int = 0) -> list[int]:
         return [(self.settings.seed + offset + number) % 2**32 for number in range(self.seed_count)]
+
+    def folds(self, split: SplitRecord) -> dict[int | None, Fold]:
+        """The folds to train, by number. None stands for a split without folds."""
+        chosen = self.settings.fold
+        numbers = [chosen] if isinstance(chosen, int) else range(len(split.folds))
+        folds = {number if self.settings.has_folds else None: split.folds[number] for number in numbers}
+        if not self.test and not all(fold.validation for fold in folds.values()):
+            raise InputError("No case is left out of training, so none could be scored.", "Give cases with --test.")
+        return folds
 
     def load_datasets(self) -> tuple[CheckedDataset, CheckedDataset | None]:
         """The dataset and the test cases."""

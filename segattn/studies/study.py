@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -14,7 +15,8 @@ from segattn.config.duration import parse_duration
 from segattn.config.files import load_settings
 from segattn.data.cases import Case
 from segattn.errors import InputError, warn, without_warnings
-from segattn.evaluation.comparison import CONTROL, Trial
+from segattn.evaluation.comparison import CONTROL, TrainedArm, Trial
+from segattn.evaluation.summary import Evaluation, case_dice
 from segattn.inference.model import Model, load_model
 from segattn.planning.dimension import network_dim
 from segattn.runs.dataset import CheckedDataset
@@ -25,7 +27,7 @@ from segattn.runs.folder import FREE_KEYS, job_keys
 from segattn.runs.run import TrainingRun
 from segattn.runs.validation import score_all
 from segattn.runtime.devices import choose_device
-from segattn.studies.arms import Arms, departures, planned_for
+from segattn.studies.arms import Arms, departures, inherited, method_of, planned_for
 from segattn.studies.folder import RunId, StudyFolder, identity
 from segattn.studies.request import StudyRequest
 from segattn.training.stopping import Paused
@@ -40,17 +42,21 @@ _CHOSEN_BY_VALIDATION = {
 class Study:
     """One job's work on a study. It scores the test cases if there are any, and else each run's validation cases."""
 
-    def __init__(self, request: StudyRequest, dataset: CheckedDataset, test: CheckedDataset | None) -> None:
+    def __init__(
+        self,
+        request: StudyRequest,
+        dataset: CheckedDataset,
+        test: CheckedDataset | None,
+        outside: Mapping[str, Evaluation] | None = None,
+    ) -> None:
         settings = request.settings
         self.folder = StudyFolder(request.out)
         self.scored = test or dataset
         self._settings, self._job = settings, request.job
         self._dataset, self._test = dataset, test
         self._split = dataset.split(settings)
-        numbers = [settings.fold] if isinstance(settings.fold, int) else range(len(self._split.folds))
-        self._validation = {n if settings.has_folds else None: self._split.folds[n].validation for n in numbers}
-        if not test and not all(self._validation.values()):
-            raise InputError("No case is left out of training, so none could be scored.", "Give cases with --test.")
+        self._folds = request.folds(self._split)
+        self._outside = outside or {}
         self._identity = identity(settings, dataset, test)
         self._overwrite = request.job.overwrite
         self._descriptions: dict[str, RunDescription] = {}
@@ -66,10 +72,10 @@ class Study:
 
     def runs(self, arms: Sequence[str], seeds: Sequence[int]) -> list[RunId]:
         """Seed by seed, so that a drift in the machine's speed falls on all arms alike."""
-        return [RunId(arm, seed, fold) for seed in seeds for fold in self._validation for arm in arms]
+        return [RunId(arm, seed, fold) for seed in seeds for fold in self._folds for arm in arms]
 
     def cost(self, arms: int, seeds: int) -> str:
-        runs = arms * seeds * len(self._validation)
+        runs = arms * seeds * len(self._folds)
         if steps := self._settings.steps:
             return f"{runs} runs of {steps} steps, {runs * steps:,} steps in all"
         return f"{runs} runs of {self.time}, {timedelta(seconds=round(runs * parse_duration(self.time)))} in all"
@@ -96,12 +102,21 @@ class Study:
         earlier = {arm: self._record["arms"][arm]["changes"] for arm in reported["arms"]}
         return earlier | arms, max(seed_count, reported["seeds"])
 
-    def conclude(self, seeds: Sequence[int]) -> Arms:
-        """Every finished arm, whichever job asked for it, and how it departs from the control. Hold the lock."""
+    def conclude(self, seeds: Sequence[int]) -> tuple[dict[str, TrainedArm], dict[str, Evaluation]]:
+        """Every finished arm and every other tool's scores, whichever job asked for them. Hold the lock."""
         self._record = self.folder.join(self._identity, overwrite=False) or self._record
         arms = [arm for arm in self._record["arms"] if all(map(self.folder.is_done, self.runs([arm], seeds)))]
-        self.folder.write_record(self._record | {"reported": {"arms": arms, "seeds": len(seeds)}})
-        return {arm: self._record["arms"][arm]["departures"] for arm in arms}
+        self._require_own_names(arms)
+        for name, evaluation in self._outside.items():
+            self.folder.write_outside(name, evaluation)
+        outside = list(dict.fromkeys([*self._record.get("outside", []), *self._outside]))
+        self.folder.write_record(self._record | {"outside": outside, "reported": {"arms": arms, "seeds": len(seeds)}})
+        trained = {arm: self._trained(arm, seeds) for arm in arms}
+        return trained, {name: self.folder.read_outside(name) for name in outside}
+
+    def _trained(self, arm: str, seeds: Sequence[int]) -> TrainedArm:
+        recorded = self._record["arms"][arm]
+        return TrainedArm(self.trials(arm, seeds), method_of(recorded["resolved"]), recorded["departures"])
 
     def trials(self, arm: str, seeds: Sequence[int]) -> list[Trial]:
         return [self.folder.read_trial(run) for run in self.runs([arm], seeds)]
@@ -110,7 +125,7 @@ class Study:
         return load_model(self.folder.run(run).fold_root(run.fold), device=self._settings.device)
 
     def cases(self, fold: int | None) -> list[Case]:
-        return [case for case in self.scored.cases if self._test or case.name in self._validation[fold]]
+        return [case for case in self.scored.cases if self._test or case.name in self._folds[fold].validation]
 
     def _add_arms(self, arms: Arms) -> None:
         """Plan the arms that are new. All of them plan for one speed, and so share what they do not set."""
@@ -120,6 +135,7 @@ class Study:
             dim = self._shared_dim(arms, earlier["arms"].get(CONTROL) if earlier else None)
             self._record = earlier or self._new_record(dim)
             recorded = self._record["arms"]
+            self._require_own_names(arms)
             for name, changes in arms.items():
                 known = next((known for known in recorded if known.casefold() == name.casefold()), None)
                 if known is None:
@@ -130,13 +146,27 @@ class Study:
             if not earlier:
                 self.folder.clear()
             self.folder.write_record(self._record)
+            self.folder.write_splits(self._folds.values())
         self._overwrite = False
+
+    def _require_own_names(self, arms: Collection[str]) -> None:
+        """Refuse other masks under the name of a reported arm, and one name for both masks and a trained arm."""
+        reported = self._record.get("outside", [])
+        names = Counter(name.casefold() for name in {*arms, *self._record["arms"]})
+        names.update(name.casefold() for name in {*reported, *self._outside})
+        for name in [*reported, *self._outside]:
+            given = self._outside.get(name)
+            changed = given and name in reported and case_dice(given) != case_dice(self.folder.read_outside(name))
+            if changed or names[name.casefold()] > 1:
+                cause = f"The study has an arm {name!r} already, with other masks or settings."
+                raise InputError(cause, "Give this one another name.", self.folder.root)
 
     def _shared_dim(self, arms: Arms, control: dict[str, Any] | None) -> int:
         """The dimension of the arms that set none: a recorded control's, or else 3 if any of them needs it."""
         if control:
             return control["resolved"]["dim"]
-        given = [self._settings.given() | changes for changes in arms.values() if not changes.get("dim")]
+        shared = self._settings
+        given = [inherited(shared.given(), shared, own) | own for own in arms.values() if not own.get("dim")]
         return max(network_dim(self._dataset.fingerprint, load_settings(None, each)) for each in given)
 
     def _new_record(self, dim: int) -> dict[str, Any]:
@@ -158,7 +188,8 @@ class Study:
         control = self._record["arms"].get(CONTROL)
         planned_earlier = control and CONTROL not in self._descriptions
         earlier = planned_for(load_settings(control["resolved"]), changes) if planned_earlier else {}
-        given = own | earlier | self._record["shared"] | fastest | {"dim": dim} | changes
+        shared = inherited(self._record["shared"], self._settings, changes)
+        given = own | earlier | shared | fastest | {"dim": dim} | changes
         # The validation cases decide on these, and so could not score them.
         for key, (plain, outcome) in _CHOSEN_BY_VALIDATION.items():
             if given.setdefault(key, plain) != plain and not self._test:

@@ -9,6 +9,7 @@ from segattn.evaluation.comparison import Comparison
 from segattn.runs.job import Job
 from segattn.runtime.progress import Progress
 from segattn.studies.arms import gather_arms
+from segattn.studies.outside import score_outside
 from segattn.studies.request import StudyRequest
 from segattn.studies.status import study_job
 
@@ -18,7 +19,9 @@ def compare(
     out: AnyPath,
     *,
     gates: Sequence[str] = (),
+    networks: Sequence[str] = (),
     arms: Mapping[str, ConfigSource] | None = None,
+    predictions: Mapping[str, AnyPath] | None = None,
     seeds: int = 3,
     test: AnyPath | None = None,
     config: ConfigSource = None,
@@ -39,7 +42,11 @@ def compare(
         dataset: A dataset folder or CSV manifest, or the root of the patterns.
         out: The study's folder. The same call again goes on with it, or shares it with a job that is running.
         gates: An arm for each of these gates or chains. With no arm at all, the gate of the settings is one.
+        networks: An arm for each of these architectures. That of the shared settings keeps their gate. Any other
+            starts from its own defaults, without a gate.
         arms: By name, further arms: a preset, a YAML file or a mapping, laid over the shared settings.
+        predictions: By name, further arms that are not trained: a folder with another tool's mask for each scored
+            case. `out/splits_final.json` lists the cases that the tool may train on.
         seeds: How many, counted up from `seed`.
         test: Labelled cases to score on. By default each run's validation cases.
         config: The settings that all arms share: a preset's name, a YAML file or a mapping.
@@ -59,7 +66,8 @@ def compare(
         `finished` is false and there are no arms.
 
     Raises:
-        InputError: The dataset has errors, a setting is invalid, or `out` holds another study.
+        InputError: The dataset has errors, a setting is invalid, `out` holds another study, or a mask of
+            `predictions` is missing or lies on another grid than its scan.
 
     Example:
         >>> comparison = segattn.compare("my_data", out="study", gates=["se"], seeds=1, time="10m")
@@ -68,13 +76,14 @@ def compare(
     """
     job = Job(cache, resume, overwrite, stop_after, tensorboard, Progress(progress))
     request = StudyRequest(dataset, out, load_settings(config, overrides, image, label, **settings), job, seeds, test)
-    all_arms = gather_arms(request.settings, gates, arms or {})
-    datasets = request.load_datasets()
+    all_arms = gather_arms(request.settings, gates, arms or {}, networks, predictions or {})
+    dataset_cases, test_cases = request.load_datasets()
+    outside = score_outside(predictions or {}, request, dataset_cases, test_cases)
     # torch and Lightning take seconds to load, so a mistake is reported before them.
     from segattn.studies.comparison import run_comparison
 
     with study_job(out) as record:
-        comparison = run_comparison(request, all_arms, *datasets)
+        comparison = run_comparison(request, all_arms, dataset_cases, test_cases, outside)
         if comparison.finished:
             record.remove()
     return comparison

@@ -99,6 +99,32 @@ def test_verdicts():
         assert effect == "unknown" and cause in verdict and chance_of_equal_arms(part) is None
 
 
+def test_a_detectable_gain_above_one_is_too_few_cases():
+    scores = np.array([[[0.1, 0.9], [0.2, 0.8]], [[0.5, 0.5], [0.6, 0.3]]])
+    (found,) = differences(scores)
+    assert found.detectable > 1 and describe("se", found, 2, 2)[1].endswith("too few cases to tell.")
+
+
+@pytest.mark.parametrize("seed_effect", SEED_EFFECTS)
+def test_fixed_masks_seldom_differ_from_a_control_that_is_as_good_on_average(seed_effect):
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(STUDIES):
+        scores = simulate(rng, 2, seed_effect=0)
+        scores[0] += rng.normal(0, seed_effect, (3, 1))
+        scores[1] = scores[1, 0]
+        low, high = differences(scores, fixed=1)[0].interval.ends
+        alarms += low > 0 or high < 0
+    assert alarms <= 0.07 * STUDIES
+
+
+def test_fixed_masks_count_as_a_comparison_and_lend_no_arm_their_steadiness():
+    scores = simulate(np.random.default_rng(0), arms=3, seed_effect=0.1)
+    scores[2] = scores[2, 0]
+    alone, beside = differences(scores[:2])[0].interval, differences(scores, fixed=1)[0].interval
+    assert beside.low < alone.low and beside.high > alone.high
+    assert differences(scores)[0].interval.low > beside.low
+
+
 def test_the_noise_between_seeds():
     assert seed_noise(np.array([[[0.1, 0.3], [0.3, 0.3], [0.5, 0.3]]] * 2)) == pytest.approx(0.1)
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 import segattn
 from segattn import InputError, InputWarning
-from segattn.evaluation.comparison import Trial, judge
+from segattn.evaluation.comparison import Method, TrainedArm, Trial, judge
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import summarize
 from segattn.reports.run import ScoredCases, run_report
@@ -207,12 +207,13 @@ def test_runs_and_studies_name_their_unit_and_open_scores_that_have_none(sizes, 
     sections = [ScoredCases("Cases", evaluation, {})]
     text = words(run_report(title="run", facts={}, plan=[], curves=[ROW], sections=sections))
     assert title in text and f" {shown} " in text
-    tables = comparison_tables(judge({"none": [Trial(0, None, evaluation, 1, 1, 1)]}, {"none": {}}, {"a": 0}, ""))
+    control = TrainedArm([Trial(0, None, evaluation, 1, 1, 1)], Method("none", "unet", "dice_ce", "none"), {})
+    tables = comparison_tables(judge({"none": control}, {}, {"a": 0}, ""))
     assert title in tables["table.md"] and f" {shown}0 " in tables["table.md"]
     assert title.replace("µ", r"$\mu$") in tables["table.tex"]
     header, row = tables["table.csv"].splitlines()
-    assert header.endswith("mean_lesion_dice,mean_area_error_mm2,calibrated")
-    assert row.endswith(f",{sizes.get('calibrated', '')}")
+    assert "mean_lesion_dice,mean_area_error_mm2,calibrated,gate," in header
+    assert f",{sizes.get('calibrated', '')},none,unet," in row
 
 
 @pytest.mark.filterwarnings("error::segattn.InputWarning")

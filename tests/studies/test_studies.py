@@ -10,6 +10,7 @@ import segattn
 from segattn import InputError, InputWarning
 from segattn.config import Settings
 from segattn.data.split_record import SplitRecord
+from segattn.runs import device_planning
 from segattn.runs.job import Job
 from segattn.studies import study
 from segattn.studies.arms import gather_arms
@@ -152,8 +153,7 @@ def test_folds_score_every_case_once_and_test_cases_replace_them(dataset, unseen
 
 def test_the_device_is_timed_once_and_no_case_chooses_post_processing(dataset, tmp_path, monkeypatch):
     speeds = iter([1e4])
-    monkeypatch.setattr(study, "measure_speed", lambda device, dim, settings: Speed(next(speeds), settings))
-    monkeypatch.setattr("segattn.runs.device_planning.measure_speed", None)
+    monkeypatch.setattr(device_planning, "measure_speed", lambda device, dim, settings: Speed(next(speeds), settings))
     arms = {"sgd": {"training": {"optimizer": "sgd", "postprocessing": "auto", "windows": "auto"}, "time": "1h"}}
     with pytest.warns(InputWarning) as caught:
         comparison = compare(dataset, tmp_path, steps=None, time="4s", seeds=1, arms=arms, overrides=SHARED)
@@ -185,6 +185,13 @@ def test_a_gate_of_ones_own_is_an_arm(dataset, tmp_path, monkeypatch):
         (["--arm", "../up=residual"], "cannot be named"),
         (["--arm", "None=residual"], "two arms"),
         (["--arm", "a=missing.yaml"], "neither a file nor a preset"),
+        (["--networks", "segresnt"], "Did you mean 'segresnet'"),
+        (["--networks", "unet", "--gate", "none"], "nothing to compare"),
+        (["--networks", "dynunet", "--arm", "DynUNet=residual"], "two arms"),
+        (["--predictions", "masks"], "NAME=DIR"),
+        (["--predictions", "../up=masks"], "cannot be named"),
+        (["--predictions", "se=masks", "--gates", "se"], "two arms"),
+        (["--predictions", "a=missing"], "no such file"),
         (["--seeds", "0"], "from 1 to 100"),
         (["--devices", "2"], "once for each device"),
         (["--fold", "all"], "--test"),
