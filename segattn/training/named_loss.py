@@ -17,6 +17,7 @@ from segattn.errors import InputError
 from segattn.runtime.registry import Plugin
 from segattn.training.loss import ScaleLoss, foreground_masks, per_label, segmentation_loss
 from segattn.training.losses import LOSSES
+from segattn.training.losses._monai_checks import require_suited, takes_class_indices
 from segattn.training.missed_labels import MissedLabels
 from segattn.volumes.targets import Targets
 
@@ -27,12 +28,13 @@ _CERTAIN = 20.0
 def named_loss(name: str, options: Mapping[str, Any]) -> ScaleLoss:
     bound = {regions: LOSSES.bound(name, options, regions=regions) for regions in (False, True)}
     # The default leaves out by itself what does not count, with less work.
-    return segmentation_loss if LOSSES.spelled(name) == DEFAULT_LOSS else _PluginLoss(name, bound)
+    return segmentation_loss if LOSSES.spelled(name) == DEFAULT_LOSS else _PluginLoss(name, LOSSES.get(name), bound)
 
 
 @dataclass
 class _PluginLoss:
     name: str
+    plugin: Plugin
     by_regions: Mapping[bool, Plugin]
 
     def __call__(
@@ -45,10 +47,12 @@ class _PluginLoss:
         drawn: Tensor | None = None,
     ) -> Tensor:
         logits, target = _as_they_count(logits.float().contiguous(), label, targets, valid, drawn)
-        if isinstance(plugin := LOSSES.get(self.name), nn.Module):
-            plugin.to(logits.device)
+        require_suited(self.name, self.plugin, targets.regions)
+        if isinstance(self.plugin, nn.Module):
+            self.plugin.to(logits.device)
+        truth = target.argmax(1, keepdim=True) if takes_class_indices(self.plugin) else target
         with torch.autocast(logits.device.type, enabled=False):
-            loss = self.by_regions[targets.regions](logits, target)
+            loss = self.by_regions[targets.regions](logits, truth)
         if not isinstance(loss, Tensor) or loss.numel() != 1 or loss.requires_grad != logits.requires_grad:
             found = f"a tensor of shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else repr(loss)
             remedy = "Return one number, as a tensor that has a gradient with respect to the logits."

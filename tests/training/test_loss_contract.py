@@ -103,11 +103,27 @@ def test_tversky_and_focal_have_the_values_of_their_formulas():
     assert named_loss("focal", {"gamma": 3})(logits, label, targets) == pytest.approx(focal)
 
 
-def test_one_of_monais_losses_serves_as_it_is():
-    segattn.register_loss("theirs", DiceCELoss(softmax=True))
+@pytest.mark.parametrize("to_onehot_y", [False, True])
+def test_one_of_monais_losses_serves_as_it_is(to_onehot_y):
+    segattn.register_loss("theirs", DiceCELoss(softmax=True, to_onehot_y=to_onehot_y))
     logits, label, _ = batch(Targets(3))
     expected = DiceCELoss(softmax=True, to_onehot_y=True)(logits, label)
     assert_close(named_loss("theirs", {})(logits, label, Targets(3)), expected)
+
+
+@pytest.mark.parametrize(
+    ("loss", "targets", "remedy"),
+    [
+        (DiceCELoss(), Targets(3), "softmax=True"),
+        (DiceCELoss(softmax=True), Targets(2, regions=True), "sigmoid=True"),
+        (DiceCELoss(sigmoid=True, to_onehot_y=True), Targets(2, regions=True), "to_onehot_y"),
+    ],
+)
+def test_one_of_monais_losses_that_would_misread_the_logits_is_refused(loss, targets, remedy):
+    segattn.register_loss("theirs", loss)
+    logits, label, _ = batch(targets)
+    with pytest.raises(InputError, match=remedy):
+        named_loss("theirs", {})(logits, label, targets)
 
 
 @pytest.mark.parametrize("wrong", [lambda a, b: a - b, lambda a, b: 0.5, lambda a, b: (a - b).sum().detach()])
