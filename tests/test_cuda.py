@@ -208,3 +208,13 @@ def test_a_study_by_the_clock_gives_its_arms_one_plan(monkeypatch, dataset, tmp_
     )
     assert comparison.arms["se"].changes == {"gate": "se"}
     assert len({file.read_text() for file in tmp_path.glob("runs/*/seed0/plan.json")}) == 1
+
+
+@pytest.mark.parametrize(("network", "loss"), [("segresnet", "tversky"), ("dynunet", "focal")])
+def test_another_network_loss_and_transform_train(dataset, tmp_path, network, loss):
+    settings = {"network.architecture": network, "training.loss": loss, "plan.widths": [4, 8, 8]}
+    run = segattn.train(dataset, tmp_path, steps=2, device="cuda", overrides=TINY | settings, transforms="gibbs")
+    on_device, on_host = (
+        segattn.load_model(run, device=name).predict(smooth_scan(), **EXACT) for name in ("cuda", "cpu")
+    )
+    assert_same_prediction(on_device, on_host)
