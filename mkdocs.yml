@@ -32,6 +32,7 @@ nav:
       - sizes.md
       - training.md
       - long-runs.md
+      - nnunet.md
       - prediction.md
       - dicom-output.md
       - evaluation.md

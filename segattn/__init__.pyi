@@ -41,6 +41,7 @@ from .workflows.compare import compare as compare
 from .workflows.convert import convert as convert
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
+from .workflows.import_nnunet import import_nnunet as import_nnunet
 from .workflows.plan import plan as plan
 from .workflows.predict import predict as predict
 from .workflows.select_frequencies import select_frequencies as select_frequencies

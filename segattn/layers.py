@@ -112,6 +112,23 @@ def max_pool(spatial_dims: int, stride: PerAxis) -> nn.Module:
     return getattr(nn, f"MaxPool{spatial_dims}d")(stride, ceil_mode=True)
 
 
+class AveragePool(nn.Module):
+    """Like `max_pool`, with the mean. torch's own layer refuses an axis that is shorter than the stride."""
+
+    def __init__(self, stride: Sequence[int]) -> None:
+        super().__init__()
+        self.stride = tuple(stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        kernel = [min(step, int(size)) for step, size in zip(self.stride, x.shape[2:], strict=True)]
+        return (F.avg_pool2d if x.ndim == 4 else F.avg_pool3d)(x, kernel, ceil_mode=True)
+
+
+def zero_pad(amounts: Sequence[tuple[int, int]]) -> nn.Module:
+    """Adds this many zeros before and after each axis. A negative amount crops."""
+    return getattr(nn, f"ZeroPad{len(amounts)}d")([amount for pair in reversed(amounts) for amount in pair])
+
+
 def norm(kind: str, spatial_dims: int, channels: int) -> nn.Module:
     """A norm over positions, with a scale and a bias for each channel."""
     if kind == "batch":

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 import segattn
+from tests.inference.nnunet_folders import write_folder
 from tests.test_manual import lay_out_a_users_files
 from tests.workflows.runs import TINY, train
 
@@ -25,10 +26,11 @@ def public(name):
 
 @pytest.fixture(scope="module")
 def users_folder(tmp_path_factory):
-    """The README's files, and a finished run in `runs/first`."""
+    """The README's files, a finished run in `runs/first`, and a model of nnU-Net's."""
     folder = tmp_path_factory.mktemp("user")
     lay_out_a_users_files(folder)
     train(folder / "my_data", folder / "runs/first", steps=2, progress=False)
+    write_folder(folder / "nnUNetTrainer__nnUNetPlans__3d_fullres")
     return folder
 
 

@@ -284,6 +284,32 @@ def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
     print_line(f"Wrote {out} and {out}.json. Its logits match torch's to a relative {difference:.1g}.")
 
 
+@app.command(sort_key=10.8)
+def import_nnunet(
+    folder: Path,
+    /,
+    *,
+    out: Path,
+    like: Path | None = None,
+    fold: Repeatable = (),
+    checkpoint: str = "checkpoint_final.pth",
+    overwrite: bool = False,
+) -> None:
+    """Convert a trained model of nnU-Net v2 into a model folder that gives the same masks.
+
+    Args:
+        folder: The folder that holds plans.json, dataset.json and the folds.
+        out: The model folder to write.
+        like: One of the training scans, which shows the orientation that they were stored in.
+        fold: Take only this fold, such as 0 or all. Repeat it for more. By default the numbered folds are taken.
+        checkpoint: The name of each fold's file.
+        overwrite: Replace an earlier model there.
+    """
+    model = segattn.import_nnunet(folder, out, like=like, fold=fold, checkpoint=checkpoint, overwrite=overwrite)
+    plan, folds = model.plan, model._spec.folds or 1
+    print_line(f"Wrote {out}: a {plan.dim}D model of {folds} fold(s), with {len(plan.label_map.names)} label(s).")
+
+
 @app.command(sort_key=11)
 def gates(*, json: bool = False) -> None:
     """List the gates, with their papers and options.

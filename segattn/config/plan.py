@@ -41,7 +41,31 @@ class Window(Section):
         return self
 
 
-Normalization = Annotated[ZScore | Window, Field(discriminator="kind")]
+class Scaling(Section):
+    """The normalisations of nnU-Net that depend on no training data.
+
+    "zscore_all" takes the mean and deviation of all of a scan's voxels. "zscore_masked" takes those of the non-zero
+    region with its holes, and leaves the rest at zero. "rescale" maps the extremes to 0 and 1. "none" does nothing.
+    """
+
+    kind: Literal["zscore_all", "zscore_masked", "rescale", "none"]
+
+
+Normalization = Annotated[ZScore | Window | Scaling, Field(discriminator="kind")]
+
+
+class NnUNetRules(Section):
+    """How a model from nnU-Net meets a scan. docs/nnunet.md has the steps that differ from segattn's own.
+
+    Attributes:
+        reversed_axes: The axes along which nnU-Net counted voxels from the other end.
+        spline_order: That of the scan's resampling: 1 is linear, and 3 is cubic.
+        nearest_slices: Whether thick slices are repeated or dropped, and not interpolated.
+    """
+
+    reversed_axes: list[Axis]
+    spline_order: Literal[1, 3]
+    nearest_slices: bool
 
 
 class Plan(Section):
@@ -51,7 +75,7 @@ class Plan(Section):
     `calibrated` is false where `spacing_mm` counts pixels, and None in a plan of format 1, which does not say.
     `overlapping` is true where each label is predicted on its own. `suv` is true where the training scans were
     in SUV, so that prediction converts a PET series too. `fixed_window` is true where the network takes no other
-    size than the patch.
+    size than the patch. `nnunet` is set in a model that was imported from nnU-Net, or fine-tuned from one.
     """
 
     dim: Dim
@@ -70,6 +94,7 @@ class Plan(Section):
     kernels: list[list[PositiveInt]]
     strides: list[list[PositiveInt]]
     mirror_axes: list[Axis]
+    nnunet: NnUNetRules | None = None
     reasons: dict[str, str] = {}
 
     @model_validator(mode="after")
@@ -94,6 +119,11 @@ class Plan(Section):
         return tuple(sizes.get(axis, 1) for axis in range(3))
 
     @property
+    def blends_logits(self) -> bool:
+        """Whether windows, folds and mirrorings are averaged before the softmax or the sigmoid, and not after."""
+        return self.nnunet is not None
+
+    @property
     def patch_mirror_axes(self) -> list[int]:
         """The mirror axes, counted among the axes of a patch."""
         return [index for index, axis in enumerate(self.axes) if axis in self.mirror_axes]
@@ -109,7 +139,7 @@ class TrainingRanges(Section):
 
     Attributes:
         spacing_mm: For each canonical axis.
-        low: For each channel, of a scan's 1st percentile.
+        low: For each channel, of a scan's 1st percentile. This and the next two are empty if they are unknown.
         high: Likewise of its 99th.
         spread: Likewise of the distance between the two.
     """

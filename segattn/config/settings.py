@@ -39,6 +39,7 @@ GateName = Annotated[str, AfterValidator(as_registered)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 32)]
 # A list, for which a single value may stand.
 Listed = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])]
+Count = Annotated[int, Field(ge=1, le=16)]
 Optimizer = Literal["muon", "sgd"]
 DEFAULT_LOSS = "dice_ce"
 # How release 0.1.0 read every dataset. What it stored goes on in this way, since its plans and splits depend on it.
@@ -57,14 +58,17 @@ class NetworkSettings(Section):
     architecture: Literal["unet"] | str = "unet"
     options: dict[str, JsonValue] = {}
     gate_options: dict[GateName, dict[str, JsonValue]] = {}
+    gate_start: Literal["full", "identity"] = "full"
     norm: Literal["batch", "instance", "group"] = "batch"
     activation: Literal["relu", "leaky_relu"] = "relu"
-    encoder: Literal["plain", "residual"] = "plain"
-    encoder_blocks: Annotated[int, Field(ge=1, le=16)] = 1
+    encoder: Literal["plain", "residual", "resenc"] = "plain"
+    encoder_blocks: Count | list[Count] = 1
+    decoder_convolutions: Count | list[Count] = 2
     block_gate: GateName = "none"
     placement: Literal["standard", "pre", "post", "identity", "convolution"] = "standard"
     head: Literal["single", "deep", "fused"] = "single"
     downsampling: Literal["strided", "max_pool"] = "strided"
+    reversed_axes: list[Axis] = []
     upsampling: Literal["transposed", "linear"] = "transposed"
     conv_bias: bool = False
     gating_signal: bool = False
@@ -72,7 +76,7 @@ class NetworkSettings(Section):
 
     @model_validator(mode="after")
     def _require_a_place_for_the_gate(self) -> Self:
-        if self.placement == "identity" and self.encoder != "residual":
+        if self.placement == "identity" and self.encoder == "plain":
             raise InputError("Plain blocks have no identity path to gate.", "Set network.encoder=residual.")
         if self.placement == "convolution" and self.block_gate != "sk":
             raise InputError("Only `sk` can replace a convolution.", "Set network.block_gate=sk.")

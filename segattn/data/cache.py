@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from segattn.config import Plan
-from segattn.data.preprocess import preprocess
+from segattn.data.preprocess import preprocess, seen_box
 from segattn.runtime.partial_files import atomic
 from segattn.volumes.geometry import Orientation, Shape, Volume
 from segattn.volumes.labels import LabelMap
@@ -75,6 +75,7 @@ def cached_case(
     preprocessing = plan.model_dump_json(include={"labels", "normalization", "spacing_mm", "slice_axis"})
     coding = f"{'overlapping' if labels.overlapping else ''}{not_drawn or ''}"
     coding += "slices first" if plan.slice_axis else ""
+    coding += plan.nnunet.model_dump_json() if plan.nnunet else ""
     key = hashlib.sha256(f"{_VERSION}{content}{preprocessing}{coding}".encode()).hexdigest()[:32]
     drawn = None if not_drawn is None else tuple(name not in not_drawn for name in labels.names)
     entry = CachedCase(cache / key, drawn, plan.slice_axis)
@@ -85,7 +86,7 @@ def cached_case(
     # Normalised values are small, and the clip keeps even a lone hot voxel within half precision.
     image = image.clip(-6e4, 6e4, out=image).astype(np.float16)
     codes = Orientation.of(scan.affine).apply(labels.without(labels.encode(mask), not_drawn or ()))
-    codes = _resized(codes, image.shape[1:], labels)
+    codes = _resized(codes[seen_box(scan, plan)], image.shape[1:], labels)
     arrays = (*(np.moveaxis(each, (plan.slice_axis or 0) - 3, -3) for each in (image, codes)), _centres(codes, labels))
     for part, array in zip(_PARTS, arrays, strict=True):
         with atomic(entry.folder / f"{part}.npy", "--cache") as path:

@@ -12,6 +12,7 @@ from torch import Tensor
 from segattn.config import Plan
 from segattn.inference.engines import Engine
 from segattn.runtime.devices import send
+from segattn.volumes.targets import Targets
 
 _CACHED_VALUES, _VECTOR_VALUES = 1 << 19, 16
 
@@ -36,13 +37,15 @@ class ChannelWeights:
 class MeanOfPasses:
     """A `WindowFunction` for one scan, which gives class probabilities and then the map of each site in `sites`.
 
+    If the plan blends logits, it gives those in place of the probabilities.
+
     There is an engine for each fold. Its key is a suffix for the names of its channel weights, which must be kept
     apart since each fold's channels mean something else.
     """
 
     def __init__(self, engines: Mapping[str, Engine], plan: Plan, device: torch.device, *, tta: bool) -> None:
         self._slice_axis = plan.slice_axis
-        self._targets = plan.label_map.targets
+        self._targets, self._keeps_logits = plan.label_map.targets, plan.blends_logits
         self._engines, self.device = engines, device
         axes = [2 + axis for axis in plan.patch_mirror_axes] if tta else []
         mirrors = [flips for count in range(len(axes) + 1) for flips in combinations(axes, count)]
@@ -75,7 +78,12 @@ class MeanOfPasses:
     def _run(self, fold: str, x: Tensor) -> list[Tensor]:
         logits, *maps = self._engines[fold](x)
         self._weights[fold].append(maps[len(self.sites) :])
-        return [logits.sigmoid_() if self._targets.regions else _softmax(logits), *maps[: len(self.sites)]]
+        return [logits if self._keeps_logits else activated(logits, self._targets), *maps[: len(self.sites)]]
+
+
+def activated(logits: Tensor, targets: Targets) -> Tensor:
+    """The probabilities (..., channels). They may take the place of the logits in memory."""
+    return logits.sigmoid_() if targets.regions else _softmax(logits)
 
 
 def _softmax(logits: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ def warn_of_domain_shift(scan: Volume, plan: Plan, ranges: TrainingRanges) -> No
             report(f"{cause} {trained}.", check)
             break
     names = plan.channels if len(plan.channels) == len(scan.array) else range(len(scan.array))
-    for channel, (low, high) in enumerate(intensity_range(canonical)):
+    for channel, (low, high) in enumerate(intensity_range(canonical) if ranges.low else ()):
         lows, highs, spreads = ranges.low[channel], ranges.high[channel], ranges.spread[channel]
         scheme = scheme_for(canonical.array[channel], plan.normalization[channel])
         slack = spreads[1] * (_CT_SHIFT if isinstance(scheme, Window) else _OTHER_SHIFT)

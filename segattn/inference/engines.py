@@ -15,6 +15,7 @@ from segattn.gates._interface import Gate, spatial_map
 from segattn.inference.cpu_kernels import CpuKernels
 from segattn.inference.tracing import is_regular, quiet_tracing, trace, trace_for_any_size
 from segattn.layers import resize
+from segattn.networks.blocks import ResEncBlock
 from segattn.networks.sites import capture_attention
 from segattn.networks.unet import UNet
 from segattn.runtime.devices import autocast, exact_float32, memory_format
@@ -133,6 +134,9 @@ class OpenVinoEngine(Engine):
             # With pinning, OpenVINO takes the first cores of the machine, whatever else runs there.
             "ENABLE_CPU_PINNING": False,
         }
+        if any(isinstance(module, ResEncBlock) for module in self.module.modules()):
+            # OpenVINO crashes the process when it fuses the norms and the sum of such a block into one kernel.
+            config["SNIPPETS_MODE"] = "DISABLE"
         with _refusing_openvino_errors():
             return _core(self._openvino).compile_model(graph, "CPU", config).create_infer_request()
 

@@ -1,6 +1,7 @@
 """A trained model, and prediction with it."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ class Model:
 
     Attributes:
         network: The `nn.Module`. For an ensemble it holds a network for each fold, as `network["fold0"]` and so on,
-            and returns the logits of their mean probabilities.
+            and returns the logits of their mean probabilities. One from nnU-Net returns the mean of their logits.
 
     Example:
         >>> model = segattn.load_model("runs/first")
@@ -62,7 +63,8 @@ class Model:
     def __init__(self, spec: ModelSpec, networks: Network | Mapping[int, Network], device: torch.device) -> None:
         self._spec = spec
         self._networks = {0: networks} if isinstance(networks, Network) else networks
-        whole = Ensemble(self._networks, spec.plan.label_map.targets).eval() if spec.folds else self._networks[0]
+        ensemble = partial(Ensemble, targets=spec.plan.label_map.targets, mean_of_logits=spec.plan.blends_logits)
+        whole = ensemble(self._networks).eval() if spec.folds else self._networks[0]
         self.network = whole.to(device)
         set_memory_format(whole, memory_format(device, spec.plan.dim))
         self._last_compiled: dict[tuple[PredictOptions, str], Predictor] = {}

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from segattn.data.preprocess import preprocess, resample_on_host
+from segattn.data.nnunet_resampling import spacings, thick_axis
+from segattn.data.preprocess import WHOLE, preprocess, resample_on_host, seen_box
 from segattn.errors import InputError, warn, without_warnings
-from segattn.inference.averaging import MeanOfPasses
+from segattn.inference.averaging import MeanOfPasses, activated
 from segattn.inference.covering import CPU_BATCH, Covering
 from segattn.inference.device_resampling import resample_on_device
 from segattn.inference.domain_shift import warn_of_domain_shift
@@ -26,7 +27,7 @@ from segattn.inference.options import PredictOptions
 from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.inference.quantization import InputRanges, measure_ranges, quantized, telling_patches
-from segattn.inference.restore import decide, entropy, planes_at_slices, resized
+from segattn.inference.restore import decide, entropy, planes_at_slices, planes_of_nearest, resized
 from segattn.inference.scale import at_training_scale
 from segattn.inference.scratch import ScratchFile, ScratchMap
 from segattn.inference.tiling import Windows, rolling_axis
@@ -36,10 +37,26 @@ from segattn.runtime.allocator import keeping_large_blocks
 from segattn.runtime.cores import allowed_cores
 from segattn.runtime.devices import autocast, compute_dtype, is_out_of_memory, refusing_full_device, using_cores
 from segattn.runtime.memory import refusing_lack_of_memory
-from segattn.volumes.geometry import Orientation, Volume
+from segattn.volumes.geometry import Box, Orientation, Shape, Volume
 from segattn.volumes.sizes import VoxelSize
+from segattn.volumes.splines import nearest_voxels
 
 _NOTABLE_REMOVAL = 0.2
+
+
+@dataclass(frozen=True)
+class NetworkInput:
+    """A frame as the network takes it.
+
+    Attributes:
+        image: Floats (C, x, y, z).
+        box: The part of the canonical scan that it shows.
+        thick_axis: The axis along which results return to the scan without interpolation, if there is one.
+    """
+
+    image: torch.Tensor
+    box: Box = WHOLE
+    thick_axis: int | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +66,7 @@ class Prepared:
     name: str
     scan: Volume
     scaled_frames: list[Volume]
-    image: torch.Tensor
+    first: NetworkInput
 
 
 class Predictor:
@@ -95,7 +112,7 @@ class Predictor:
 
     def segment(self, prepared: Prepared) -> Prediction:
         # Memory is given back only after a large scan. Getting it again costs a small one a tenth of its time.
-        large = prepared.image.numel() > CPU_BATCH
+        large = prepared.first.image.numel() > CPU_BATCH
         with (
             self._naming_failures(prepared.scan),
             torch.no_grad(),
@@ -113,7 +130,7 @@ class Predictor:
         """The mask of an image (C, x, y, z) that is preprocessed already, on that image's own grid."""
         scan = Volume(image, np.diag([*self._spec.plan.spacing_mm, 1]))
         with without_warnings():
-            return self.segment(Prepared("", scan, [scan], torch.from_numpy(image)))._values().array[0]
+            return self.segment(Prepared("", scan, [scan], NetworkInput(torch.from_numpy(image))))._values().array[0]
 
     def _new_engines(self, ranges: InputRanges) -> dict[str, Engine]:
         """An engine for each fold. The convolutions that have a range run in int8."""
@@ -129,10 +146,15 @@ class Predictor:
         with autocast(self._device, self._dtype):
             return self._new_engines(measure_ranges(self._network, telling_patches(image, self._spec.plan)))
 
-    def _preprocess(self, frame: Volume) -> torch.Tensor:
+    def _preprocess(self, frame: Volume) -> NetworkInput:
+        plan = self._spec.plan
         on_gpu = self._device.type == "cuda"
         resample = partial(resample_on_device, device=self._device) if on_gpu else resample_on_host
-        return torch.from_numpy(preprocess(frame, self._spec.plan, resample))
+        image = torch.from_numpy(preprocess(frame, plan, resample))
+        if not plan.nnunet:
+            return NetworkInput(image)
+        own_mm, working_mm = spacings(frame.canonical().grid, plan)
+        return NetworkInput(image, seen_box(frame, plan), thick_axis(plan.nnunet, working_mm, own_mm))
 
     @contextmanager
     def _naming_failures(self, scan: Volume) -> Iterator[None]:
@@ -156,7 +178,7 @@ class Predictor:
         stored = np.full((*series.grid.shape, len(scans)), label_map.background[0], label_map.value_type, order="F")
         labels = np.moveaxis(stored, 3, 0)
         scratch = ScratchFile()
-        frames = [self._frame(name, scans[0], prepared.image, labels[0], scratch)]
+        frames = [self._frame(name, scans[0], prepared.first, labels[0], scratch)]
         for scan, scaled, mask in zip(scans[1:], prepared.scaled_frames[1:], labels[1:], strict=True):
             frames.append(self._frame(name, scan, self._preprocess(scaled), mask, scratch))
         if len(frames) == 1:
@@ -166,30 +188,33 @@ class Predictor:
         whole = Prediction(name, series, mask, volumes, {}, label_map, {}, {}, self.model_id, tuple(frames))
         return whole._with_values(mask)
 
-    def _frame(self, name: str, scan: Volume, image: torch.Tensor, labels: np.ndarray, file: ScratchFile) -> Prediction:
+    def _frame(self, name: str, scan: Volume, given: NetworkInput, labels: np.ndarray, file: ScratchFile) -> Prediction:
         """Keep the slab on the network's device. If memory runs out there, start again with the slab on the host."""
         try:
-            return self._stream(name, scan, image, labels, file, self._device)
+            return self._stream(name, scan, given, labels, file, self._device)
         except RuntimeError as error:
             if self._device.type == "cpu" or not is_out_of_memory(error):
                 raise
         # Only here is the first try's memory free, since the error held on to it.
         labels[...] = self._spec.plan.label_map.background[0]
-        prediction = self._stream(name, scan, image, labels, file, torch.device("cpu"))
+        prediction = self._stream(name, scan, given, labels, file, torch.device("cpu"))
         cause = f"The slab of scores does not fit on the {self._device.type} device, so the slower host held it."
         warn(cause, file=scan.path, severity="note")
         return prediction
 
     def _stream(
-        self, name: str, scan: Volume, image: torch.Tensor, labels: np.ndarray, file: ScratchFile, device: torch.device
+        self, name: str, scan: Volume, given: NetworkInput, labels: np.ndarray, file: ScratchFile, device: torch.device
     ) -> Prediction:
         """Blend the windows, and take each finished slice back to the scan's grid before the next is computed."""
-        plan = self._spec.plan
+        plan, image = self._spec.plan, given.image
         label_map = plan.label_map
         targets = label_map.targets
         canonical = Orientation.of(scan.affine).apply(labels)
-        axis = rolling_axis(tuple(map(max, canonical.shape, image.shape[1:])), plan)
-        rolled = np.moveaxis(canonical, axis, 2)
+        seen = canonical[given.box]
+        axis = rolling_axis(tuple(map(max, seen.shape, image.shape[1:])), plan)
+        order = [*(other for other in range(3) if other != axis), axis]
+        rolled, rolled_box = seen.transpose(order), tuple(given.box[each] for each in order)
+        background = 0 if targets.regions else [1] + [0] * (targets.channels - 1)
         counts = np.zeros(len(label_map.written_values), np.int64)
         channels = {"probabilities": targets.channels, "uncertainty": 1} if self._options.probabilities else {}
         scores = {kind: ScratchMap(scan, count, axis, file) for kind, count in channels.items()}
@@ -199,18 +224,19 @@ class Predictor:
         shape, attending = rolled.shape, self._options.attention
         covering = Covering(plan, self._windows, passes, axis, device)
         planes = covering.planes(image, with_maps=bool(scores) or attending)
-        for z, (deciding, *outputs) in enumerate(planes_at_slices(planes, image.shape[1 + axis], shape[2])):
+        for z, (deciding, *outputs) in enumerate(self._at_slices(planes, given, seen.shape, order)):
             if scores:
                 probabilities = resized(outputs[0], shape)
-                scores["probabilities"].write(z, probabilities)
-                scores["uncertainty"].write(z, entropy(probabilities, targets))
-            box, codes = decide(deciding, shape, targets)
+                probabilities = activated(probabilities.clone(), targets) if plan.blends_logits else probabilities
+                scores["probabilities"].write_part(z, probabilities, rolled_box, background)
+                scores["uncertainty"].write_part(z, entropy(probabilities, targets), rolled_box)
+            box, codes = decide(deciding, shape, targets, logits=plan.blends_logits)
             rolled[:, :, z].T[box] = label_map.decode(codes)
             counts += label_map.count(codes)
             for site, plane in zip(passes.sites, outputs[1:], strict=True):
                 if site not in attention:
                     attention[site] = ScratchMap(scan, plane.shape[-1], axis, file)
-                attention[site].write(z, resized(plane, shape))
+                attention[site].write_part(z, resized(plane, shape), rolled_box)
         del planes  # This frees the slab.
 
         volumes = self._prune_and_measure(canonical, counts, scan)
@@ -218,6 +244,16 @@ class Predictor:
         mask = scan.with_array(labels)
         prediction = Prediction(name, scan, mask, volumes, weights, label_map, scores, attention, self.model_id)
         return prediction._with_values(mask)
+
+    def _at_slices(
+        self, planes: Iterator[list[torch.Tensor]], given: NetworkInput, shape: Shape, order: list[int]
+    ) -> Iterator[list[torch.Tensor]]:
+        """The planes at the slices of the scan's box, which has this canonical shape. They roll along `order[2]`."""
+        working, thick, rules = list(given.image.shape[1:]), given.thick_axis, self._spec.plan.nnunet
+        if rules and thick is not None:
+            voxels = nearest_voxels(working[thick], shape[thick], reverse=thick in rules.reversed_axes)
+            planes, working[thick] = planes_of_nearest(planes, order.index(thick), voxels), shape[thick]
+        return planes_at_slices(planes, working[order[2]], shape[order[2]])
 
     def _prune_and_measure(self, canonical: np.ndarray, counts: np.ndarray, scan: Volume) -> dict[str, float]:
         """Keep only the largest part where the model says so, and give each label's volume in ml."""

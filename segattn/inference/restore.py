@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from segattn.layers import resize
+from segattn.runtime.devices import send
 from segattn.volumes.geometry import Box, Shape, bounding_box
 from segattn.volumes.targets import Targets
 
@@ -27,6 +28,15 @@ def planes_at_slices(planes: Iterator[list[Tensor]], depth: int, slices: int) ->
         yield [torch.lerp(high, low, share) if share else high for low, high in zip(below, above, strict=True)]
 
 
+def planes_of_nearest(planes: Iterator[list[Tensor]], axis: int, voxels: np.ndarray) -> Iterator[list[Tensor]]:
+    """Resize an axis (x, y or z) without interpolation, by taking these working voxels along it."""
+    if axis < 2:
+        indices = torch.from_numpy(voxels)
+        return ([plane.index_select(1 - axis, send(indices, plane.device)) for plane in each] for each in planes)
+    repeats = np.bincount(voxels)
+    return (each for count, each in zip(repeats, planes, strict=False) for _ in range(count))
+
+
 @lru_cache
 def _positions(size: int, new_size: int) -> np.ndarray:
     """Where the voxels of a resized axis lie among the old ones, if the outer edges stay in place."""
@@ -38,26 +48,31 @@ def resized(plane: Tensor, shape: Shape) -> Tensor:
     return resize(plane[None].permute(0, 3, 1, 2), (shape[1], shape[0]))[0].permute(1, 2, 0)
 
 
-def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, np.ndarray]:
+def decide(plane: Tensor, shape: Shape, targets: Targets, *, logits: bool = False) -> tuple[Box, np.ndarray]:
     """A box of a slice (y, x), outside which all is background, and the codes inside it.
 
-    A voxel takes the likeliest class or, with regions, the smallest one that is more likely than not.
+    The plane holds probabilities, or else `logits`. A voxel takes the likeliest class or, with regions, the smallest
+    one that is more likely than not.
     """
-    if not probabilities.is_cpu:
-        return _decide_on_device(probabilities, shape, targets)
+    even = 0.0 if logits else 0.5
+    if not plane.is_cpu:
+        return _decide_on_device(plane, shape, targets, even)
     if targets.regions:
-        return np.s_[:, :], targets.paint((resized(probabilities, shape) > 0.5).numpy())
-    # Interpolation stays between the values that it starts from. So the background wins wherever it has more than
-    # half all around, and a class can win only if it reaches 1 / classes somewhere. NaN is ruled out by neither.
-    box = bounding_box(~(probabilities[..., 0].numpy() > 0.5))
+        return np.s_[:, :], targets.paint((resized(plane, shape) > even).numpy())
+    # Interpolation stays between the values that it starts from. So the background wins wherever it is sure to all
+    # around, and a class can win only if it reaches 1 / classes, or the background's logit, somewhere. NaN is ruled
+    # out by neither.
+    sure = plane[..., 0] >= plane.amax(-1) if logits else plane[..., 0] > even
+    box = bounding_box(~sure.numpy())
     if box is None:
         return _NOTHING
-    rows, columns = map(_Interpolation, probabilities.shape[:2], (shape[1], shape[0]), box)
+    rows, columns = map(_Interpolation, plane.shape[:2], (shape[1], shape[0]), box)
     if not (rows.length and columns.length):
         return _NOTHING
-    scores = probabilities[rows.source, columns.source]
+    scores = plane[rows.source, columns.source]
+    scores = scores - scores[..., :1] if logits else scores
     peaks = scores.amax(0).amax(0)
-    candidates = (~(peaks < 0.99 / len(peaks))).nonzero()[:, 0]
+    candidates = (~(peaks < (0 if logits else 0.99 / len(peaks)))).nonzero()[:, 0]
     scores = scores if len(candidates) == len(peaks) else scores[..., candidates]
     if peaks.isnan().any():
         scores = scores.nan_to_num()  # Or the last class would win there, and not the background.
@@ -66,10 +81,10 @@ def decide(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, 
     return (rows.target, columns.target), candidates.numpy().take(_argmax_of_middle_axis(scores).numpy())
 
 
-def _decide_on_device(probabilities: Tensor, shape: Shape, targets: Targets) -> tuple[Box, np.ndarray]:
+def _decide_on_device(plane: Tensor, shape: Shape, targets: Targets, even: float) -> tuple[Box, np.ndarray]:
     """Only the codes come to the host, as bytes if they fit."""
-    scores = resized(probabilities, shape)
-    chosen = targets.to_codes(scores > 0.5) if targets.regions else scores.argmax(-1)
+    scores = resized(plane, shape)
+    chosen = targets.to_codes(scores > even) if targets.regions else scores.argmax(-1)
     fits_a_byte = not targets.overlapping and targets.channels < 256
     codes = (chosen.byte() if fits_a_byte else chosen).cpu().numpy()
     box = bounding_box(codes != 0)

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from segattn.volumes.geometry import Orientation, Volume
+from segattn.volumes.geometry import Box, Orientation, Volume
 
 
 class ScratchFile:
@@ -60,6 +61,25 @@ class ScratchMap(Sequence[np.ndarray]):
         """Store a canonical slice (y, x, channels)."""
         for index, channel in enumerate(plane.movedim(-1, 0).contiguous().cpu().numpy()):
             self._file.write(self._start + index * self._channel_bytes + z * channel.nbytes, channel.ravel())
+
+    def write_part(self, z: int, plane: Tensor, box: Box, around: Sequence[float] | float = 0) -> None:
+        """Store the slice z of a box, which has the axis of the slices last. Outside the box, the map is `around`.
+
+        The first slice brings those before the box with it, and the last one those after it.
+        """
+        depth, height, width = self._stored_shape
+        slices = range(depth)[box[2]]
+        if plane.shape[:2] == (height, width) and len(slices) == depth:
+            self.write(z, plane)
+            return
+        whole = torch.empty(height, width, self._channels).copy_(torch.tensor(around))
+        for outside in (
+            *range(slices.start if z == 0 else 0),
+            *range(slices.stop, depth if z == len(slices) - 1 else 0),
+        ):
+            self.write(outside, whole)
+        whole[box[1], box[0]] = plane.cpu()
+        self.write(slices[z], whole)
 
     def volume(self) -> Volume:
         return self._scan.with_array(self._mapped(0, self._channels))

@@ -49,11 +49,13 @@ class Tiling(NamedTuple):
         window: Their size.
         starts: Where they start.
         taper: The length of the Gaussian that weighs their voxels. A longer window is flat between its two halves.
+        direction: For nnU-Net's windows, 1 or -1: the way in which it counted voxels, and so rounded. Otherwise 0.
     """
 
     window: Shape
     starts: tuple[tuple[int, ...], ...]
     taper: Shape
+    direction: tuple[int, ...] = (0, 0, 0)
 
     @property
     def work(self) -> int:
@@ -68,6 +70,8 @@ class Tiling(NamedTuple):
 
 def tile(shape: Shape, plan: Plan, windows: Windows, axis: int | None = None) -> Tiling:
     """The windows over an image of this working shape that is streamed along `axis`, by default its `rolling_axis`."""
+    if plan.nnunet and windows.growth == 1:
+        return _as_in_nnunet(shape, plan.window_voxels, windows.overlap, plan.nnunet.reversed_axes)
     if windows.growth == 1 or plan.fixed_window:
         window = plan.window_voxels if plan.fixed_window else _stretched_patch(shape, plan)
         shared = [math.ceil(windows.overlap * side) for side in window]
@@ -80,7 +84,7 @@ def tile(shape: Shape, plan: Plan, windows: Windows, axis: int | None = None) ->
     return Tiling(window, tuple(map(window_starts, shape, window, shared)), taper)
 
 
-def window_starts(size: int, window: int, shared: int) -> tuple[int, ...]:
+def window_starts(size: int, window: int, shared: float) -> tuple[int, ...]:
     """Evenly spread starts from one end of an axis to the other. Neighbours have at least `shared` voxels in common."""
     room = max(0, size - window)
     return tuple(np.linspace(0, room, math.ceil(room / max(1, window - shared)) + 1).round().astype(int).tolist())
@@ -93,6 +97,14 @@ def rolling_axis(shape: Shape, plan: Plan) -> int:
     width, height = (shape[axis] for axis in plan.axes)
     rows_take_less = shape[plan.slice_axis] * plan.patch_voxels[1] < height
     return plan.axes[1] if width * height > LARGE_SLICE and rows_take_less else plan.slice_axis
+
+
+def _as_in_nnunet(shape: Shape, patch: Shape, overlap: float, reversed_axes: list[int]) -> Tiling:
+    """A shift of one voxel changes what a network with strides sees, so these lie exactly where nnU-Net's do."""
+    starts = [window_starts(size, side, overlap * side) for size, side in zip(shape, patch, strict=True)]
+    for axis in reversed_axes:
+        starts[axis] = tuple(starts[axis][-1] - start for start in reversed(starts[axis]))
+    return Tiling(patch, tuple(starts), patch, tuple(-1 if axis in reversed_axes else 1 for axis in range(3)))
 
 
 def _multiples(plan: Plan) -> dict[int, int]:

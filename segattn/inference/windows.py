@@ -25,9 +25,10 @@ def blended_planes(image: Tensor, tiling: Tiling, run: WindowFunction, batch_siz
     """
     shape = image.shape[1:]
     short = [max(0, side - size) for size, side in zip(shape, tiling.window, strict=True)]
+    before = [(total + (direction < 0)) // 2 for total, direction in zip(short, tiling.direction, strict=True)]
     if any(short):
-        image = F.pad(image, [amount for total in short[::-1] for amount in (total // 2, total - total // 2)])
-    x_kept, y_kept, z_kept = (slice(total // 2, total // 2 + size) for total, size in zip(short, shape, strict=True))
+        image = F.pad(image, [amount for axis in (2, 1, 0) for amount in (before[axis], short[axis] - before[axis])])
+    x_kept, y_kept, z_kept = (slice(first, first + size) for first, size in zip(before, shape, strict=True))
     for z, planes in enumerate(_rolling_slab(image, tiling, run, batch_size)):
         if z_kept.start <= z < z_kept.stop:
             kept = (plane[x_kept, y_kept].transpose(0, 1) for plane in planes)
@@ -97,12 +98,13 @@ def _blank(windows: list[Tensor]) -> list[int]:
     return blank
 
 
-def _axis_weights(window: int, starts: Sequence[int], taper: int) -> dict[int, Tensor]:
+def _axis_weights(window: int, starts: Sequence[int], taper: int, direction: int) -> dict[int, Tensor]:
     """By start, each window's Gaussian weights along one axis, scaled so that overlapping windows sum to one.
 
     Both the Gaussian and the grid of windows are separable, so no volume of summed weights is needed.
     """
-    distances = (np.abs(np.arange(window) - (window - 1) / 2) - (window - taper) / 2).clip(min=0)
+    centre = (window - 1) / 2 + (0 if window % 2 else direction / 2)
+    distances = (np.abs(np.arange(window) - centre) - (window - taper) / 2).clip(min=0)
     gaussian = np.exp(-0.5 * (distances / (taper / 8)) ** 2)
     total = np.zeros(starts[-1] + window)
     for start in starts:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from segattn.config.settings import gate_names
@@ -28,12 +29,32 @@ class Site(nn.Module):
         return self.gate(x, context) if self.expose is None else self.gate.modulate(x, context, self.expose)
 
 
+class IdentityStartSite(Site):
+    """x + s · (gate(x) − x), with a learnt strength s that starts at 0. Any gate thus starts as the identity."""
+
+    def __init__(self, name: str, gate: Gate) -> None:
+        super().__init__(name, gate)
+        self.signed_strength = nn.Parameter(torch.zeros(1))
+
+    @property
+    def strength(self) -> Tensor:
+        """From 0 to 1. Below 0 the gate would do the opposite of what its maps show."""
+        # `abs` has no gradient at 0, and so would never leave it.
+        return torch.where(self.signed_strength < 0, -self.signed_strength, self.signed_strength).clamp(max=1)
+
+    def forward(self, x: Tensor, context: Tensor | None) -> Tensor:
+        return x + self.strength.to(x.dtype) * (super().forward(x, context) - x)
+
+
 class Chain(nn.ModuleList):
     """The gates of a description such as "attention+se", one after another. "none" leaves it empty."""
 
-    def __init__(self, site: str, description: str, options: GateOptions, **features: Any) -> None:
+    def __init__(
+        self, site: str, description: str, options: GateOptions, *, from_identity: bool = False, **features: Any
+    ) -> None:
+        kind = IdentityStartSite if from_identity else Site
         super().__init__(
-            Site(f"{site}.{index}" if index else site, create_gate(name, **features, **options.get(name, {})))
+            kind(f"{site}.{index}" if index else site, create_gate(name, **features, **options.get(name, {})))
             for index, name in enumerate(gate_names(description))
         )
 

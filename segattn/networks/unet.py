@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from segattn.config.schema import validated
 from segattn.config.settings import NetworkSettings
 from segattn.errors import InputError
 from segattn.networks._interface import RARE_LOGIT, Network, crop
-from segattn.networks.blocks import BlockShape, PlainBlock, ResidualBlock, Size, Style
+from segattn.networks.blocks import ENCODER_BLOCKS, BlockShape, DecoderBlock, Size, Style
 from segattn.networks.sites import Chain
 from segattn.volumes.targets import Targets
 
@@ -78,13 +79,20 @@ class UNet(Network):
             raise InputError(f"The kernels are {sizes}.", "Kernel sizes must be odd.")
         self.reduction = tuple(math.prod(axis) for axis in zip(*steps, strict=True))
 
-        style = Style(spatial_dims, settings.norm, settings.activation, settings.conv_bias)
-        shapes = list(map(BlockShape, [in_channels, *widths], widths, sizes, [(1,) * spatial_dims, *steps]))
+        blocks = _counts("encoder_blocks", settings.encoder_blocks, len(widths))
+        units = _counts("decoder_convolutions", settings.decoder_convolutions, skips)
+        if max(settings.reversed_axes, default=0) >= spatial_dims:
+            raise InputError(f"reversed_axes is {settings.reversed_axes}.", "A 2D network has the axes 0 and 1.")
+
+        style = Style(spatial_dims, settings.norm, settings.activation, settings.conv_bias, settings.reversed_axes)
+        self.stem = style.unit(in_channels, widths[0], sizes[0]) if settings.encoder == "resenc" else nn.Sequential()
+        inputs = [widths[0] if self.stem else in_channels, *widths]
+        shapes = list(map(BlockShape, inputs, widths, sizes, [(1,) * spatial_dims, *steps]))
         self.encoder = nn.ModuleList(
-            _encoder_level(level, style, settings, shape) for level, shape in enumerate(shapes)
+            _encoder_level(level, style, settings, shape, blocks[level]) for level, shape in enumerate(shapes)
         )
         self.decoder = nn.ModuleList(
-            _DecoderLevel(level, style, settings, gate, shapes[level], shapes[level + 1])
+            _DecoderLevel(level, style, settings, gate, shapes[level], shapes[level + 1], units[level])
             for level, gate in enumerate(gates)
         )
         if settings.gating_signal and self.decoder[-1].gate:
@@ -110,7 +118,8 @@ class UNet(Network):
                 head.get_parameter("bias")[0 if targets.regions else 1 :] = RARE_LOGIT
 
     def _outer_layers(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        return ("encoder.0.0.first.0.", "encoder.0.0.shortcut."), ("heads.", "fusion.")
+        first = ("stem.0.",) if self.stem else ("encoder.0.0.first.0.", "encoder.0.0.shortcut.")
+        return first, ("heads.", "fusion.")
 
     def _logits(self, x: Tensor, *, every_scale: bool) -> list[Tensor]:
         if x.ndim != self.spatial_dims + 2 or x.shape[1] != self.in_channels:
@@ -119,7 +128,7 @@ class UNet(Network):
                 f"This network takes (batch, {self.in_channels}) and {self.spatial_dims} spatial axes.",
             )
         size = x.shape[2:]
-        x = self._with_room_for_norms(x)
+        x = self.stem(self._with_room_for_norms(x))
         features = []
         for level in self.encoder:
             x = level(x)
@@ -138,7 +147,14 @@ class _DecoderLevel(nn.Module):
     """Gates a skip, and joins it with the upsampled features of the coarser level."""
 
     def __init__(
-        self, level: int, style: Style, settings: NetworkSettings, gate: str, fine: BlockShape, coarse: BlockShape
+        self,
+        level: int,
+        style: Style,
+        settings: NetworkSettings,
+        gate: str,
+        fine: BlockShape,
+        coarse: BlockShape,
+        units: int,
     ) -> None:
         super().__init__()
         dims = style.spatial_dims
@@ -149,6 +165,7 @@ class _DecoderLevel(nn.Module):
             f"skip{level}",
             gate,
             settings.gate_options,
+            from_identity=settings.gate_start == "identity",
             spatial_dims=dims,
             channels=width,
             context_channels=coarse_width,
@@ -163,14 +180,16 @@ class _DecoderLevel(nn.Module):
             mode = "bilinear" if dims == 2 else "trilinear"
             self.up = nn.Upsample(scale_factor=tuple(map(float, stride)), mode=mode)
             joined = width + coarse_width
-        self.block = PlainBlock(style, BlockShape(joined, width, kernel, (1,) * dims))
+        self.block = DecoderBlock(style, BlockShape(joined, width, kernel, (1,) * dims), units)
 
     def forward(self, skip: Tensor, coarse: Tensor) -> Tensor:
         gated = self.gate(skip, self.signal(coarse))
         return self.block(torch.cat([gated, crop(self.up(coarse), skip.shape[2:])], 1))
 
 
-def _encoder_level(level: int, style: Style, settings: NetworkSettings, shape: BlockShape) -> nn.Sequential:
+def _encoder_level(
+    level: int, style: Style, settings: NetworkSettings, shape: BlockShape, blocks: int
+) -> nn.Sequential:
     modules = nn.Sequential()
     unstrided = shape._replace(stride=(1,) * style.spatial_dims)
     if settings.downsampling == "max_pool" and level:
@@ -178,7 +197,7 @@ def _encoder_level(level: int, style: Style, settings: NetworkSettings, shape: B
         shape = unstrided
 
     def gate(index: int, channels: int) -> Chain:
-        features = {
+        features: dict[str, Any] = {
             "spatial_dims": style.spatial_dims,
             "channels": channels,
             "kernel": shape.kernel,
@@ -186,9 +205,8 @@ def _encoder_level(level: int, style: Style, settings: NetworkSettings, shape: B
         }
         return Chain(f"encoder{level}.{index}", settings.block_gate, settings.gate_options, **features)
 
-    block = ResidualBlock if settings.encoder == "residual" else PlainBlock
-    for index in range(settings.encoder_blocks):
-        modules.append(block(style, shape, partial(gate, index), settings.placement))
+    for index in range(blocks):
+        modules.append(ENCODER_BLOCKS[settings.encoder](style, shape, partial(gate, index), settings.placement))
         shape = unstrided._replace(in_channels=shape.out_channels)
     return modules
 
@@ -201,6 +219,13 @@ def _per_level(name: str, values: Sequence[layers.PerAxis], count: int, spatial_
             f"These widths need {count} entries, each a positive number or a list of {spatial_dims}.",
         )
     return sizes
+
+
+def _counts(name: str, value: int | list[int], levels: int) -> list[int]:
+    counts = [value] * levels if isinstance(value, int) else value
+    if len(counts) != levels:
+        raise InputError(f"{name} is {value}.", f"These widths need one number, or a list of {levels}.")
+    return counts
 
 
 def _initialize_he(module: nn.Module) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from segattn.config.plan import Normalization, Window, ZScore
+from segattn.config.plan import Normalization, Scaling, Window, ZScore
 from segattn.data.preprocess import AIR_HU
 from segattn.errors import InputError
 from segattn.planning.fingerprint import Fingerprint
@@ -93,6 +93,8 @@ def _as_in_nnunet(name: str, extremes: np.ndarray) -> tuple[Normalization, str]:
         return Window(
             kind="fixed", low=0, high=255, mean=0, std=255
         ), f"{named}, so it is divided by 255, as in nnU-Net"
+    if name.lower() == "rescale_to_0_1":
+        return Scaling(kind="rescale"), f"{named}, so each scan's extremes become 0 and 1, as in nnU-Net"
     if name.lower() == "zscore":
         return ZScore(), f"{named}, so {own_scale}"
     return ZScore(), f"{named}, but nnU-Net's rule of that name is not followed: {own_scale}"

@@ -45,6 +45,6 @@ def plan_rows(settings: Settings, plan: Plan) -> list[tuple[str, str, str]]:
 
 def _scheme(scheme: Normalization) -> str:
     if not isinstance(scheme, Window):
-        return "z-score"
+        return "z-score" if scheme.kind == "zscore" else scheme.kind
     kind = {"ct": "CT", "suv": "SUV", "fixed": "window", "mixed": "z-score, or CT"}[scheme.kind]
     return f"{kind} {scheme.low:.4g} to {scheme.high:.4g}"

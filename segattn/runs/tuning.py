@@ -47,12 +47,14 @@ class Tuning:
     def tuned(self, deadline: float) -> tuple[ModelSpec, str]:
         """The model's description once the network is trained, and a sentence on its windows."""
         ranges = input_ranges(self.network, self.run.plan, self.training, self.device)
-        windows, reason = self._trial.choose(self.network, deadline) if self._chooses_windows else (Windows(), "as set")
+        kept = Windows(), "as in nnU-Net" if self.run.plan.nnunet else "as set"
+        windows, reason = self._trial.choose(self.network, deadline) if self._chooses_windows else kept
         return self.spec.model_copy(update={"windows": windows, "input_ranges": ranges}), f"{windows} ({reason})"
 
     @property
     def _chooses_windows(self) -> bool:
-        return self.run.resolved.training.windows == "auto"
+        """A model that comes from nnU-Net keeps its windows, so that it differs from its parent only by training."""
+        return self.run.resolved.training.windows == "auto" and not self.run.plan.nnunet
 
     @cached_property
     def _rate(self) -> float:

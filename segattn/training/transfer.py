@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from segattn.config import Plan, Settings
-from segattn.config.settings import NetworkSettings
+from segattn.config.settings import NetworkSettings, gate_names
 from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError, warn
 from segattn.inference.model_folder import DESCRIPTION, ModelSpec, read_model, write_model
 from segattn.networks._interface import Network
+from segattn.networks.sites import gate_sites
 from segattn.runtime.outputs import OutputFolder
 
 _ARCHITECTURE = ("widths", "kernels", "strides")
@@ -46,11 +48,15 @@ class PretrainedModel:
         write_model(OutputFolder(folder), "", self.spec.model_copy(update={"folds": None}), {0: self.network})
 
     def inherit_settings(self, settings: Settings) -> Settings:
-        """The settings with the model's architecture, and with its spacing and patch unless they set others."""
+        """The settings with the model's architecture, and with its spacing and patch unless they set others.
+
+        A model without gates on its skips takes those that the settings ask for. They start as the identity.
+        """
         plan = self.spec.plan
-        inherited: dict[str, object] = {"gate": self.spec.gate, "dim": plan.dim}
+        gate, network = self._with_new_gates(settings) or (self.spec.gate, dict(self.spec.network))
+        inherited: dict[str, object] = {"gate": gate, "dim": plan.dim}
         sizes = {key: getattr(plan, key) for key in _ARCHITECTURE}
-        fixed = inherited | {f"network.{key}": value for key, value in self.spec.network}
+        fixed = inherited | {f"network.{key}": value for key, value in network.items()}
         fixed |= {f"plan.{key}": value for key, value in sizes.items()}
         for key, value in settings.given().items():
             if key in fixed and value not in (None, fixed[key]):
@@ -61,7 +67,7 @@ class PretrainedModel:
                 )
         sizes |= {key: getattr(plan, key) for key in _PREPARATION if getattr(settings.plan, key) is None}
         # The section is built anew, so that every key counts as set and no recipe replaces it.
-        inherited["network"] = NetworkSettings(**dict(self.spec.network))
+        inherited["network"] = NetworkSettings(**network)
         return settings.model_copy(update=inherited | {"plan": settings.plan.model_copy(update=sizes)})
 
     def adjust(self, plan: Plan, settings: Settings) -> Plan:
@@ -75,10 +81,11 @@ class PretrainedModel:
             schemes = [own if source is None else known[source] for own, source in zip(schemes, sources, strict=True)]
             reasons["normalization"] = "as in the model to start from, for the channels that it knows"
             ours, theirs = ([scheme.kind for scheme in each] for each in (plan.normalization, schemes))
-            if ours != theirs:
+            if ours != ["zscore" if kind.startswith("zscore") else kind for kind in theirs]:
                 cause = f"These scans would get the normalisation {ours}, but keep {theirs} of the model to start from."
                 warn(cause, "If they are another kind of scan, set plan.normalization.")
-        return plan.model_copy(update={"normalization": schemes, "reasons": plan.reasons | reasons})
+        changes = {"normalization": schemes, "nnunet": self.spec.plan.nnunet, "reasons": plan.reasons | reasons}
+        return plan.model_copy(update=changes)
 
     def transfer(self, network: Network, plan: Plan) -> str:
         """Copy what fits into a new network, and say what that was."""
@@ -99,13 +106,24 @@ class PretrainedModel:
         kept = sum(source is not None for source in sources)
         first = "as it was" if same_channels else f"adapted, with {kept} of {len(sources)} channels known"
         head = "as it was" if same_labels else "new, since the labels differ"
-        return f"the encoder, gates and decoder; the first layer is {first}; the head is {head}"
+        has_new_gates = len(gate_sites(network)) > len(gate_sites(self.network))
+        body = "the encoder and decoder, with new gates" if has_new_gates else "the encoder, gates and decoder"
+        return f"{body}; the first layer is {first}; the head is {head}"
+
+    def _with_new_gates(self, settings: Settings) -> tuple[str | list[str], dict[str, Any]] | None:
+        """The gates and the network's settings, if the settings put gates on skips that have none."""
+        given, network = settings.given(), self.spec.network
+        if gate_names(self.spec.gate) or not gate_names(given.get("gate", "none")):
+            return None
+        options = network.gate_options | settings.network.gate_options
+        start = given.get("network.gate_start", "identity")
+        return settings.gate, dict(network) | {"gate_options": options, "gate_start": start}
 
     def _has_labels_of(self, plan: Plan) -> bool:
         """Whether the head suits a plan: the labels have the same values, and no other names unless they have none."""
         ours, theirs = self.spec.plan.label_map.classes, plan.label_map.classes
         same_outputs = self.spec.plan.label_map.targets.regions == plan.label_map.targets.regions
-        if not same_outputs or list(ours.values()) != list(theirs.values()):
+        if not same_outputs or list(map(set, ours.values())) != list(map(set, theirs.values())):
             return False
         return all(new in (old, str(values[0])) for old, (new, values) in zip(ours, theirs.items(), strict=True))
 

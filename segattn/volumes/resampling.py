@@ -25,15 +25,20 @@ def axis_weights(size: int, new_size: int) -> sparse.csr_array:
     taps = np.floor(centres - reach).astype(int) + 1 + np.arange(int(np.ceil(2 * reach)))
     weights = (1 - np.abs(taps - centres) / reach).clip(min=0)
     weights /= weights.sum(axis=1, keepdims=True)
-    rows = np.broadcast_to(np.arange(new_size)[:, None], taps.shape)
+    return weights_of_taps(weights, taps, size)
+
+
+def weights_of_taps(weights: np.ndarray, taps: np.ndarray, size: int) -> sparse.csr_array:
+    """The matrix (new_size, size) for weights and their old voxels (new_size, taps). Edge voxels repeat outwards."""
+    rows = np.broadcast_to(np.arange(len(taps))[:, None], taps.shape)
     entries = (weights.ravel().astype(np.float32), (rows.ravel(), taps.clip(0, size - 1).ravel()))
-    return sparse.csr_array(entries, shape=(new_size, size))
+    return sparse.csr_array(entries, shape=(len(taps), size))
 
 
 def resize_image(image: np.ndarray, shape: Shape, clean: Clean, out: np.ndarray | None = None) -> np.ndarray:
     """Resize (x, y, z) to float32, into `out` if given. `clean` sees each slice before it is resized."""
     weights = [axis_weights(*sizes) for sizes in zip(image.shape, shape, strict=True)]
-    return _apply(weights, image, clean, out)
+    return apply_weights(weights, image, clean, out)
 
 
 def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
@@ -59,7 +64,7 @@ def resize_codes(codes: np.ndarray, shape: Shape) -> np.ndarray:
         reached = [part.nonzero()[0] for part in parts]
         target = tuple(slice(rows.min(), rows.max() + 1) for rows in reached)
         reaching = [part[span] for part, span in zip(parts, target, strict=True)]
-        cover = _apply(reaching, codes[box] == code, np.asarray, None)
+        cover = apply_weights(reaching, codes[box] == code, np.asarray, None)
         result[target][cover > best[target]] = code
         best[target] = np.maximum(best[target], cover)
         background[target] -= cover
@@ -80,7 +85,9 @@ def resize_bits(codes: np.ndarray, shape: Shape) -> np.ndarray:
     return result
 
 
-def _apply(weights: list[sparse.csr_array], array: np.ndarray, clean: Clean, out: np.ndarray | None) -> np.ndarray:
+def apply_weights(
+    weights: list[sparse.csr_array], array: np.ndarray, clean: Clean, out: np.ndarray | None
+) -> np.ndarray:
     """Resize slab by slab, so that nothing but the result is as large as the scan."""
     result = np.empty([axis.shape[0] for axis in weights], np.float32) if out is None else out
     # A very large slice is cut into rows.

@@ -13,6 +13,7 @@ VARIANTS = [load_settings(name).network.model_dump() for name in presets()] + [
     {"encoder": "residual", "encoder_blocks": 2, "block_gate": "cbam", "placement": placement}
     for placement in PLACEMENTS
 ]
+VARIANTS += [{"encoder": "resenc", "encoder_blocks": [1, 2, 1], "decoder_convolutions": [1, 3], "reversed_axes": [1]}]
 
 
 def sites_of(network, shape=(1, 1, 8, 8)):

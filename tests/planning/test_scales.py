@@ -80,7 +80,13 @@ def test_nnunet_names_are_followed(name, scan, divisor):
     assert name in plan.reasons["normalization"]
 
 
-@pytest.mark.parametrize(("name", "followed"), [("zscore", True), ("rescale_to_0_1", False), ("rgb_to_0_1", False)])
+def test_the_name_rescale_to_0_1_maps_each_scans_extremes():
+    scan = ct()
+    plan = planned(measured(("rescale_to_0_1",), [scan]))
+    np.testing.assert_allclose(normalised(scan, plan), (scan - scan.min()) / np.ptp(scan), atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "followed"), [("zscore", True), ("rgb_to_0_1", False)])
 def test_the_plan_says_which_names_are_not_followed(name, followed):
     plan = planned(measured((name,), [ct()]))
     assert plan.normalization[0].kind == "zscore" and name in plan.reasons["normalization"]

@@ -1,0 +1,42 @@
+"""The labels of an nnU-Net `dataset.json`, and which of its network's outputs belongs to each."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from segattn.errors import InputError, warn
+from segattn.volumes.labels import LabelMap
+from segattn.volumes.overlaps import OverlappingLabels
+
+
+def read_labels(dataset: dict[str, Any], file: Path) -> tuple[LabelMap, list[int]]:
+    """The labels in the file's order, and for each of segattn's outputs the index of nnU-Net's."""
+    named = {
+        name: [int(value) for value in (values if isinstance(values, list) else [values])]
+        for name, values in dataset["labels"].items()
+    }
+    special = {name: named.pop(name) for name in ("background", "ignore") if name in named}
+    named = {name: values for name, values in named.items() if set(values) != {0}}
+    if any(len(values) > 1 for values in named.values()):
+        order = [int(value) for value in dataset["regions_class_order"]]
+        return _regions(named, special, order, file), list(range(len(named)))
+    outputs = [0, *(value for (value,) in named.values())]
+    if sorted(outputs) != list(range(len(outputs))) or len(outputs) < 2:
+        raise InputError(f"The labels have the values {outputs}.", "nnU-Net needs them to count up from 0.", file)
+    return LabelMap.parse(named | special, file), outputs
+
+
+def _regions(named: dict[str, list[int]], special: dict[str, list[int]], order: list[int], file: Path) -> LabelMap:
+    """Nested regions if that is what they are, and otherwise labels that are each predicted on their own."""
+    pairs = list(combinations(map(set, named.values()), 2))
+    is_nested = any(a & b for a, b in pairs) and all(a < b or b < a for a, b in pairs if a & b)
+    written_first = {
+        name: sorted(values, key=lambda value: value != written)
+        for (name, values), written in zip(named.items(), order, strict=True)
+    }
+    labels = (LabelMap if is_nested else OverlappingLabels).parse(written_first | special, file)
+    # nnU-Net paints each region over those before it, and segattn over those that hold it.
+    if labels.written_values[1:].tolist() != order or not all(b < a for a, b in pairs if a & b):
+        cause = "The regions are the same as in nnU-Net, but a label map may give them other values than it does."
+        warn(cause, f"The values are {labels.value_names}.", file)
+    return labels
