@@ -41,6 +41,7 @@ nav:
       - studies.md
       - own-gate.md
       - own-network.md
+      - handing-over.md
       - export.md
   - Reference:
       - commands.md

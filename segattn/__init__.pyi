@@ -42,6 +42,7 @@ from .workflows.convert import convert as convert
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
 from .workflows.import_nnunet import import_nnunet as import_nnunet
+from .workflows.pack import pack as pack
 from .workflows.plan import plan as plan
 from .workflows.predict import predict as predict
 from .workflows.select_frequencies import select_frequencies as select_frequencies

@@ -157,7 +157,7 @@ def predict(
     """Segment scans. Each mask lies on its scan's own grid.
 
     Args:
-        model: A model folder or a run folder.
+        model: A model folder, a packed model or a run folder.
         scans: Files, DICOM series, folders of those, or CSV manifests.
         out: The folder for the masks.
         json: Print JSON, with every mask, refusal and warning.
@@ -263,7 +263,7 @@ def convert(
         out: The file. Its ending gives the format, such as .nii.gz, .seg.nrrd, .seg.dcm or .rtstruct.dcm.
         scan: The scan that the mask belongs to. It gives the grid, and is the series that DICOM output refers to.
         structure: Take only this structure. Repeat it for more, which get the values 1 to n in this order.
-        model: A model folder or a run folder, which gives the labels' names, colours and codes.
+        model: A model folder, a packed model or a run folder, which gives the labels' names, colours and codes.
         overwrite: Replace an earlier output there.
     """
     names = segattn.convert(mask, out, scan=scan, structure=structure, model=model, overwrite=overwrite)
@@ -271,17 +271,31 @@ def convert(
     print_line(f"Wrote {out}.")
 
 
-@app.command(sort_key=10)
-def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
-    """Write a model's network as ONNX, with the facts of its preprocessing beside it.
+@app.command(sort_key=9.5)
+def pack(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
+    """Write a model and its card to one zip file, which serves wherever a model does. It names no case.
 
     Args:
-        model: A model folder or a run folder.
+        model: A run folder, whose validation scores go on the card, or a model folder.
+        out: The file, which ends in .zip.
+        overwrite: Replace an earlier file of that name.
+    """
+    card = segattn.pack(model, out, overwrite=overwrite)
+    scores = "" if card["validation"] else ", which has no validation scores, since no run came with the model"
+    print_line(f"Wrote {out}. Before you hand it over, read its card.html{scores}.")
+
+
+@app.command(sort_key=10)
+def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
+    """Write a model's network as ONNX, with its facts and a script that predicts without torch.
+
+    Args:
+        model: A model folder, a packed model or a run folder.
         out: The file, which ends in .onnx.
         overwrite: Replace an earlier export there.
     """
     difference = segattn.load_model(model, device="cpu").export(out, overwrite=overwrite)
-    print_line(f"Wrote {out} and {out}.json. Its logits match torch's to a relative {difference:.1g}.")
+    print_line(f"Wrote {out}, {out}.json and {out}.py. Its logits match torch's to a relative {difference:.1g}.")
 
 
 @app.command(sort_key=10.8)

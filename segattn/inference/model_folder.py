@@ -24,6 +24,7 @@ from segattn.config.settings import NetworkSettings, gate_names
 from segattn.errors import AnyPath, InputError, require_format, unknown_name, warn
 from segattn.gates import GATES
 from segattn.inference.label_styles import LabelStyles
+from segattn.inference.packed import is_packed, unpacked
 from segattn.inference.tiling import Windows
 from segattn.networks._interface import Network
 from segattn.networks.architectures import NETWORKS
@@ -113,10 +114,13 @@ def write_model(folder: OutputFolder, prefix: str, spec: ModelSpec, networks: Ma
 
 
 def read_model(path: Path) -> tuple[ModelSpec, dict[int, Network]]:
-    """Open a model folder, or the run folder that holds one. A single network counts as fold 0."""
+    """Open a model folder, or the run folder or the zip that holds one. A single network counts as fold 0."""
+    if is_packed(path):
+        with unpacked(path) as folder:
+            return read_model(folder)
     folder = path if (path / DESCRIPTION).is_file() else path / "model"
     if not (folder / DESCRIPTION).is_file():
-        remedy = "Give a model folder, or the folder of a run that has finished."
+        remedy = "Give a model folder, a packed model, or the folder of a run that has finished."
         raise InputError(f"There is no {DESCRIPTION} here.", remedy, path)
     spec, checksums = _read_description(folder / DESCRIPTION)
     _require_plugins(spec, folder)

@@ -27,6 +27,10 @@ MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_VALUES = 100_000
 MAX_NESTING = 20
 MAX_MANIFEST_BYTES = 64 << 20
+MAX_PACKED_BYTES = 4 << 30
+MAX_PACKED_FILES = 1000
+# Trained weights hardly compress.
+MAX_PACKING_RATIO = 100
 
 
 def require_voxels(shape: Iterable[int], file: Location, what: str = "The header declares") -> None:

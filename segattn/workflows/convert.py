@@ -33,7 +33,7 @@ def convert(
         scan: Anything that `read_volume` takes. It gives the grid, and is the series that DICOM output refers to.
         structure: The names of the structures to take, in any letter case. They get the values 1 to n in this order.
             By default all are taken in the file's order, and a plain label map keeps its values.
-        model: A model, a model folder or a run folder, which gives the labels' names, colours and codes.
+        model: A model, or its folder, zip or run folder, which gives the labels' names, colours and codes.
         overwrite: Replace an earlier output there.
 
     Returns:

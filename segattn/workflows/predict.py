@@ -36,7 +36,7 @@ def predict(
     """Segment scans, and write each mask on its scan's own grid, with a table of volumes.
 
     Args:
-        model: A model, a model folder or a run folder.
+        model: A model, a model folder, a packed model or a run folder.
         scans: One or several files, DICOM series, folders of those, or CSV manifests.
         out: The folder for the masks.
         image: Patterns for the images, as for `--image`.
