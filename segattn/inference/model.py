@@ -25,7 +25,7 @@ def load_model(path: AnyPath, *, device: str = "auto") -> "Model":
     """Open a trained model.
 
     Args:
-        path: A model folder, or the folder of a finished run.
+        path: A model folder, a zip from `pack`, or the folder of a finished run.
         device: "cpu", "cuda" or "mps". "auto" takes a GPU if there is one.
 
     Returns:
@@ -146,10 +146,10 @@ class Model:
         return predictor.segment(predictor.prepare(scan, name, size_option(spacing_mm)))
 
     def export(self, out: AnyPath, *, overwrite: bool = False) -> float:
-        """Write the network to an `.onnx` file, and beside it the facts of its preprocessing.
+        """Write the network to an `.onnx` file, and beside it its facts and a script that predicts without torch.
 
         Args:
-            out: The file. The facts go to the same name with `.json` added.
+            out: The file. The facts and the script go to the same name with `.json` and `.py` added.
             overwrite: Replace these files if they exist.
 
         Returns:

@@ -15,9 +15,7 @@ def at_training_scale(scan: Volume, spec: ModelSpec) -> Volume:
     least, most = np.array(spec.ranges.spacing_mm).T
     if spec.plan.calibrated:
         return scan if scan.calibrated else _with_typical_size(scan, np.sqrt(least * most))
-    trained_at_one = np.allclose([least, most], 1, rtol=_TOLERANCE - 1)
-    if spec.plan.calibrated is False and trained_at_one:
-        # The model knows only pixels, so any size would mislead it, wherever that comes from.
+    if counts_only_pixels(spec):
         return with_spacing(scan, [1, 1, 1])
     unsized = by_affine(scan)
     if unsized is scan:
@@ -28,12 +26,21 @@ def at_training_scale(scan: Volume, spec: ModelSpec) -> Volume:
     if not covered[np.array(grid.shape) > 1].all():
         return scan
     # A model that has seen other spacings than 1 knows millimetres, and then the user's word stands.
-    if as_stored(scan) is not scan and not trained_at_one:
+    if as_stored(scan) is not scan and not _trained_at_one(spec):
         return scan
     if spec.plan.calibrated is None:
         cause = "This model was trained on sizes from the affine alone, so the network sees this scan at that size too."
         warn(cause, "Volumes use the true size. Train again to make use of it.", scan.path, severity="note")
     return unsized
+
+
+def counts_only_pixels(spec: ModelSpec) -> bool:
+    """Whether the model knows only pixels, so that any size would mislead it, wherever that comes from."""
+    return spec.plan.calibrated is False and _trained_at_one(spec)
+
+
+def _trained_at_one(spec: ModelSpec) -> bool:
+    return np.allclose(spec.ranges.spacing_mm, 1, rtol=_TOLERANCE - 1)
 
 
 def _with_typical_size(scan: Volume, canonical_mm: np.ndarray) -> Volume:

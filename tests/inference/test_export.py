@@ -29,6 +29,7 @@ def test_every_gates_export_matches_torch(tmp_path, gate, dim):
     model = with_random_norms(random_model(gate, dim=dim))
     model.export(tmp_path / "model.onnx")
     assert_matches_torch(model, tmp_path / "model.onnx")
+    assert json.loads((tmp_path / "model.onnx.json").read_text())["any_size"]
 
 
 @pytest.mark.slow
@@ -55,6 +56,9 @@ def test_the_file_and_its_facts_are_enough_to_predict(cli, tmp_path):
     np.testing.assert_allclose(special.softmax(logits, 0), expected.probabilities.array, atol=1e-4)
     values = np.array([output["value"] for output in facts["outputs"]])
     np.testing.assert_array_equal(values[logits.argmax(0)], expected.labels.array[0])
+    session = import_extra("onnxruntime", "onnx", "This test").InferenceSession(out)
+    shapes = [port.shape for port in (*session.get_inputs(), *session.get_outputs())]
+    assert shapes == [["batch", channels, *facts["patch_voxels"]] for channels in (1, 3)]
     assert str(Path(segattn.__file__).parent).encode() not in out.read_bytes()
 
     assert "exists already" in cli("export", tmp_path / "model", "--out", out).err
