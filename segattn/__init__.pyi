@@ -34,7 +34,6 @@ from .training.module import SegmentationModule as SegmentationModule
 from .training.transforms import list_transforms as list_transforms
 from .training.transforms import register_transform as register_transform
 from .viz.figure import figure as figure
-from .viz.viewer import view as view
 from .volumes.geometry import Volume as Volume
 from .workflows.check import check as check
 from .workflows.compare import compare as compare
@@ -48,5 +47,6 @@ from .workflows.predict import predict as predict
 from .workflows.select_frequencies import select_frequencies as select_frequencies
 from .workflows.status import status as status
 from .workflows.train import train as train
+from .workflows.view import view as view
 
 __version__: str

@@ -245,6 +245,34 @@ def explain(
     print_line(f"Report: {out / 'report.html'}")
 
 
+@app.command(sort_key=8.5)
+def view(
+    scan: Path,
+    /,
+    *,
+    out: Path,
+    mask: Path | None = None,
+    reference: Path | None = None,
+    model: Path | None = None,
+    spacing_mm: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a viewer of a scan and its masks, as one page that works offline.
+
+    Args:
+        scan: The scan: a file, or the folder of a DICOM series.
+        out: The page, which ends in .html. It holds the whole scan.
+        mask: A mask to outline, in any format.
+        reference: Another mask, which is dashed beside the first.
+        model: A model folder or a run folder. It gives the labels' names and colours, and without --mask it predicts
+            the scan, with its attention maps.
+        spacing_mm: The size of the voxels, such as 0.2 or 1.5x1.5x10. It outranks what the file says.
+        overwrite: Replace an earlier page there.
+    """
+    segattn.view(scan, mask=mask, reference=reference, model=model, spacing_mm=spacing_mm, out=out, overwrite=overwrite)
+    print_line(f"Wrote {out}. Open it in a browser.")
+
+
 @app.command(sort_key=9)
 def convert(
     mask: Path,

@@ -55,7 +55,7 @@ def predicted_values(file: Path, frame: Volume, labels: LabelMap | None, setting
 
 def renumbered(values: np.ndarray, file: Path, labels: LabelMap, settings: Settings) -> np.ndarray:
     """A predicted label map with the values that the references' structures get, which need not be the model's."""
-    names = segment_names(file) or _names_in_table(file)
+    names = segment_names(file) or names_in_table(file)
     if all(name.isdecimal() and name not in labels.classes for name in names.values()):
         if len(labels.classes) > 1:
             numbering = listing(f"{value} for {name}" for value, name in labels.value_names.items())
@@ -69,7 +69,7 @@ def renumbered(values: np.ndarray, file: Path, labels: LabelMap, settings: Setti
     return look_up(values, {0: 0} | table, labels.written_values.dtype)
 
 
-def _names_in_table(prediction: Path) -> dict[int, str]:
+def names_in_table(prediction: Path) -> dict[int, str]:
     """By value, the names in the table of volumes that `predict` wrote beside a mask."""
     table = prediction.with_name("volumes.csv")
     rows = csv.DictReader(read_text(table, MAX_MANIFEST_BYTES).splitlines()) if table.is_file() else ()

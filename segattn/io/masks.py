@@ -52,7 +52,7 @@ def read_structures(path: AnyPath, scan: Volume | None = None, threshold: float 
     if (named := named_structures(path, scan, threshold)) is not None:
         return named
     mask = read_mask(path)
-    values = [int(value) for value in _distinct(mask.array) if value]
+    values = [int(value) for value in distinct_values(mask.array) if value]
     return [Structure(str(value), partial(_equal_to, mask, value), value) for value in values]
 
 
@@ -88,7 +88,7 @@ def _whole_labels(array: np.ndarray) -> np.ndarray:
     few = _FEW_IN_SLICE if 1 in array.shape[1:] else _FEW_IN_VOLUME
     if array.dtype.kind in "iu" and int(array.max()) - int(array.min()) < few:
         return array
-    values = _distinct(array).astype(float)
+    values = distinct_values(array).astype(float)
     if not np.isfinite(values).all():
         raise InputError("The mask holds NaN or infinite values.", "Set them to 0, or to a label.")
     if len(values) >= _FEW_GREYS and (values[0], values[-1]) == (0, 255) and _greys_are_edges(array):
@@ -116,7 +116,7 @@ def _whole_labels(array: np.ndarray) -> np.ndarray:
     return np.rint(array, out=np.empty_like(array, dtype), casting="unsafe")
 
 
-def _distinct(array: np.ndarray) -> np.ndarray:
+def distinct_values(array: np.ndarray) -> np.ndarray:
     """The sorted distinct values. Masks are mostly long runs, so only the start of each run is sorted."""
     flat = array.ravel("K")
     slabs = (flat[start : start + _SLAB_VOXELS + 1] for start in range(0, flat.size, _SLAB_VOXELS))

@@ -1,6 +1,7 @@
-"""Pictures of a scan with its masks and attention maps: `figure` for a still one, and `view` for a notebook.
+"""Pictures of a scan with its masks and attention maps: `figure` for a still one, and the viewer.
 
-Both read a case into `CaseLayers` (case.py), check their arguments into `DisplayOptions` (options.py), and draw with
-`PlanesRenderer` (renderer.py). planes.py alone decides which side of the patient is drawn where. The HTML pages, and
-the charts that only they show, are in `segattn.reports`.
+Both read a case into `CaseLayers` (reading.py, case.py) and check their arguments into `DisplayOptions` (options.py).
+renderer.py draws the still picture, and planes.py says which side of the patient it draws where. The viewer is the
+JavaScript in web/, which gets the case as a `Scene` (scene.py), in a notebook (widget.py) or on a page (page.py). The
+reports, and the charts that only they show, are in `segattn.reports`.
 """

@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
 
-from segattn.data.alignment import aligned_mask
-from segattn.errors import InputError, warn
-from segattn.io import from_picture, read_mask, read_volume
+from segattn.io import from_picture
+from segattn.viz.masks import on_grid
 from segattn.viz.planes import Plane, planes_of
 from segattn.viz.ranges import Range, intensity_ranges, to_bytes
 from segattn.volumes.colours import label_colours
 from segattn.volumes.geometry import Orientation, Shape, Volume, is_oriented
 from segattn.volumes.labels import LabelMap
-from segattn.volumes.sizes import SizeOption, as_stored, by_affine, is_single_slice, size_option, with_spacing
+from segattn.volumes.sizes import by_affine, is_single_slice
 
 if TYPE_CHECKING:
     from segattn.inference.averaging import ChannelWeights
@@ -63,7 +61,7 @@ class CaseLayers:
     Args:
         scan: The scan.
         labels: What the masks' values mean.
-        masks: The "prediction", the "reference", both in that order, or neither. Each has the shape (i, j, k).
+        masks: The "prediction" or a "mask", the "reference", both in that order, or neither. Each is (i, j, k).
         maps: By site, the attention maps, of shape (heads, i, j, k).
         weights: By site and then by name, the channel and branch weights.
         colours: By label, the colours that a model or a file has chosen. The other labels get the default ones.
@@ -92,37 +90,17 @@ class CaseLayers:
         self.oriented = is_oriented(self.scan)
         # A volume whose header does not say how it lies may hold a mere default for its spacing too.
         measured = scan.calibrated and (is_single_slice(scan) or by_affine(scan) is not scan)
-        self._ruler = self.oriented or measured
+        self.has_ruler = self.oriented or measured
         self.in_colour = len(scan.array) == 3 and from_picture(scan)
 
     @classmethod
     def of_prediction(cls, prediction: "Prediction", reference: Volume | None) -> "CaseLayers":
         masks = {"prediction": prediction._values().array[0]}
         if reference:
-            masks["reference"] = _on_grid(reference, prediction.scan)
+            masks["reference"] = on_grid(reference, prediction.scan, "reference")
         maps = {site: volume.array for site, volume in prediction.attention.items()}
         weights, colours = prediction.channel_weights, prediction._styles.colours
         return cls(prediction.scan, prediction._label_map, masks, maps, weights, colours)
-
-    @classmethod
-    def read(cls, subject: Any, reference: Any, spacing_mm: SizeOption = None) -> "CaseLayers":
-        """Take these arguments of `figure` and `view`."""
-        size = size_option(spacing_mm)
-        mask = None if reference is None else read_mask(reference)
-        mask_labels = LabelMap.of_values(np.unique(mask.array.T[mask.array.T != 0]) if mask else ())
-        # A prediction is known by an attribute, since importing its class would load torch for a bare scan too.
-        if not hasattr(subject, "channel_weights"):
-            scan = read_volume(subject)
-            scan = with_spacing(scan, size, given=True) if size else scan
-            return cls(scan, mask_labels, {"reference": _on_grid(mask, scan)} if mask else {})
-        if size:
-            raise InputError("A prediction keeps the size that it was made at.", "Give `spacing_mm` to `predict`.")
-        case = cls.of_prediction(subject, mask)
-        unknown = sorted(mask_labels.known_values - case.labels.known_values)
-        if mask and unknown:
-            cause = f"The reference's values {unknown} are no labels of the model, and are not drawn."
-            warn(cause, "View the bare scan with the reference to see them.", mask.path)
-        return case
 
     @property
     def sharpest_plane(self) -> Plane:
@@ -133,6 +111,9 @@ class CaseLayers:
 
     def head_count(self, site: str | None) -> int:
         return len(self.maps[site]) if site in self.maps else 1
+
+    def map_title(self, site: str, head: int) -> str:
+        return f"Attention at {site}" if self.head_count(site) == 1 else f"Attention at {site}, head {head}"
 
     def focus(self, *, by_reference: bool = False) -> Shape:
         """The innermost voxel of the slice with the most labelled voxels, or the centre if nothing is labelled."""
@@ -163,9 +144,9 @@ class CaseLayers:
             return full, full
         plane = self.sharpest_plane
         voxels = self.scan.array[channel]
-        mask = self.masks.get("reference", self.masks.get("prediction"))
-        if mask is None:
+        if not self.masks:
             return intensity_ranges(voxels, np.empty(0))
+        *_, mask = self.masks.values()
         codes = self._codes(mask, plane, position)
         inside = (codes != 0) & (codes != self.labels.ignore_code)
         return intensity_ranges(voxels, plane.cut(voxels, position)[inside])
@@ -175,17 +156,20 @@ class CaseLayers:
         extent_mm = self.scan.grid.spacing_mm * self.shape
         voxels = plane.cut(self.scan.array, position)
         return Slice(
-            title=self._title(plane) if self.oriented else "",
+            title=self.title(plane),
             letters=plane.letters if self.oriented else "",
             size_mm=(float(extent_mm[plane.across]), float(extent_mm[plane.down])),
-            ruler=self._ruler,
+            ruler=self.has_ruler,
             calibrated=self.scan.calibrated,
             pixels=to_bytes(np.moveaxis(voxels, 0, -1) if channel is None else voxels[channel], window),
             masks={name: self._codes(mask, plane, position) for name, mask in self.masks.items()},
             colours=self.colours,
         )
 
-    def _title(self, plane: Plane) -> str:
+    def title(self, plane: Plane) -> str:
+        """A plane's name, if the file says how the scan lies."""
+        if not self.oriented:
+            return ""
         normal = np.linalg.inv(self.scan.affine)[plane.normal, :3]
         upright = abs(normal[plane.normal]) > np.linalg.norm(normal) * np.cos(np.radians(_OBLIQUE_DEGREES))
         return plane.name if upright else f"{plane.name}, oblique"
@@ -197,17 +181,3 @@ class CaseLayers:
 def _site_order(site: str) -> tuple[bool, str]:
     """Sort the skip connections from fine to coarse, and then the gates inside blocks. skip2 comes before skip10."""
     return not site.startswith("skip"), re.sub(r"\d+", lambda number: number[0].zfill(4), site)
-
-
-def _on_grid(mask: Volume, scan: Volume) -> np.ndarray:
-    if (array := mask.reordered_like(scan)) is not None:
-        return array[0]
-    # Often only the scan has a size, from a sidecar or from the user.
-    with suppress(InputError):
-        return aligned_mask(mask, scan, "refuse")
-    cause = "The reference does not lie on the scan's grid"
-    if not (is_oriented(mask) and is_oriented(scan)):
-        remedy = "Save the mask on its scan's grid."
-        raise InputError(f"{cause}, and the files do not say where they lie in the world.", remedy, mask.path)
-    warn(f"{cause}, and is drawn where its header puts it.", "Check that they belong together.", mask.path)
-    return mask.resampled_like(as_stored(scan), nearest=True)[0]

@@ -31,6 +31,11 @@ def add_chart(figure: InchFigure, left: float, top: float, width: float, height:
     return axes
 
 
+def draw_site_weights(figure: InchFigure, top: float, site: str, weights: Mapping[str, "ChannelWeights"]) -> None:
+    charts = {f"{site}: {name} weights": values for name, values in weights.items()}
+    draw_weights(figure, top, charts, columns=len(charts))
+
+
 def draw_weights(figure: InchFigure, top: float, charts: Mapping[str, "ChannelWeights"], *, columns: int) -> None:
     """Draw a row of charts, by title.
 

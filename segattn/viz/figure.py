@@ -1,21 +1,27 @@
 """A scan in its three planes, as a matplotlib figure."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
-from segattn.viz.case import CaseLayers
+from segattn.errors import AnyPath
 from segattn.viz.options import resolve_options
 from segattn.viz.panels import OPACITY
-from segattn.viz.renderer import PlanesRenderer
+from segattn.viz.reading import read_case
+from segattn.viz.renderer import planes_figure
 from segattn.volumes.sizes import SizeOption
+
+if TYPE_CHECKING:
+    from segattn.inference.model import Model
 
 
 def figure(
     subject: Any,
     *,
+    mask: Any = None,
     reference: Any = None,
+    model: "AnyPath | Model | None" = None,
     spacing_mm: SizeOption = None,
     site: str | None = None,
     head: int = 0,
@@ -23,12 +29,16 @@ def figure(
     voxel: Sequence[int] | None = None,
     window: Sequence[float] | None = None,
     opacity: float = OPACITY,
+    hide: Sequence[str] = (),
 ) -> Figure:
     """Draw a prediction or a scan in its three planes, with the patient's right on the left.
 
     Args:
         subject: A `Prediction`, or anything that `read_volume` takes.
-        reference: A mask to outline, as a file or an object, stored in any orientation.
+        mask: A mask to outline on a bare scan, as a file or an object, stored in any orientation.
+        reference: Another mask, which is dashed if it is drawn beside a prediction or `mask`.
+        model: A model, a model folder or a run folder. It gives the labels' names and colours, and without `mask` it
+            predicts the scan, with its attention maps.
         spacing_mm: The size of a bare scan's voxels, as for `--spacing-mm`. A prediction has its size already.
         site: The gate whose map is laid over the scan, and whose channel weights are charted. The default is the
             finest site that has a map.
@@ -38,12 +48,13 @@ def figure(
             inside the labelled structure.
         window: The intensities that are drawn black and white.
         opacity: The opacity of the map, from 0, which hides it, to 1.
+        hide: The names of the labels that are left out.
 
     Returns:
         A matplotlib figure whose first axes are the planes. It is not registered with pyplot: save it with `savefig`.
 
     Raises:
-        InputError: If a file cannot be read, the reference cannot be placed on the scan, or an option is out of range.
+        InputError: If a file cannot be read, a mask cannot be placed on the scan, or an option is out of range.
 
     Example:
         >>> prediction = segattn.load_model("runs/first").predict("scan.nii.gz", attention=True)
@@ -52,6 +63,5 @@ def figure(
         ['Axial', 'Coronal', 'Sagittal']
         >>> figure.savefig("attention.png")
     """
-    case = CaseLayers.read(subject, reference, spacing_mm)
-    options = resolve_options(case, site, head, channel, voxel, window, opacity)
-    return PlanesRenderer(case, options).render(options)
+    case = read_case(subject, mask, reference, model, spacing_mm)
+    return planes_figure(case, resolve_options(case, site, head, channel, voxel, window, opacity, hide))

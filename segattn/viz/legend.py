@@ -17,9 +17,9 @@ MAX_LEGEND_ENTRIES = 60
 _MAX_NAME_LENGTH = 28
 
 
-def legend_grid(case: CaseLayers, width: float) -> tuple[int, int]:
-    """How many columns and rows the legend needs in this width, whichever slices are shown."""
-    names = [*case.masks, *case.labels.names]
+def legend_grid(case: CaseLayers, classes: Sequence[int], width: float) -> tuple[int, int]:
+    """How many columns and rows the legend of these classes needs in this width."""
+    names = [*case.masks, *(case.labels.names[index] for index in classes)]
     longest = max((_width(shortened(name, _MAX_NAME_LENGTH)) for name in names), default=0)
     columns = max(1, int(width / (0.5 + 0.07 * longest)))
     return columns, math.ceil(min(len(names), MAX_LEGEND_ENTRIES) / columns)

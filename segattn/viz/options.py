@@ -17,8 +17,8 @@ from segattn.volumes.geometry import Shape
 class DisplayOptions:
     """What is shown of a case.
 
-    The fields are the arguments of `figure`, with two differences. `position` is the voxel in canonical order, and the
-    channel None means that a colour picture is shown in colour.
+    The fields are the arguments of `figure`, with three differences. `position` is the voxel in canonical order, the
+    channel None means that a colour picture is shown in colour, and `hidden` holds the indices of labels.
     """
 
     position: Shape
@@ -27,6 +27,7 @@ class DisplayOptions:
     site: str | None
     head: int
     opacity: float
+    hidden: frozenset[int]
 
 
 def resolve_options(
@@ -37,6 +38,7 @@ def resolve_options(
     voxel: Sequence[int] | None,
     window: Sequence[float] | None,
     opacity: float,
+    hide: Sequence[str],
 ) -> DisplayOptions:
     if site is None:
         site = next(iter([*case.map_sites, *case.sites]), None)
@@ -48,6 +50,7 @@ def resolve_options(
     _require_index("head", head, case.head_count(site))
     if channel is not None:
         _require_index("channel", channel, len(case.scan.array))
+        channel = int(channel)
     elif not case.in_colour:
         channel = 0
     if not 0 <= opacity <= 1:
@@ -57,13 +60,14 @@ def resolve_options(
         window = case.window_and_limits(channel, position)[0]
     elif np.shape(window) != (2,) or not -math.inf < window[0] < window[1] < math.inf:
         raise InputError(f"The window is {window}.", "Give the intensities for black and white, lower first.")
-    return DisplayOptions(position, channel, (float(window[0]), float(window[1])), site, head, opacity)
+    hidden = frozenset(_label_index(name, case) for name in ([hide] if isinstance(hide, str) else hide))
+    return DisplayOptions(position, channel, (float(window[0]), float(window[1])), site, head, opacity, hidden)
 
 
-def voxel_of(position: Shape, case: CaseLayers) -> Shape:
-    """A canonical position as indices in the scan's own order."""
-    by_axis = dict(zip(case.orientation.axes, _mirrored(position, case), strict=True))
-    return tuple(by_axis[axis] for axis in range(3))
+def _label_index(name: str, case: CaseLayers) -> int:
+    if str(name) not in case.labels.classes:
+        raise unknown_name("label", str(name), case.labels.names)
+    return case.labels.names.index(str(name))
 
 
 def _position_of(voxel: Sequence[int], case: CaseLayers) -> Shape:

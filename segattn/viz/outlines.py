@@ -1,6 +1,6 @@
 """The outlines of labels in a slice."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 from contourpy import contour_generator
@@ -29,14 +29,15 @@ def classes_in(slices: Iterable[Slice], labels: LabelMap) -> list[int]:
 
 
 class Outlines:
-    """The lines around the labels in a slice.
+    """The lines around the labels in a slice, apart from those whose indices are `hidden`.
 
     Attributes:
         intricate: Whether lines of the usual width would bury the picture, as around vessels or many organs.
     """
 
-    def __init__(self, slice_: Slice, labels: LabelMap) -> None:
-        self._traced = [list(_trace(codes, labels, slice_.size_mm)) for codes in slice_.masks.values()]
+    def __init__(self, slice_: Slice, labels: LabelMap, hidden: Collection[int] = ()) -> None:
+        traced = (_trace(codes, labels, slice_.size_mm) for codes in slice_.masks.values())
+        self._traced = [[(index, line) for index, line in outlines if index not in hidden] for outlines in traced]
         self._colours = slice_.colours
         self._lines = [line for outlines in self._traced for _, line in outlines]
         self.intricate = sum(map(len, self._lines)) > _INTRICATE_POINTS

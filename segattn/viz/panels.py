@@ -5,7 +5,6 @@ import math
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 from PIL import Image
@@ -16,7 +15,7 @@ from segattn.viz.ranges import Range, to_bytes
 from segattn.volumes.units import length_text
 
 OPACITY = 0.6
-_MAP_COLOURS = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
+MAP_COLOURS = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
 _HALO = [withStroke(linewidth=1.8, foreground="black")]
 _TEXT_STYLE = {"color": "white", "path_effects": _HALO, **PLAIN_TEXT}
 _LETTER_STYLE = {"size": 8, "weight": "bold", "ha": "center", "va": "center_baseline", **_TEXT_STYLE}
@@ -27,7 +26,7 @@ _INSET_INCHES = 0.1
 
 def blend(pixels: np.ndarray, values: np.ndarray, limits: Range, opacity: float) -> np.ndarray:
     """A slice's pixels with a map over them, as bytes (rows, columns, 3)."""
-    colours = _MAP_COLOURS.take(resized(to_bytes(values, limits), pixels.shape[:2]), axis=0)
+    colours = MAP_COLOURS.take(resized(to_bytes(values, limits), pixels.shape[:2]), axis=0)
     # Under a map a colour picture turns grey, since its own colours would be read as values.
     grey = Image.fromarray(pixels).convert("L").convert("RGB")
     return np.asarray(Image.blend(grey, Image.fromarray(colours), opacity))
@@ -68,25 +67,19 @@ def draw_ruler(axes: Axes, slice_: Slice) -> None:
     if not slice_.ruler:
         return
     inset_x, inset_y = _INSET_INCHES / _inches(axes)
-    span_mm = np.ptp(axes.get_xlim())
-    decade = 10.0 ** math.floor(math.log10(span_mm / 4))
-    length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= span_mm / 4 * 1.001)
-    ends = [inset_x, inset_x + length_mm / span_mm]
-    axes.plot(ends, [0.7 * inset_y] * 2, transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO)
-    text = length_text(length_mm, slice_.calibrated)
-    axes.text(inset_x, 1.2 * inset_y, text, transform=axes.transAxes, size=6.5, **_TEXT_STYLE)
+    (bar,) = axes.plot([], [], transform=axes.transAxes, color="white", linewidth=1.2, path_effects=_HALO)
+    text = axes.text(inset_x, 1.2 * inset_y, "", transform=axes.transAxes, size=6.5, **_TEXT_STYLE)
 
+    def fit(axes: Axes) -> None:
+        span_mm = np.ptp(axes.get_xlim())
+        decade = 10.0 ** math.floor(math.log10(span_mm / 4))
+        length_mm = max(step * decade for step in (1, 2, 5) if step * decade <= span_mm / 4 * 1.001)
+        bar.set_data([inset_x, inset_x + length_mm / span_mm], [0.7 * inset_y] * 2)
+        text.set_text(length_text(length_mm, slice_.calibrated))
 
-def draw_crosshair(axes: Axes, slice_: Slice, centre: tuple[float, float], mm_per_inch: float) -> LineCollection:
-    """Draw lines where the other planes lie, with a gap around `centre`, which is given as `Plane.locate` gives it."""
-    width, height = slice_.size_mm
-    x, y = centre[0] * width, centre[1] * height
-    gap = 0.3 * mm_per_inch
-    lines = [[(start, y), (end, y)] for start, end in ((0, x - gap), (x + gap, width)) if start < end]
-    lines += [[(x, start), (x, end)] for start, end in ((0, y - gap), (y + gap, height)) if start < end]
-    crosshair = LineCollection(lines, colors="white", alpha=0.4, linewidths=0.6)
-    axes.add_collection(crosshair, autolim=False)
-    return crosshair
+    fit(axes)
+    # The user may zoom in later.
+    axes.callbacks.connect("xlim_changed", fit)
 
 
 def draw_colourbar(figure: InchFigure, left: float, top: float, width: float, limits: Range) -> None:
@@ -94,7 +87,7 @@ def draw_colourbar(figure: InchFigure, left: float, top: float, width: float, li
     label_width = 0.32
     axes = figure.axes_at(left + label_width, top - 0.04, width - 2 * label_width, 0.08)
     axes.set_axis_off()
-    axes.imshow(_MAP_COLOURS[None], extent=(*limits, 0, 1), aspect="auto", interpolation="nearest")
+    axes.imshow(MAP_COLOURS[None], extent=(*limits, 0, 1), aspect="auto", interpolation="nearest")
     style = {"size": 8, "color": FAINT_COLOUR, "va": "center_baseline"}
     figure.text_at(left + label_width - 0.05, top, f"{limits[0]:g}", ha="right", **style)
     figure.text_at(left + width - label_width + 0.05, top, f"{limits[1]:g}", **style)

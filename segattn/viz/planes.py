@@ -31,11 +31,6 @@ class Plane:
         # Canonical axes point right, anterior and superior, which are shown at the left or the top.
         return slices[position[self.normal], ..., ::-1, ::-1]
 
-    def locate(self, position: Shape, shape: Shape) -> tuple[float, float]:
-        """Where a voxel's centre lies in its slice, as fractions of its width and height from the top left."""
-        across, down = (1 - (position[axis] + 0.5) / shape[axis] for axis in (self.across, self.down))
-        return across, down
-
 
 PLANES = (
     Plane("Axial", normal=2, across=0, down=1, letters="RLAP"),

@@ -1,0 +1,111 @@
+// The voxels of a scan, a mask or a map, which stay in the browser once they have arrived.
+
+const ARRAY_TYPES = {
+  uint8: Uint8Array,
+  int8: Int8Array,
+  uint16: Uint16Array,
+  int16: Int16Array,
+  uint32: Uint32Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
+
+/** One channel in canonical order, as an array for each z, in which x runs fastest. */
+export class Layer {
+  constructor(pieces, type, shape) {
+    const area = shape[0] * shape[1];
+    this.shape = shape;
+    this.slices = pieces.flatMap((piece) => {
+      const voxels = new ARRAY_TYPES[type](piece);
+      return Array.from({ length: voxels.length / area }, (_, z) => voxels.subarray(z * area, (z + 1) * area));
+    });
+  }
+
+  at([x, y, z]) {
+    return this.slices[z][y * this.shape[0] + x];
+  }
+
+  /** The slice of a plane with this index, at `width` × `height` points. Both its axes run as the canonical ones do. */
+  cut(plane, index, [width, height]) {
+    const strides = [1, this.shape[0], 0];
+    const spread = (count, axis) => Int32Array.from({ length: count }, (_, n) => ((n + 0.5) * this.shape[axis]) / count);
+    const columns = spread(width, plane.across).map((column) => column * strides[plane.across]);
+    const values = new this.slices[0].constructor(width * height);
+    spread(height, plane.down).forEach((row, down) => {
+      const slice = this.slices[plane.normal === 2 ? index : row];
+      const start = index * strides[plane.normal] + row * strides[plane.down];
+      for (let across = 0; across < width; across++) values[down * width + across] = slice[start + columns[across]];
+    });
+    return values;
+  }
+
+  /** In the slice of `plane` with the most voxels of these values, the one nearest to their centre. */
+  findInside(wanted, plane) {
+    const areas = new Float64Array(this.shape[plane.normal]);
+    this.#eachVoxelOf(wanted, (position) => areas[position[plane.normal]]++);
+    const largest = Math.max(...areas);
+    if (!largest) return null;
+    const ties = [...areas.keys()].filter((index) => areas[index] === largest);
+    const index = ties[ties.length >> 1];
+
+    const size = [this.shape[plane.across], this.shape[plane.down]];
+    const points = [];
+    this.cut(plane, index, size).forEach((value, n) => {
+      if (wanted.has(value)) points.push([n % size[0], Math.floor(n / size[0])]);
+    });
+    const centre = [0, 1].map((axis) => points.reduce((sum, point) => sum + point[axis], 0) / points.length);
+    const distance = (point) => Math.hypot(point[0] - centre[0], point[1] - centre[1]);
+    const position = [index, index, index];
+    [position[plane.across], position[plane.down]] = points.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+    return position;
+  }
+
+  #eachVoxelOf(wanted, visit) {
+    const width = this.shape[0];
+    this.slices.forEach((slice, z) => {
+      // Masks are mostly long runs of one value, so it is looked up only where it changes.
+      let value = NaN;
+      let inside = false;
+      for (let n = 0; n < slice.length; n++) {
+        if (slice[n] !== value) inside = wanted.has((value = slice[n]));
+        if (inside) visit([n % width, Math.floor(n / width), z]);
+      }
+    });
+  }
+}
+
+/** The numbered parts of a scene, each fetched once. `fetchPart(number, onPiece)` delivers a part's packed pieces. */
+export class Parts {
+  #fetchPart;
+  #shape;
+  #loaded = new Map();
+
+  constructor(fetchPart, shape) {
+    this.#fetchPart = fetchPart;
+    this.#shape = shape;
+  }
+
+  layer({ part, type }) {
+    return this.#once(part, (pieces) => new Layer(pieces, type, this.#shape));
+  }
+
+  url(part, type) {
+    return this.#once(part, (pieces) => URL.createObjectURL(new Blob(pieces, { type })));
+  }
+
+  #once(part, build) {
+    if (!this.#loaded.has(part)) this.#loaded.set(part, this.#unpacked(part).then(build));
+    return this.#loaded.get(part);
+  }
+
+  async #unpacked(part) {
+    const pieces = [];
+    await this.#fetchPart(part, (packed) => pieces.push(inflate(packed)));
+    return Promise.all(pieces);
+  }
+}
+
+function inflate(packed) {
+  return new Response(new Response(packed).body.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
+}
