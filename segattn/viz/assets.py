@@ -1,6 +1,7 @@
 """The code that runs in the browser: ours from web/, and NiiVue from the installed ipyniivue package."""
 
 import re
+from functools import cache
 from importlib.metadata import distribution
 from importlib.resources import files
 from urllib.parse import unquote
@@ -23,6 +24,7 @@ def script(name: str) -> str:
     return "\n".join(_IMPORT.sub("", web_file(module)) for module in dict.fromkeys(_with_imports(name)))
 
 
+@cache
 def niivue_module() -> str:
     """NiiVue as a JavaScript module. ipyniivue's own widget would keep it from us, and report each move to Python."""
     package = import_extra("ipyniivue", "notebook", "The viewer")

@@ -61,7 +61,8 @@ def resolve_options(
     elif np.shape(window) != (2,) or not -math.inf < window[0] < window[1] < math.inf:
         raise InputError(f"The window is {window}.", "Give the intensities for black and white, lower first.")
     hidden = frozenset(_label_index(name, case) for name in ([hide] if isinstance(hide, str) else hide))
-    return DisplayOptions(position, channel, (float(window[0]), float(window[1])), site, head, opacity, hidden)
+    low, high = map(float, window)
+    return DisplayOptions(position, channel, (low, high), site, int(head), float(opacity), hidden)
 
 
 def _label_index(name: str, case: CaseLayers) -> int:

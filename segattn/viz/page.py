@@ -10,7 +10,7 @@ from segattn.viz.scene import Scene
 
 
 def write_page(path: Path, scene: Scene, still_png: bytes, title: str) -> None:
-    pieces = ((part, b64encode(piece).decode()) for part in range(len(scene.parts)) for piece in scene.packed(part))
+    pieces = ((part, index, b64encode(scene.packed(part, index)).decode()) for part, index in scene.pieces_by_need())
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(web_file("page.html"))
     page = template.stream(
         title=title,

@@ -1,13 +1,12 @@
 """A case as the viewer's JavaScript takes it: a description in JSON, and numbered parts that it asks for."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
+from isal import igzip
 
 from segattn.errors import printable
 from segattn.io.masks import distinct_values
@@ -26,51 +25,57 @@ _PIECE_VOXELS = 1 << 22
 _BROWSER_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
 _WEIGHTS_WIDTH = 6.0
 _MAX_LEVEL = 32_000
-_THREADS = 4
 
 
 class Scene:
     """All that the viewer can show of a case. No voxel is copied until a part is asked for.
 
-    A layer's part holds its voxels in canonical order, x fastest, in pieces of whole slices.
+    A part is a file in one piece, or a layer: voxels in canonical order, x fastest, in pieces of a few whole slices.
 
     Attributes:
         description: What web/viewer.js opens.
-        parts: For each part, the functions that make its pieces.
     """
 
     def __init__(self, case: CaseLayers, start: DisplayOptions) -> None:
         self._case = case
-        self.parts: list[Sequence[Piece]] = []
-        self.description = {
+        self._start = start
+        self._parts: list[Sequence[Piece]] = []
+        self._depth = math.ceil(_PIECE_VOXELS / (case.shape[0] * case.shape[1]))
+        pieces = range(math.ceil(case.shape[2] / self._depth))
+        self._order = sorted(pieces, key=lambda index: abs(index - start.position[2] // self._depth))
+        self.description: dict[str, Any] = {
             "niivue": self._add([niivue_module().encode]),
+            "pieceDepth": self._depth,
+            "pieceOrder": self._order,
             **self._geometry(),
             "inColour": case.in_colour,
-            "channels": [self._channel(voxels, index, start) for index, voxels in enumerate(case.scan.array)],
-            "colourWindow": self._windows(None, start) if case.in_colour else None,
+            "channels": [self._layer(voxels) | self._windows(index) for index, voxels in enumerate(case.scan.array)],
+            "colourWindow": self._windows(None) if case.in_colour else None,
             "masks": [{"name": name, **self._layer(mask)} for name, mask in case.masks.items()],
             **self._labels(),
             "sites": list(map(self._site, case.sites)),
             "mapColours": MAP_COLOURS.tolist(),
-            "start": {
-                "position": start.position,
-                "channel": start.channel,
-                "window": _rounded(start.window),
-                "site": start.site,
-                "head": int(start.head),
-                "opacity": float(start.opacity),
-                "hidden": sorted(start.hidden),
-            },
+            "start": vars(start) | {"window": _rounded(start.window), "hidden": sorted(start.hidden)},
         }
 
-    def packed(self, part: int) -> Iterator[bytes]:
-        """The pieces of a part, each as a zlib stream."""
-        with ThreadPoolExecutor(_THREADS) as pool:
-            yield from pool.map(lambda piece: isal_zlib.compress(piece(), 1), self.parts[part])
+    def packed(self, part: int, index: int) -> bytes:
+        """One piece, as a gzip stream."""
+        return igzip.compress(self._parts[part][index](), compresslevel=1, mtime=0)
+
+    def pieces_by_need(self) -> list[tuple[int, int]]:
+        """The part and the index of every piece. Those of the opening view come first, from its slice outwards."""
+        scene, start = self.description, self._start
+        channels = scene["channels"] if start.channel is None else [scene["channels"][start.channel]]
+        maps = [site["heads"][start.head] for site in scene["sites"] if site["name"] == start.site and site["heads"]]
+        files = [scene["niivue"], *(site["weights"] for site in scene["sites"] if site["weights"])]
+        opening = [layer["part"] for layer in (*channels, *scene["masks"], *maps)]
+        others = [part for part in range(len(self._parts)) if part not in (*files, *opening)]
+        layers = [(part, index) for parts in (opening, others) for index in self._order for part in parts]
+        return [(part, 0) for part in files] + layers
 
     def _add(self, pieces: Iterable[Piece]) -> int:
-        self.parts.append(list(pieces))
-        return len(self.parts) - 1
+        self._parts.append(list(pieces))
+        return len(self._parts) - 1
 
     def _geometry(self) -> dict[str, Any]:
         case = self._case
@@ -92,13 +97,10 @@ class Scene:
     def _layer(self, voxels: np.ndarray) -> dict[str, Any]:
         # Booleans become bytes, and half precision single. What is left are integers of 64 bits.
         name = next((name for name in _BROWSER_TYPES if np.can_cast(voxels.dtype, name)), "float64")
-        return {"type": name, "part": self._add(partial(_as_type, slab, name) for slab in _slabs(voxels))}
+        return {"type": name, "part": self._add(partial(_as_type, slab, name) for slab in self._slabs(voxels))}
 
-    def _channel(self, voxels: np.ndarray, index: int, start: DisplayOptions) -> dict[str, Any]:
-        return self._layer(voxels) | self._windows(index, start)
-
-    def _windows(self, channel: int | None, start: DisplayOptions) -> dict[str, Range]:
-        window, limits = self._case.window_and_limits(channel, start.position)
+    def _windows(self, channel: int | None) -> dict[str, Range]:
+        window, limits = self._case.window_and_limits(channel, self._start.position)
         return {"window": _rounded(window), "limits": _rounded(limits)}
 
     def _labels(self) -> dict[str, Any]:
@@ -132,7 +134,7 @@ class Scene:
         """A map is sent in whole thousandths, or coarser if it exceeds 1. That packs far better than floats do."""
         limits = map_range(values)
         step = 10.0 ** (math.ceil(math.log10(max(1, *map(abs, limits)))) - 3)
-        part = self._add(partial(_in_steps, slab, step) for slab in _slabs(values))
+        part = self._add(partial(_in_steps, slab, step) for slab in self._slabs(values))
         return {"type": "int16", "part": part, "step": step, "limits": limits, "title": title}
 
     def _weights_png(self, site: str) -> bytes:
@@ -140,11 +142,9 @@ class Scene:
         draw_site_weights(figure, 0, site, self._case.weights[site])
         return figure.png()
 
-
-def _slabs(voxels: np.ndarray) -> list[np.ndarray]:
-    """Views (z, y, x) of a few slices each."""
-    depth = math.ceil(_PIECE_VOXELS / voxels[..., 0].size)
-    return [voxels.T[start : start + depth] for start in range(0, voxels.shape[2], depth)]
+    def _slabs(self, voxels: np.ndarray) -> list[np.ndarray]:
+        """A view (z, y, x) for each piece."""
+        return [voxels.T[start : start + self._depth] for start in range(0, voxels.shape[2], self._depth)]
 
 
 def _as_type(slab: np.ndarray, name: str) -> memoryview:

@@ -10,9 +10,9 @@ from segattn.viz.scene import Scene
 
 
 class SceneWidget(anywidget.AnyWidget):
-    """Sends each part of a scene when the browser asks for it.
+    """Sends each piece of a scene when the browser asks for it.
 
-    The parts are not among the widget's state, or a notebook that saves its widgets would hold the whole scan.
+    The pieces are not among the widget's state, or a notebook that saves its widgets would hold the whole scan.
     """
 
     _esm = script("widget.js")
@@ -25,6 +25,4 @@ class SceneWidget(anywidget.AnyWidget):
         self.on_msg(self._answer)
 
     def _answer(self, _widget: Any, request: dict[str, Any], _buffers: Any) -> None:
-        for piece in self._packed(request["part"]):
-            self.send({"request": request["request"]}, [piece])
-        self.send({"request": request["request"]})
+        self.send({"request": request["request"]}, [self._packed(request["part"], request["index"])])

@@ -26,6 +26,14 @@ export function blendMap(pixels, levels, { step, limits: [low, high] }, opacity,
   }
 }
 
+/** Blacken the rows of an upright plane that some layer does not have yet. */
+export function blankMissingRows(pixels, [width, height], layers) {
+  for (let row = 0; row < height; row++) {
+    const z = Math.floor(((row + 0.5) * layers[0].shape[2]) / height);
+    if (!layers.every((layer) => layer.slices[z])) pixels.fill(0, 4 * row * width, 4 * (row + 1) * width);
+  }
+}
+
 /** For each pixel and each of two masks, 1 + the index of its value in `values`, or 0 where there is no such mask. */
 export function maskRows(masks, values, area) {
   const rowOf = new Map(values.map(({ value }, index) => [value, index + 1]));

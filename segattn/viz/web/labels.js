@@ -45,7 +45,8 @@ function hider(viewer, key, item, name) {
   return box;
 }
 
-function goTo(viewer, label) {
+async function goTo(viewer, label) {
+  await Promise.all(viewer.layers.masks.map((mask) => mask.whole));
   const { values, planes, sharpestPlane } = viewer.scene;
   const wanted = new Set(values.filter(({ labels }) => labels.includes(label)).map(({ value }) => value));
   let position = null;

@@ -11,15 +11,28 @@ const ARRAY_TYPES = {
   float64: Float64Array,
 };
 
-/** One channel in canonical order, as an array for each z, in which x runs fastest. */
+/** One channel in canonical order, as an array for each z, in which x runs fastest. A slice may not have arrived yet. */
 export class Layer {
-  constructor(pieces, type, shape) {
+  slices = [];
+  arrived = 0;
+
+  /** `pieces` promise the bytes of `depth` slices each. */
+  constructor(shape, type, depth, pieces, onArrival) {
+    Object.assign(this, { shape, depth, ArrayType: ARRAY_TYPES[type] });
     const area = shape[0] * shape[1];
-    this.shape = shape;
-    this.slices = pieces.flatMap((piece) => {
-      const voxels = new ARRAY_TYPES[type](piece);
-      return Array.from({ length: voxels.length / area }, (_, z) => voxels.subarray(z * area, (z + 1) * area));
+    this.pieces = pieces.map(async (piece, index) => {
+      const voxels = new this.ArrayType(await piece);
+      for (let z = 0; z < voxels.length / area; z++, this.arrived++) {
+        this.slices[index * depth + z] = voxels.subarray(z * area, (z + 1) * area);
+      }
+      onArrival();
     });
+    this.whole = Promise.all(this.pieces);
+  }
+
+  /** Wait until the slice through this position is here. */
+  reach(position) {
+    return this.pieces[Math.floor(position[2] / this.depth)];
   }
 
   at([x, y, z]) {
@@ -31,9 +44,10 @@ export class Layer {
     const strides = [1, this.shape[0], 0];
     const spread = (count, axis) => Int32Array.from({ length: count }, (_, n) => ((n + 0.5) * this.shape[axis]) / count);
     const columns = spread(width, plane.across).map((column) => column * strides[plane.across]);
-    const values = new this.slices[0].constructor(width * height);
+    const values = new this.ArrayType(width * height);
     spread(height, plane.down).forEach((row, down) => {
       const slice = this.slices[plane.normal === 2 ? index : row];
+      if (!slice) return;
       const start = index * strides[plane.normal] + row * strides[plane.down];
       for (let across = 0; across < width; across++) values[down * width + across] = slice[start + columns[across]];
     });
@@ -73,39 +87,4 @@ export class Layer {
       }
     });
   }
-}
-
-/** The numbered parts of a scene, each fetched once. `fetchPart(number, onPiece)` delivers a part's packed pieces. */
-export class Parts {
-  #fetchPart;
-  #shape;
-  #loaded = new Map();
-
-  constructor(fetchPart, shape) {
-    this.#fetchPart = fetchPart;
-    this.#shape = shape;
-  }
-
-  layer({ part, type }) {
-    return this.#once(part, (pieces) => new Layer(pieces, type, this.#shape));
-  }
-
-  url(part, type) {
-    return this.#once(part, (pieces) => URL.createObjectURL(new Blob(pieces, { type })));
-  }
-
-  #once(part, build) {
-    if (!this.#loaded.has(part)) this.#loaded.set(part, this.#unpacked(part).then(build));
-    return this.#loaded.get(part);
-  }
-
-  async #unpacked(part) {
-    const pieces = [];
-    await this.#fetchPart(part, (packed) => pieces.push(inflate(packed)));
-    return Promise.all(pieces);
-  }
-}
-
-function inflate(packed) {
-  return new Response(new Response(packed).body.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
 }

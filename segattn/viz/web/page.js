@@ -1,6 +1,29 @@
-// The viewer on a page of its own, which holds the pieces of each part as base64.
+// The viewer on a page of its own. It starts while the rest of the page is still being read.
+// That rest is a comment for each piece, which a browser reads faster than any element: "part/index base64".
 
 import { Viewer } from "./viewer.js";
+
+const KEY_LENGTH = 20;
+const comments = new Map();
+let sayGrown;
+let grown;
+
+function collect() {
+  for (const node of document.body.childNodes) {
+    if (node instanceof Comment) comments.set(node.substringData(0, KEY_LENGTH).split(" ")[0], node);
+  }
+  sayGrown?.();
+  grown = new Promise((resolve) => (sayGrown = resolve));
+}
+
+async function fetchPiece(part, index) {
+  const key = `${part}/${index}`;
+  while (!comments.has(key)) {
+    if (document.readyState === "complete") throw new Error("the page is cut short. Copy it again.");
+    await grown;
+  }
+  return decoded(comments.get(key).data.slice(key.length + 1));
+}
 
 function decoded(base64) {
   if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
@@ -9,8 +32,7 @@ function decoded(base64) {
   return new Uint8Array(text.length).map((_, n) => text.charCodeAt(n));
 }
 
-function fetchPart(part, onPiece) {
-  for (const piece of document.querySelectorAll(`script[data-part="${part}"]`)) onPiece(decoded(piece.textContent));
-}
-
-new Viewer(document.querySelector("main"), JSON.parse(document.getElementById("scene").textContent), fetchPart);
+collect();
+new MutationObserver(collect).observe(document.body, { childList: true });
+addEventListener("load", collect);
+new Viewer(document.querySelector("main"), JSON.parse(document.getElementById("scene").textContent), fetchPiece);

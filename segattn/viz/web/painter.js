@@ -3,16 +3,19 @@
 // NiiVue itself would colour every voxel of every layer whenever the window or a label changed. It gets an empty box
 // instead, and only the slices on the screen are coloured.
 
-import { blendMap, borderColours, maskRows, windowed } from "./colouring.js";
+import { blankMissingRows, blendMap, borderColours, maskRows, windowed } from "./colouring.js";
 
+// NiiVue finds only one uniform in each line.
 export const SLICE_SHADER = `#version 300 es
 precision highp float;
 precision highp int;
-uniform sampler2D pixels, borders;
+uniform sampler2D pixels;
+uniform sampler2D borders;
 uniform highp usampler2D rows;
 uniform int axCorSag;
 uniform vec2 boxPerScan;
-uniform float lineWidth, fill;
+uniform float lineWidth;
+uniform float fill;
 uniform bool twoMasks;
 in vec3 texPos;
 out vec4 color;
@@ -71,14 +74,17 @@ export class Painter {
     const size = axes.map((axis) => Math.min(scene.shape[axis], gl.getParameter(gl.MAX_TEXTURE_SIZE)));
     const index = view.position[plane.normal];
     const cut = (layer) => layer.cut(plane, index, size);
+    const arrived = layers.all.map((layer) => layer.arrived);
+    const looks = [view.channel, view.window, view.site, view.head, view.opacity];
 
-    this.#bind("pixels", plane.name, [index, view.channel, view.window, view.site, view.head, view.opacity], () => {
+    this.#bind("pixels", plane.name, [index, arrived, looks], () => {
       const pixels = windowed(layers.channels.map(cut), view.window);
       if (layers.map && view.opacity) blendMap(pixels, cut(layers.map), layers.head, view.opacity, scene.mapColours);
+      if (plane.down === 2) blankMissingRows(pixels, size, layers.all);
       this.#upload(gl.RGBA8, size, gl.RGBA, gl.UNSIGNED_BYTE, pixels);
       gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.LINEAR);
     });
-    this.#bind("rows", plane.name, [index, view.hiddenMasks], () => {
+    this.#bind("rows", plane.name, [index, arrived, view.hiddenMasks], () => {
       const masks = layers.masks.map((mask, which) => (view.hiddenMasks.includes(which) ? null : cut(mask)));
       this.#upload(gl.RG16UI, size, gl.RG_INTEGER, gl.UNSIGNED_SHORT, maskRows(masks, scene.values, size[0] * size[1]));
     });

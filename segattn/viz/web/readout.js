@@ -65,7 +65,7 @@ function voxelBoxes(viewer) {
 /** The shortest number that is stored as this voxel's value. */
 function intensityText(layer, position) {
   const value = layer.at(position);
-  if (!(layer.slices[0] instanceof Float32Array) || Number.isInteger(value)) return String(value);
+  if (layer.ArrayType !== Float32Array || Number.isInteger(value)) return String(value);
   const roundings = [6, 7, 8, 9].map((digits) => Number(value.toPrecision(digits)));
   return String(roundings.find((rounded) => Math.fround(rounded) === value) ?? value);
 }

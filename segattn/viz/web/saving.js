@@ -9,7 +9,8 @@ const SCALE_WIDTH = 120;
 const LEGEND_FONT = "13px sans-serif";
 
 export async function saveFigure(viewer, canvases) {
-  const { weights } = viewer.layers;
+  const { weights, all } = viewer.layers;
+  await Promise.all(all.map((layer) => layer.whole));
   const chart = weights ? element("img", { src: weights }) : null;
   await chart?.decode();
   const width = canvases[0].width / devicePixelRatio;
@@ -47,7 +48,9 @@ function legendEntries({ scene, view, layers }) {
   const values = new Set();
   for (const plane of view.plane === null ? scene.planes : [scene.planes[view.plane]]) {
     const size = [scene.shape[plane.across], scene.shape[plane.down]];
-    for (const which of masks) layers.masks[which].cut(plane, view.position[plane.normal], size).forEach((value) => values.add(value));
+    for (const which of masks) {
+      for (const value of layers.masks[which].cut(plane, view.position[plane.normal], size)) values.add(value);
+    }
   }
   const drawn = new Set(scene.values.filter(({ value }) => values.has(value)).flatMap(({ labels }) => labels));
   const labels = scene.labels.filter((_, index) => drawn.has(index) && !view.hidden.includes(index));
