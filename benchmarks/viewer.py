@@ -6,32 +6,55 @@ Chromium draws without a GPU.
     python -m benchmarks.viewer
 """
 
+import os
+import re
 import statistics
+import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from urllib.request import urlopen
 
 import numpy as np
 import torch
+from playwright.sync_api import Page, sync_playwright
 
 import segattn
 from benchmarks.machine import describe_machine
 from segattn.inference.scratch import ScratchMap
 from segattn.volumes.labels import LabelMap
-from tests.viz.browsers import PATIENCE_SECONDS, chromium, jupyterlab, open_notebook, settle
+from tests.viz.browsers import CHROMIUM, PATIENCE_SECONDS, QUIET_BROWSER, jupyterlab, open_notebook
 
-SHAPE, SPACING_MM, ROUNDS, MOVES = (512, 512, 300), (0.8, 0.8, 1.5), 3, 30
-WINDOW = {"width": 1280, "height": 800}
+SHAPE, SPACING_MM, ROUNDS = (512, 512, 300), (0.8, 0.8, 1.5), 3
 SETUP = "import segattn\nfrom benchmarks.viewer import large_case\nprediction = large_case()"
-MOVE_SLICES = """async (slider, moves) => {
-    const started = performance.now();
-    for (let move = 0; move < moves; move++) {
+# The stopwatch ends by putting its times, in ms, into the page's title.
+STOPWATCH = """
+async function stopwatch(started) {
+    const frame = () => new Promise(requestAnimationFrame);
+    const reached = async (state) => {
+        while (!document.querySelector(`.segattn-viewer${state}`)) await new Promise((go) => setTimeout(go, 20));
+        await frame().then(frame);
+        return performance.now() - started;
+    };
+    const [open, whole] = [await reached("[data-ready]"), await reached("[data-ready][aria-busy=false]")];
+    const slider = document.querySelector("[type=range][aria-label=Axial]");
+    for (let move = 0; move < 30; move++) {
         slider.stepUp();
         slider.dispatchEvent(new Event("input"));
-        await new Promise(requestAnimationFrame);
+        await frame();
     }
-    return (performance.now() - started) / moves / 1000;
-}"""
+    const slice = (performance.now() - started - whole) / 30;
+    setInterval(() => (document.title = `times ${open} ${whole} ${slice}`), 200);
+}
+"""
+RUN_CELL = """() => void setTimeout(() => {
+    const keys = { key: "Enter", code: "Enter", keyCode: 13, ctrlKey: true, bubbles: true };
+    stopwatch(performance.now());
+    document.activeElement.dispatchEvent(new KeyboardEvent("keydown", keys));
+}, 3000)"""
 
 
 def large_case() -> segattn.Prediction:
@@ -53,47 +76,62 @@ def large_case() -> segattn.Prediction:
     return segattn.Prediction("large", scan, scan.with_array(mask), {}, {}, labels, {}, {"skip0": attention})
 
 
-def new_page(browser):
-    page = browser.new_page(viewport=WINDOW)
-    page.set_default_timeout(1000 * PATIENCE_SECONDS)
-    return page
+@contextmanager
+def unwatched_page(where: str, times: dict[str, float]) -> Iterator[Page]:
+    """A page to set up. Then Playwright lets go of it, since it would copy each message from the kernel."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        flags = ["--headless", "--window-size=1280,900", "--remote-debugging-port=0", *QUIET_BROWSER]
+        # Chromium refuses to use its sandbox as root.
+        flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+        browser = subprocess.Popen([CHROMIUM, *flags, f"--user-data-dir={profile}"], stderr=subprocess.DEVNULL)
+        try:
+            port_file = Path(profile) / "DevToolsActivePort"
+            address = "http://127.0.0.1:" + wait_for(lambda: port_file.exists() and port_file.read_text()).split()[0]
+            with sync_playwright() as playwright:
+                page = playwright.chromium.connect_over_cdp(address).contexts[0].new_page()
+                page.set_default_timeout(1000 * PATIENCE_SECONDS)
+                yield page
+            found = wait_for(lambda: re.search(r'"times (.*)"', urlopen(f"{address}/json/list").read().decode()))
+            for name, ms in zip(("open", "whole", "one slice"), found[1].split(), strict=True):
+                times[f"{where}, {name}"] = float(ms) / 1000
+        finally:
+            browser.terminate()
+            browser.wait()
 
 
-def opening_times(page, where: str, started: float) -> dict[str, float]:
-    settle(page, whole=False)
-    opened = time.perf_counter()
-    settle(page)
-    return {f"{where}, open": opened - started, f"{where}, whole": time.perf_counter() - started}
+def wait_for(result: Callable[[], Any]) -> Any:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := result()):
+        if time.monotonic() > deadline:
+            raise TimeoutError("The browser gave no answer.")
+        time.sleep(0.5)
+    return found
 
 
-def in_jupyterlab() -> dict[str, float]:
-    """From running the cell, in a kernel and a browser that have shown no viewer before."""
-    with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder)) as lab, chromium() as browser:
-        page = new_page(browser)
-        open_notebook(page, lab, Path(folder) / "large.ipynb", [SETUP, "segattn.view(prediction)"])
+def one_round(prediction: segattn.Prediction, folder: Path) -> dict[str, float]:
+    """Each kernel and each browser is new, and has shown no viewer before."""
+    times: dict[str, float] = {}
+    with jupyterlab(folder) as lab, unwatched_page("JupyterLab", times) as page:
+        open_notebook(page, lab, folder / "large.ipynb", [SETUP, "segattn.view(prediction)"])
         page.locator(".jp-Cell .cm-content").last.click()
-        started = time.perf_counter()
-        page.keyboard.press("Control+Enter")
-        return opening_times(page, "JupyterLab", started)
+        page.add_script_tag(content=STOPWATCH)
+        page.evaluate(RUN_CELL)
 
-
-def as_a_page(prediction: segattn.Prediction) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        path, page = Path(folder) / "large.html", new_page(browser)
-        started = time.perf_counter()
-        segattn.view(prediction, out=path)
-        written = time.perf_counter()
+    path, started = folder / "large.html", time.perf_counter()
+    segattn.view(prediction, out=path)
+    times[f"Writing the page, of {path.stat().st_size / 1e6:.0f} MB"] = time.perf_counter() - started
+    with unwatched_page("Page", times) as page:
+        page.add_init_script(STOPWATCH + "stopwatch(0)")
         page.goto(path.as_uri(), wait_until="commit")
-        return {
-            f"Writing the page, of {path.stat().st_size / 1e6:.0f} MB": written - started,
-            **opening_times(page, "The page", written),
-            "Moving one slice": page.get_by_role("slider", name="Axial").evaluate(MOVE_SLICES, MOVES),
-        }
+    return times
 
 
 def main() -> None:
     prediction = large_case()
-    rounds = [in_jupyterlab() | as_a_page(prediction) for _ in range(ROUNDS)]
+    rounds = []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            rounds.append(one_round(prediction, Path(folder)))
     print(describe_machine())
     for action in rounds[0]:
         seconds = [times[action] for times in rounds]

@@ -19,7 +19,7 @@ from segattn.viz.panels import MAP_COLOURS
 from segattn.viz.ranges import Range, map_range
 from segattn.volumes.units import length_unit
 
-Piece = Callable[[], bytes | memoryview]
+Piece = Callable[[], bytes]
 
 _PIECE_VOXELS = 1 << 22
 _BROWSER_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
@@ -147,11 +147,13 @@ class Scene:
         return [voxels.T[start : start + self._depth] for start in range(0, voxels.shape[2], self._depth)]
 
 
-def _as_type(slab: np.ndarray, name: str) -> memoryview:
-    return np.ascontiguousarray(slab, np.dtype(name).newbyteorder("<")).ravel().view(np.uint8).data
+def _as_type(slab: np.ndarray, name: str) -> bytes:
+    """The lowest bytes of all voxels, then the next ones, and so on. In that order they pack smaller and faster."""
+    voxels = np.ascontiguousarray(slab, np.dtype(name).newbyteorder("<"))
+    return np.ascontiguousarray(voxels.reshape(-1, 1).view(np.uint8).T).tobytes()
 
 
-def _in_steps(slab: np.ndarray, step: float) -> memoryview:
+def _in_steps(slab: np.ndarray, step: float) -> bytes:
     levels = np.empty(slab.shape, "<i2")
     # A single slice stays in the processor's cache. `fmax` turns NaN into the lowest level, which reads as NaN again.
     for values, output in zip(slab, levels, strict=True):

@@ -19,20 +19,12 @@ QUIET_BROWSER = [
 QUIET_LAB = [
     *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--LabApp.news_url=None"),
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    *("--LabApp.extension_manager=readonly", "--log-level=ERROR"),
+    "--LabApp.extension_manager=readonly",
 ]
 ONLINE_EXTENSIONS = {
     "@jupyterlab/apputils-extension:announcements": True,
     "@jupyterlab/extensionmanager-extension": True,
 }
-
-
-@contextmanager
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET_BROWSER)
 
 
 @contextmanager
@@ -74,8 +66,7 @@ def open_notebook(page, lab, path, cells):
     prompt.get_by_text("[1]").wait_for()
 
 
-def settle(page, *, whole=True):
-    """Wait until the viewer works, has all its slices if `whole`, and has drawn what it was told."""
-    state = "[data-ready][aria-busy=false]" if whole else "[data-ready]"
-    page.wait_for_function("state => document.querySelector(`.segattn-viewer${state}`)", arg=state, polling=20)
+def settle(page):
+    """Wait until the viewer works, has all its slices, and has drawn what it was told."""
+    page.wait_for_function("() => document.querySelector('.segattn-viewer[data-ready][aria-busy=false]')", polling=20)
     page.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")

@@ -1,6 +1,6 @@
 // The voxels of a scan, a mask or a map, which stay in the browser once they have arrived.
 
-const ARRAY_TYPES = {
+export const ARRAY_TYPES = {
   uint8: Uint8Array,
   int8: Int8Array,
   uint16: Uint16Array,

@@ -1,6 +1,6 @@
 // The numbered parts of a scene. Each is fetched once, piece by piece, and unpacked beside the page's own thread.
 
-import { Layer } from "./layers.js";
+import { ARRAY_TYPES, Layer } from "./layers.js";
 
 const MAX_WORKERS = 4;
 
@@ -28,7 +28,7 @@ export class Parts {
       const pieces = [];
       for (const index of pieceOrder) {
         turn = turn.then(() => this.#fetchPiece(part, index));
-        pieces[index] = turn.then((packed) => this.#unpack(packed));
+        pieces[index] = turn.then((packed) => this.#unpack(packed, ARRAY_TYPES[type].BYTES_PER_ELEMENT));
       }
       return new Layer(shape, type, pieceDepth, pieces, this.onArrival);
     });
@@ -37,7 +37,7 @@ export class Parts {
   /** The address of a part that is one file. */
   url(part, type) {
     return this.#once(part, async () => {
-      const content = await this.#unpack(await this.#fetchPiece(part, 0));
+      const content = await this.#unpack(await this.#fetchPiece(part, 0), 1);
       return URL.createObjectURL(new Blob([content], { type }));
     });
   }
@@ -51,9 +51,9 @@ export class Parts {
     return this.#loaded.get(part);
   }
 
-  #unpack(packed) {
+  #unpack(packed, itemBytes) {
     const { port1, port2 } = new MessageChannel();
-    this.#workers[this.#jobs++ % this.#workers.length].postMessage(packed, [port2, packed.buffer]);
+    this.#workers[this.#jobs++ % this.#workers.length].postMessage({ packed, itemBytes }, [port2, packed.buffer]);
     return new Promise((resolve, reject) => {
       port1.onmessage = ({ data }) => {
         port1.close();
@@ -64,15 +64,24 @@ export class Parts {
 }
 
 /** A worker runs this from its text, so it can use nothing else in this file. */
-async function unpackInWorker({ data: packed, ports: [port] }) {
+async function unpackInWorker({ data: { packed, itemBytes }, ports: [port] }) {
   try {
     // A gzip stream ends with the length of its content.
     const length = new DataView(packed.buffer, packed.byteOffset).getUint32(packed.byteLength - 4, true);
     const content = new Uint8Array(length);
     const reader = new Response(packed).body.pipeThrough(new DecompressionStream("gzip")).getReader();
-    for (let filled = 0, read; !(read = await reader.read()).done; filled += read.value.length) {
-      content.set(read.value, filled);
-    }
+    // The stream has the first bytes of all items, then their second bytes, and so on.
+    let place = 0;
+    const spread = (bytes) => {
+      let at = place;
+      for (let n = 0; n < bytes.length; n++) {
+        content[at] = bytes[n];
+        at += itemBytes;
+        if (at >= length) at -= length - 1;
+      }
+      place = at;
+    };
+    for (let read = await reader.read(); !read.done; read = await reader.read()) spread(read.value);
     port.postMessage(content.buffer, [content.buffer]);
   } catch {
     port.postMessage(null);

@@ -13,7 +13,7 @@ const HINT =
   "Click to move the crosshair. Then the wheel or the arrow keys move through the slices, and Ctrl with the wheel " +
   "zooms. Drag with the right button to pan.";
 const FLAT_HINT = "Click to read a pixel. Then the wheel zooms. Drag with the right button to pan.";
-const REDRAW_MS = 500;
+const REDRAW_MS = 1000;
 
 /**
  * `view` is all that the user has chosen. A control calls `change`, and shows the outcome through `watch`.
@@ -113,20 +113,24 @@ export class Viewer {
 
   /** Drawing after each piece would hold up the next ones. */
   #showArrivals() {
-    if (!this.shown) return;
-    if (this.#showProgress()) return this.planes.drawScene();
-    this.#redraw ??= setTimeout(() => {
+    const show = () => {
       this.#redraw = null;
       this.planes.drawScene();
-    }, REDRAW_MS);
+      this.#showProgress();
+    };
+    if (!this.shown) return;
+    if (this.#arrivedShare() === 1) show();
+    else this.#redraw ??= setTimeout(show, REDRAW_MS);
   }
 
-  /** Returns whether the layers on the screen are whole. */
   #showProgress() {
-    const share = Math.min(...this.layers.all.map((layer) => layer.arrived)) / this.scene.shape[2];
+    const share = this.#arrivedShare();
     this.#progress.textContent = share < 1 ? `Loading the other slices: ${Math.floor(100 * share)}%` : "";
     this.root.ariaBusy = String(share < 1 || this.shown !== this.view);
-    return share === 1;
+  }
+
+  #arrivedShare() {
+    return Math.min(...this.layers.all.map((layer) => layer.arrived)) / this.scene.shape[2];
   }
 
   #fail(cause) {
