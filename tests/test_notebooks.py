@@ -2,9 +2,11 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import segattn
+from tests.builders import blob_case, random_model
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SMALLER = {
@@ -30,6 +32,20 @@ def test_a_stored_notebook_has_still_pictures_and_uses_only_the_public_api(path)
     assert not re.search(r"(^|\s)/\w+/", printed) and path.stat().st_size < 700_000
     code = "".join("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code")
     assert set(re.findall(r"segattn\.(\w+)", code)) <= set(segattn.__all__)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::segattn.InputWarning")
+@pytest.mark.parametrize("gate", ["attention", "se"])
+def test_the_maps_notebook_takes_a_model_with_one_gate(gate, tmp_path):
+    cells = json.loads(NOTEBOOKS[1].read_text(encoding="utf-8"))["cells"]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    random_model(gate).save(tmp_path / "model")
+    scan, mask = (segattn.Volume(array, np.eye(4)) for array in blob_case(0))
+    names = {"segattn": segattn, "work": tmp_path, "run": tmp_path / "model", "scan": scan, "mask": mask}
+    # The cells between the user's own and `explain`.
+    exec("\n".join(code[2:-1]), names)
+    assert any("skip0" in text.get_text() for text in names["figure"].texts)
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ _FIRST = (
 _PALETTE_SIZE = 1021
 # Neighbours in the body, such as ribs and vertebrae, tend to have consecutive values, so these differ most.
 _RUN, _RUN_DISTANCE = 4, 45
-_MIN_LIGHTNESS, _MIN_CHROMA = 42, 22
+_MIN_LIGHTNESS, _MIN_CHROMA = 50, 30
 _RGB_TO_RELATIVE_XYZ = np.array([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177, 0.1095, 0.8728]])
 
 

@@ -47,6 +47,15 @@ def one_sided():
     return scan, scan.with_array(mask)
 
 
+def speckled(affine=None):
+    """A small scan of random greys, none of them black, and a block that lies to the right, in front and above."""
+    mask = np.zeros((10, 12, 8), np.uint8)
+    mask[6:9, 8:11, 4:7] = 1
+    greys = np.random.default_rng(0).integers(60, 200, mask.shape, np.int16)
+    scan = Volume(greys, np.diag([2, 1.5, 2.5, 1]) if affine is None else affine)
+    return scan, scan.with_array(mask)
+
+
 def prediction_of(scan, mask, *, maps=None, weights=None, labels=LESION, name="case"):
     """`maps` are arrays (heads, i, j, k) in the scan's order, by site."""
     scratch = {}

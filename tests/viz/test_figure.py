@@ -121,6 +121,26 @@ def test_a_ruler_counts_pixels_where_the_size_is_unknown():
     assert "10 pixels" in texts(segattn.figure(scan))
 
 
+@pytest.mark.parametrize("plane", range(3))
+@pytest.mark.parametrize(("span_mm", "bar_mm", "text"), [(9, 2, "2 mm"), (0.1, 0.02, "20 µm"), (500, 100, "100 mm")])
+def test_the_ruler_is_true_after_zooming(plane, span_mm, bar_mm, text):
+    figure = segattn.figure(one_sided()[0])
+    axes = planes(figure)[plane]
+    axes.set(xlim=(5, 5 + span_mm), ylim=(5 + span_mm / 2, 5))
+    rendered(figure)
+    (bar,) = axes.lines
+    ends_mm = (bar.get_transform() - axes.transData).transform(bar.get_xydata())[:, 0]
+    assert axes.texts[-1].get_text() == text and np.ptp(ends_mm) == pytest.approx(bar_mm)
+
+
+def test_a_hidden_label_is_neither_outlined_nor_listed():
+    scan, mask = one_sided()
+    values = mask.array.copy()
+    values[0, :3] = 2
+    figure = segattn.figure(scan, mask=mask.with_array(values), voxel=(23, 31, 12), hide=["2"])
+    assert outline(planes(figure)[0])[:, 0].max() == 18 and "2" not in texts(figure) and "1" in texts(figure)
+
+
 def test_a_single_slice_shows_its_own_plane():
     scan, _ = one_sided()
     figure = segattn.figure(Volume(scan.array[:, 23:24], scan.affine))
@@ -256,6 +276,7 @@ def test_reference_values_that_the_model_lacks_are_mentioned():
     ("options", "message"),
     [
         ({"site": "skip9"}, "Choose from: skip2, skip10, encoder0.0"),
+        ({"hide": ["liver"]}, "Choose from: lesion"),
         ({"head": 1}, "Only 0 exists"),
         ({"channel": -1}, "The channel is -1"),
         ({"voxel": (0, 40, 0)}, "index j is 40. Give a whole number from 0 to 39"),

@@ -1,97 +1,138 @@
+"""What `view` reads, shows and writes, as far as that needs no browser."""
+
+import json
 import re
 import sys
-from ast import literal_eval
 from base64 import b64decode
+from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
-from PIL import Image
 
 import segattn
-from segattn.viz.planes import PLANES
-from tests.viz.cases import ORIENTATIONS, channel_weights, one_sided, prediction_of, stored_as
+from segattn import InputError, InputWarning
+from segattn.io import read_volume, write_structures, write_volume
+from segattn.viz.reading import read_case
+from segattn.volumes.colours import label_colours
+from segattn.volumes.labels import LabelMap
+from segattn.volumes.structures import Structure
+from tests.builders import blob_case, random_model, save, with_spec
+from tests.viz.cases import one_sided, prediction_of
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+INSTALL = re.escape('pip install ".[notebook]"')
 
 
-def picture(viewer):
-    return b64decode(viewer._repr_mimebundle_()["image/png"])
+def scene_of(page):
+    return json.loads(re.search(r'id="scene">(.*?)</script>', page.read_text(encoding="utf-8"))[1])
 
 
-def descriptions(viewer):
-    return [control.description for control in viewer._controls.box.children[0].children]
+def styles(case):
+    return dict(zip(case.labels.names, case.colours, strict=True))
 
 
-@pytest.fixture(scope="module")
-def prediction():
-    scan, mask = (stored_as(volume, ORIENTATIONS[29]) for volume in one_sided())
-    noise = np.random.default_rng(0).random((3, *scan.grid.shape))
-    scan = scan.with_array(np.stack([scan.array[0], 5000 + 1000 * noise[0]]))
-    maps, weights = {"skip0": noise[1:], "skip1": noise[:1]}, {"skip2": {"channel": channel_weights()}}
-    return prediction_of(scan, mask, maps=maps, weights=weights)
-
-
-def test_each_control_leads_to_the_picture_that_its_options_would_open_with(prediction):
-    viewer = segattn.view(prediction)
-    controls, seen = viewer._controls, [picture(viewer)]
-    moves = [
-        *((slider, 3) for slider in controls.slices.values()),
-        (controls.head, 1),
-        (controls.site, "skip2"),
-        (controls.site, "skip1"),
-        (controls.channel, 1),
-        (controls.window, (5200, 5600)),
-        (controls.opacity, 0.25),
-    ]
-    for control, value in moves:
-        control.value = value
-        assert picture(viewer) not in seen, control.description
-        seen.append(picture(viewer))
-    voxel = literal_eval(re.search(r"voxel=(\(.*?\))", controls.caption.value)[1])
-    fresh = segattn.view(prediction, site="skip1", channel=1, voxel=voxel, window=(5200, 5600), opacity=0.25)
-    assert picture(fresh) == seen[-1]
-
-
-def test_the_window_follows_the_channel_there_and_back(prediction):
-    controls = segattn.view(prediction)._controls
-    assert controls.window.value == (20, 200)
-    controls.channel.value = 1
-    assert controls.window.value == pytest.approx((5000, 6000), abs=20)
-    controls.channel.value = 0
-    assert controls.window.value == (20, 200)
-
-
-@pytest.mark.parametrize("plane", PLANES, ids=lambda plane: plane.name)
-def test_the_crosshair_marks_the_voxel_where_the_planes_meet(plane):
-    array, position = np.zeros((5, 7, 9)), (1, 2, 6)
-    array[position] = 1
-    cut = plane.cut(array, position)
-    (row,), (column,) = np.nonzero(cut)
-    expected = (column + 0.5) / cut.shape[1], (row + 0.5) / cut.shape[0]
-    assert plane.locate(position, array.shape) == pytest.approx(expected)
-
-
-def test_only_controls_with_a_use_are_shown(prediction, tmp_path):
-    bare = ["Axial", "Coronal", "Sagittal", "Window"]
-    assert descriptions(segattn.view(one_sided()[0])) == bare
-    assert descriptions(segattn.view(prediction)) == [*bare, "Opacity", "Site", "Head", "Channel"]
-    Image.new("RGB", (30, 20), "orange").save(tmp_path / "eye.png")
-    viewer = segattn.view(tmp_path / "eye.png")
-    assert descriptions(viewer) == ["Window", "Channel"] and viewer._controls.channel.label == "colour"
-
-
-def test_without_ipywidgets_the_same_picture_stands_still(monkeypatch):
+def test_without_ipyniivue_the_same_picture_stands_still_and_a_page_is_refused(monkeypatch, tmp_path):
     scan, mask = one_sided()
-    live = segattn.view(scan, reference=mask)
-    monkeypatch.setitem(sys.modules, "ipywidgets", None)
-    with pytest.warns(segattn.InputWarning, match=re.escape('pip install ".[notebook]"')):
-        still = segattn.view(scan, reference=mask)
-    assert WIDGET in live._repr_mimebundle_() and WIDGET not in still._repr_mimebundle_()
-    assert picture(still) == picture(live) and picture(still).startswith(b"\x89PNG")
+    live = segattn.view(scan, reference=mask)._repr_mimebundle_()
+    monkeypatch.setitem(sys.modules, "ipyniivue", None)
+    with pytest.warns(InputWarning, match=INSTALL):
+        still = segattn.view(scan, reference=mask)._repr_mimebundle_()
+    assert WIDGET in live and WIDGET not in still
+    assert still["image/png"] == live["image/png"] and b64decode(still["image/png"]).startswith(b"\x89PNG")
+    with pytest.raises(InputError, match=INSTALL):
+        segattn.view(scan, out=tmp_path / "page.html")
 
 
 def test_it_opens_inside_the_largest_structure():
     scan, mask = one_sided()
     values = np.zeros_like(mask.array)
     values[0, 3:8, 10:15, 2:5] = values[0, 4, 30, 3] = values[0, 20:22, 20:22, 9:15] = 1
-    assert "voxel=(5, 12, 3)" in segattn.view(scan, reference=mask.with_array(values))._controls.caption.value
+    assert segattn.view(scan, reference=mask.with_array(values))._options.position == (5, 12, 3)
+
+
+@pytest.mark.parametrize("gate", ["attention", "none"])
+def test_the_command_predicts_with_a_model_or_only_takes_its_names_and_colours(cli, tmp_path, gate):
+    model = with_spec(random_model(gate=gate, labels={"liver": [1], "cyst": [2]}), colours={"cyst": "#123456"})
+    model.save(tmp_path / "model")
+    scan, mask = (save(tmp_path / f"{n}.nii.gz", volume) for n, volume in enumerate(blob_case(0)))
+    page = tmp_path / "pages/case.html"
+    command = ["view", scan, "--model", tmp_path / "model", "--out", page]
+    assert cli(*command, "--reference", mask).code == 0
+    predicted = scene_of(page)
+    assert cli(*command, "--mask", mask).code != 0 and scene_of(page) == predicted
+    assert cli(*command, "--mask", mask, "--overwrite").code == 0
+    given = scene_of(page)
+    assert [each["name"] for each in (*predicted["masks"], *given["masks"])] == ["prediction", "reference", "mask"]
+    assert bool(predicted["sites"]) == (gate != "none") and not given["sites"]
+    for scene in (predicted, given):
+        assert {label["name"]: label["colour"] for label in scene["labels"]} == {"liver": "#00d5ff", "cyst": "#123456"}
+    assert "Copyright (c) 2025, Niivue" in page.read_text(encoding="utf-8")
+
+
+def test_a_page_never_replaces_a_file_of_the_users(tmp_path):
+    (tmp_path / "mine.html").write_text("mine")
+    for name, message in (("mine.html", "did not write it"), ("scan.nii.gz", "ends in .html")):
+        with pytest.raises(InputError, match=message):
+            segattn.view(one_sided()[0], out=tmp_path / name, overwrite=True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_prediction_takes_no_second_mask():
+    scan, mask = one_sided()
+    with pytest.raises(InputError, match="as `reference`"):
+        segattn.view(prediction_of(scan, mask), mask=mask)
+
+
+def test_a_series_shows_one_frame_with_its_own_mask():
+    scan, mask = one_sided()
+    series = prediction_of(*(volume.with_array(volume.array.repeat(2, axis=0)) for volume in (scan, mask)))
+    with pytest.warns(InputWarning, match="first frame"), pytest.raises(InputError, match="Only 0 exists"):
+        segattn.view(replace(series, frames=[prediction_of(scan, mask)] * 2), channel=1)
+
+
+def test_a_table_in_a_nifti_header_names_the_labels(tmp_path):
+    scan, mask = one_sided()
+    values = 5 * mask.array[0]
+    values[0, 0, :2] = 7, 9
+    image = nib.Nifti1Image(values, mask.affine)
+    entries = '<Label Key="5" Red="1"><![CDATA[<肝>]]></Label><Label Red="0" Key="7">R &amp; L</Label>'
+    image.header.extensions.append(nib.nifti1.Nifti1Extension(0, f"<LabelTable>{entries}</LabelTable>".encode()))
+    nib.save(image, tmp_path / "mask.nii.gz")
+    assert read_case(scan, tmp_path / "mask.nii.gz", None, None, None).labels.value_names == {
+        5: "<肝>",
+        7: "R & L",
+        9: "9",
+    }
+
+
+def test_the_organs_of_a_real_abdomen_have_names_and_colours_of_their_own(real_data):
+    figure = segattn.figure(real_data / "abdomen/example_ct_sm.nii.gz", mask=real_data / "abdomen/example_seg.nii.gz")
+    names = [text.get_text() for text in figure.legends[0].get_texts()]
+    colours = {handle.get_color() for handle in figure.legends[0].legend_handles}
+    assert {"liver", "spleen", "aorta"} <= set(names) and not any(map(str.isdecimal, names))
+    assert len(colours) == len(names) > 19
+
+
+def test_a_predicted_mask_is_named_by_the_table_beside_it(tmp_path):
+    scan = save(tmp_path / "scan.nii.gz", blob_case(0)[0])
+    prediction = random_model(labels={"liver": [1]}).predict(scan)
+    mask = prediction.save(tmp_path / "out")
+    write_volume(mask, read_volume(scan).with_array(np.ones_like(prediction.labels.array)))
+    assert read_case(scan, mask, None, None, None).labels.names == ["liver"]
+
+
+def test_structures_are_matched_by_name_and_others_keep_their_own_colour(tmp_path):
+    scan, mask = one_sided()
+    corner = np.zeros(scan.grid.shape, bool)
+    corner[:2, :2, :2] = True
+    structures = [
+        Structure("Couch", lambda: scan.with_array(corner), 1, (1, 2, 3)),
+        Structure("LESION", lambda: scan.with_array(mask.array > 0), 2, (4, 5, 6)),
+    ]
+    write_structures(path := tmp_path / "drawn.seg.nrrd", structures, scan)
+    assert styles(read_case(scan, path, None, None, None)) == {"Couch": "#010203", "LESION": "#040506"}
+    case = read_case(prediction_of(scan, mask), None, path, None, None)
+    assert styles(case) == {"lesion": label_colours(LabelMap.of_values([1]))[0], "Couch": "#010203"}
+    assert np.array_equal(case.labels.inside(case.masks["reference"], "lesion"), mask.array[0])
+    assert np.array_equal(case.labels.inside(case.masks["reference"], "Couch"), corner)
