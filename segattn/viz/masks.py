@@ -71,11 +71,12 @@ class MaskReader:
         return merged(structures, values, path)
 
     def _values_of(self, structures: Sequence[Structure]) -> list[int]:
-        """A structure that is called like a label is that label. If none is, they keep their own values."""
+        """A structure that is called like a label is that label. If none is, they keep any values of their own."""
         labels = self.labels
         value_of = dict(zip(map(str.casefold, labels.names), labels.written_values[1:].tolist(), strict=True))
         own = [one.value or 0 for one in structures]
-        if all(own) and len(set(own)) == len(own) and not any(one.name.casefold() in value_of for one in structures):
+        usable = all(own) and len(set(own)) == len(own) and not any(map(self._others.get, own))
+        if usable and not any(one.name.casefold() in value_of for one in structures):
             return own
         free = count(max(labels.known_values) + 1)
         for name in (one.name.casefold() for one in structures):

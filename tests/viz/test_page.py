@@ -17,7 +17,7 @@ from tests.viz.screen import Screen, drawn_voxels, places, scan_box
 
 pytestmark = pytest.mark.slow
 
-CYAN, GREEN = (0, 213, 255), (93, 238, 74)
+CYAN, GREEN, GREY = (0, 213, 255), (93, 238, 74), (204, 204, 204)
 # From the radiological convention: a canonical array's slice through a voxel as rows, and the letters around it.
 PLANES = {
     "Axial": (lambda array, voxel: array[::-1, ::-1, voxel[2]].T, "RLAP"),
@@ -185,6 +185,9 @@ def test_labels_keep_their_names_and_whole_outlines_and_can_be_hidden_and_found(
     screen.press(name)
     assert screen.voxel() == (7, 9, 5) and set(screen.read("Prediction").split(", ")) == {name, "vessel"}
     assert screen.page.title() == "page"
+    crossed = screen.pixels()
+    screen.toggle("Crosshair")
+    assert box_of(crossed, GREY) and not box_of(screen.pixels(), GREY)
     assert [tuple(255 * np.array(to_rgb(colour))) for colour in label_colours(labels)[:2]] == [CYAN, GREEN]
     pixels = screen.pixels()
     voxel_width = scan_box(pixels)[2] / scan.grid.shape[0]

@@ -132,6 +132,8 @@ def test_structures_are_matched_by_name_and_others_keep_their_own_colour(tmp_pat
     ]
     write_structures(path := tmp_path / "drawn.seg.nrrd", structures, scan)
     assert styles(read_case(scan, path, None, None, None)) == {"Couch": "#010203", "LESION": "#040506"}
+    write_structures(other := tmp_path / "other.seg.nrrd", [replace(structures[0], name="Spleen")], scan)
+    assert read_case(scan, path, other, None, None).labels.names == ["Couch", "LESION", "Spleen"]
     case = read_case(prediction_of(scan, mask), None, path, None, None)
     assert styles(case) == {"lesion": label_colours(LabelMap.of_values([1]))[0], "Couch": "#010203"}
     assert np.array_equal(case.labels.inside(case.masks["reference"], "lesion"), mask.array[0])

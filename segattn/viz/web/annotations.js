@@ -20,7 +20,7 @@ export function annotate(canvas, geometry, tiles, distances) {
     if (!geometry.scene.unit) continue;
     const length = roundLength(span / 4);
     drawLine(pen, [left + INSET, bottom - INSET, left + INSET + (width * length) / span, bottom - INSET]);
-    drawText(pen, geometry.lengthText(length), [left + INSET, bottom - 2.2 * INSET], "left");
+    drawText(pen, geometry.lengthText(length), [left + INSET, bottom - 2.4 * INSET], "left");
   }
   for (const { ends, length } of distances) {
     drawLine(pen, ends);

@@ -1,6 +1,6 @@
 // The menus and sliders. Each function adds its controls, and has `viewer.watch` keep them true to the view.
 
-import { button, element, labelled, menu, numberInput } from "./elements.js";
+import { button, checkbox, element, labelled, menu, numberInput } from "./elements.js";
 
 // In Hounsfield units.
 const CT_WINDOWS = [
@@ -15,11 +15,14 @@ export function toolbar(viewer, save) {
   const { planes, unit } = viewer.scene;
   const tools = [["Move the crosshair", "crosshair"], ["Pan", "pan"], ...(unit ? [["Measure", "measurement"]] : [])];
   const shown = [["All", null], ...planes.map((plane, index) => [planeName(plane, index), index])];
+  const crosshair = checkbox((crosshair) => viewer.change({ crosshair }));
+  viewer.watch((view) => (crosshair.checked = view.crosshair));
   return element(
     "div",
     { className: "segattn-row" },
     planes.length > 1 && choice(viewer, "Planes", "plane", shown),
     choice(viewer, "Drag to", "tool", tools),
+    element("label", {}, crosshair, "Crosshair"),
     button("Zoom in", "Or hold Ctrl and turn the wheel", () => viewer.planes.zoomBy(1.5)),
     button("Zoom out", "Or hold Ctrl and turn the wheel", () => viewer.planes.zoomBy(1 / 1.5)),
     button("Fit", "Show the whole scan", () => viewer.planes.resetZoom()),

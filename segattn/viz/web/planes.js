@@ -55,7 +55,7 @@ export async function openPlanes(niivue, canvas, overlay, geometry, onMove) {
     /** Draw now. The canvas can be read until the browser next shows it. */
     paint() {
       const screenPixel = BOX_SIZE / this.scene.pan2Dxyzmm[3] / this.#longestTileSide();
-      Object.assign(this.opts, { crosshairWidth: screenPixel, crosshairGap: 60 * screenPixel });
+      Object.assign(this.opts, { crosshairWidth: this.view.crosshair ? screenPixel : 0, crosshairGap: 60 * screenPixel });
       this.scene.crosshairPos = geometry.fractions(this.view.position);
       if (this.crosshairs3D) this.crosshairs3D.mm[0] = NaN; // Otherwise NiiVue would keep its old width.
       this.distances = [];

@@ -30,7 +30,7 @@ export class Viewer {
     Object.assign(this, { root, scene, geometry: new Geometry(scene) });
     this.#parts = new Parts(fetchPiece, scene, () => this.#showArrivals());
     const plane = scene.planes.length > 1 ? null : 0;
-    this.view = { ...scene.start, plane, tool: "crosshair", hiddenMasks: [], filled: false };
+    this.view = { ...scene.start, plane, tool: "crosshair", crosshair: true, hiddenMasks: [], filled: false };
     root.classList.add("segattn-viewer");
     this.#open().catch((error) => this.#fail(error.message));
   }
