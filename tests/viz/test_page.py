@@ -187,7 +187,7 @@ def test_labels_keep_their_names_and_whole_outlines_and_can_be_hidden_and_found(
     assert screen.page.title() == "page"
     crossed = screen.pixels()
     screen.toggle("Crosshair")
-    assert box_of(crossed, GREY) and not box_of(screen.pixels(), GREY)
+    assert np.unique(crossed[(crossed != screen.pixels()).any(axis=-1)], axis=0).tolist() == [list(GREY)]
     assert [tuple(255 * np.array(to_rgb(colour))) for colour in label_colours(labels)[:2]] == [CYAN, GREEN]
     pixels = screen.pixels()
     voxel_width = scan_box(pixels)[2] / scan.grid.shape[0]

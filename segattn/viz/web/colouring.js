@@ -48,8 +48,8 @@ export function maskRows(masks, values, area) {
 }
 
 /**
- * A square RGBA table over the rows of `maskRows`. For a pixel and its neighbour it gives the innermost label that holds
- * only the pixel, so nested and overlapping labels each get a whole outline. Its diagonal gives the colour to fill with.
+ * A square RGBA table over the rows of `maskRows`. For a pixel and its neighbour it gives the innermost label that
+ * holds only the pixel, so nested and overlapping labels each get a whole outline. Its diagonal gives the fill.
  */
 export function borderColours({ labels, values }, hidden) {
   const shown = [[], ...values.map((value) => value.labels.filter((label) => !hidden.includes(label)))];

@@ -11,7 +11,7 @@ export const ARRAY_TYPES = {
   float64: Float64Array,
 };
 
-/** One channel in canonical order, as an array for each z, in which x runs fastest. A slice may not have arrived yet. */
+/** One channel in canonical order, as an array for each z, x fastest. A slice may not have arrived yet. */
 export class Layer {
   slices = [];
   arrived = 0;
@@ -39,10 +39,10 @@ export class Layer {
     return this.slices[z][y * this.shape[0] + x];
   }
 
-  /** The slice of a plane with this index, at `width` × `height` points. Both its axes run as the canonical ones do. */
+  /** The slice of a plane with this index, at `width` × `height` points. Its axes run as the canonical ones do. */
   cut(plane, index, [width, height]) {
     const strides = [1, this.shape[0], 0];
-    const spread = (count, axis) => Int32Array.from({ length: count }, (_, n) => ((n + 0.5) * this.shape[axis]) / count);
+    const spread = (count, axis) => new Int32Array(count).map((_, n) => ((n + 0.5) * this.shape[axis]) / count);
     const columns = spread(width, plane.across).map((column) => column * strides[plane.across]);
     const values = new this.ArrayType(width * height);
     spread(height, plane.down).forEach((row, down) => {

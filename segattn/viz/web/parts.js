@@ -17,7 +17,8 @@ export class Parts {
     this.#scene = scene;
     this.onArrival = onArrival;
     const code = URL.createObjectURL(new Blob([`onmessage = ${unpackInWorker}`], { type: "text/javascript" }));
-    this.#workers = Array.from({ length: Math.min(navigator.hardwareConcurrency, MAX_WORKERS) }, () => new Worker(code));
+    const length = Math.min(navigator.hardwareConcurrency, MAX_WORKERS);
+    this.#workers = Array.from({ length }, () => new Worker(code));
   }
 
   layer({ part, type }) {

@@ -55,7 +55,8 @@ export async function openPlanes(niivue, canvas, overlay, geometry, onMove) {
     /** Draw now. The canvas can be read until the browser next shows it. */
     paint() {
       const screenPixel = BOX_SIZE / this.scene.pan2Dxyzmm[3] / this.#longestTileSide();
-      Object.assign(this.opts, { crosshairWidth: this.view.crosshair ? screenPixel : 0, crosshairGap: 60 * screenPixel });
+      this.opts.crosshairWidth = this.view.crosshair ? screenPixel : 0;
+      this.opts.crosshairGap = 60 * screenPixel;
       this.scene.crosshairPos = geometry.fractions(this.view.position);
       if (this.crosshairs3D) this.crosshairs3D.mm[0] = NaN; // Otherwise NiiVue would keep its old width.
       this.distances = [];
@@ -133,7 +134,8 @@ export async function openPlanes(niivue, canvas, overlay, geometry, onMove) {
       // A touchpad sends many small steps, and a wheel one large step for each notch.
       this.wheelTravel += travel;
       if (Math.abs(this.wheelTravel) < WHEEL_STEP) return;
-      const tile = this.screenSlices[this.tileIndex(event.offsetX * devicePixelRatio, event.offsetY * devicePixelRatio)];
+      const place = [event.offsetX, event.offsetY].map((offset) => offset * devicePixelRatio);
+      const tile = this.screenSlices[this.tileIndex(...place)];
       this.activePlane = planeOf(tile?.axCorSag) ?? this.activePlane;
       this.#step(-Math.sign(this.wheelTravel));
       this.wheelTravel = 0;
@@ -174,5 +176,6 @@ function emptyBox(NVImage, geometry) {
   const [x, y, z] = geometry.box.map((side) => (BOX_SIZE * side) / geometry.longest / 2);
   const affine = [x, 0, 0, -x / 2, 0, y, 0, -y / 2, 0, 0, z, -z / 2, 0, 0, 0, 1];
   const uint8 = 2;
-  return NVImage.new(NVImage.createNiftiArray([2, 2, 2], [x, y, z], affine, uint8, new Uint8Array(8)).buffer, "box.nii");
+  const file = NVImage.createNiftiArray([2, 2, 2], [x, y, z], affine, uint8, new Uint8Array(8));
+  return NVImage.new(file.buffer, "box.nii");
 }
