@@ -1,5 +1,6 @@
 """Masks from files or objects, on a scan's grid, with one set of names and colours for all of them."""
 
+import csv
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -59,7 +60,7 @@ class MaskReader:
     def _from_values(self, source: Any) -> Volume:
         mask = read_mask(source)
         if not self._by_model:
-            names = label_table(mask) or (names_in_table(mask.path) if mask.path else {})
+            names = label_table(mask) or _predicted_names(mask)
             self._add({value: names.get(value, "") for value in distinct_values(mask.array).tolist()})
         return mask
 
@@ -85,6 +86,13 @@ class MaskReader:
 
     def _add(self, names: Mapping[int, str]) -> None:
         self._others |= {value: self._others.get(value) or name for value, name in names.items() if value}
+
+
+def _predicted_names(mask: Volume) -> dict[int, str]:
+    """The names in the volumes.csv beside a mask. That may be a file of the user's, in any form."""
+    with suppress(InputError, csv.Error):
+        return names_in_table(mask.path) if mask.path else {}
+    return {}
 
 
 def on_grid(mask: Volume, scan: Volume, role: str) -> np.ndarray:

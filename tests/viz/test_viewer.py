@@ -120,6 +120,8 @@ def test_a_predicted_mask_is_named_by_the_table_beside_it(tmp_path):
     mask = prediction.save(tmp_path / "out")
     write_volume(mask, read_volume(scan).with_array(np.ones_like(prediction.labels.array)))
     assert read_case(scan, mask, None, None, None).labels.names == ["liver"]
+    mask.with_name("volumes.csv").write_bytes("Größe".encode("latin-1"))
+    assert read_case(scan, mask, None, None, None).labels.names == ["1"]
 
 
 def test_structures_are_matched_by_name_and_others_keep_their_own_colour(tmp_path):
