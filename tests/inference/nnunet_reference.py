@@ -31,12 +31,14 @@ def predict(folder, channels, spacing, mirror_axes=()):
     named = zip(data, configuration["normalization_schemes"], strict=True)
     cropped = [_normalised(channel[box], scheme, masked, statistics) for channel, scheme in named]
     shape = [round(before / after * size) for before, after, size in zip(own, target, cropped[0].shape, strict=True)]
-    image = np.array([_resampled(channel, shape, 3, _thick_axis(own, target)) for channel in cropped], np.float32)
+    by_torch = configuration["resampling_fn_data"] == "resample_torch_fornnunet"
+    resample = _trilinear if by_torch else _resampled
+    image = np.array([resample(channel, shape, 3, _thick_axis(own, target)) for channel in cropped], np.float32)
 
     files = sorted(folder.glob("fold_[0-9]/*.pth"))
     folds = [torch.load(file, weights_only=False)["network_weights"] for file in files]
     logits = np.mean([_slide(weights, image, configuration["patch_size"], mirror_axes) for weights in folds], 0)
-    logits = torch.tensor(np.array([_resampled(one, cropped[0].shape, 1, _thick_axis(target, own)) for one in logits]))
+    logits = torch.tensor(np.array([resample(one, cropped[0].shape, 1, _thick_axis(target, own)) for one in logits]))
 
     labels, probabilities = np.zeros(data.shape[1:], int), np.zeros((len(logits), *data.shape[1:]))
     if "regions_class_order" in dataset:
@@ -81,6 +83,10 @@ def _resampled(image, shape, order, thick=None):
     positions = len(slices) / shape[thick] * (np.arange(shape[thick]) + 0.5) - 0.5
     nearest = ndimage.map_coordinates(np.arange(len(slices)), [positions], order=0, mode="nearest")
     return np.moveaxis(slices[nearest], 0, thick)
+
+
+def _trilinear(image, shape, *_):
+    return F.interpolate(torch.tensor(image)[None, None], tuple(shape), mode="trilinear")[0, 0].numpy()
 
 
 def _slide(weights, image, patch, mirror_axes):

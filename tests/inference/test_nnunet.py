@@ -104,6 +104,18 @@ def test_a_scan_in_another_orientation_gets_the_same_mask_and_a_wrong_like_does_
     assert np.mean(wrong.predict(like).labels.array[0] == mask) < 0.9
 
 
+def test_the_torch_resampling_is_linear_even_across_thick_slices(tmp_path):
+    keys = ("resampling_fn_data", "resampling_fn_probabilities")
+    arguments = {f"{key}_kwargs": {"is_seg": False, "force_separate_z": False} for key in keys}
+    folder = write_folder(
+        tmp_path / "nnunet", configuration=dict.fromkeys(keys, "resample_torch_fornnunet") | arguments
+    )
+    voxels, spacing = scan_with_margin((13, 12, 6)), (0.9, 1.3, 4.0)
+    scan = stored(tmp_path, voxels, SLP, spacing)
+    model = segattn.import_nnunet(folder, tmp_path / "model", like=scan)
+    assert_as_nnunet(predicted(model, scan), folder, voxels, spacing)
+
+
 def test_mirroring_takes_the_axes_that_training_allowed(tmp_path):
     folder, voxels = write_folder(tmp_path / "nnunet"), scan_with_margin((12, 12, 6))
     scan = stored(tmp_path, voxels, SLP)
@@ -195,6 +207,13 @@ def test_the_command_chooses_folds_and_keeps_no_name_or_path(tmp_path, scan, cli
     assert "1 fold(s)" in cli(*arguments, "--overwrite", "--checkpoint", "checkpoint_best.pth").out
     assert "Unknown fold '7'" in cli(*arguments, "--overwrite", "--fold", 7).err
     assert cli("predict", tmp_path / "model", scan, "--out", tmp_path / "masks").code == 0
+
+
+def test_a_packed_import_predicts_the_same(tmp_path, scan):
+    model = segattn.import_nnunet(write_folder(tmp_path / "nnunet"), tmp_path / "model", like=scan)
+    segattn.pack(model, tmp_path / "model.zip")
+    packed = segattn.load_model(tmp_path / "model.zip", device="cpu")
+    assert np.array_equal(packed.predict(scan).labels.array, model.predict(scan).labels.array)
 
 
 def test_an_empty_scan_and_one_with_nan_are_predicted(tmp_path, scan):
