@@ -20,6 +20,7 @@ import segattn
 from segattn.config import Plan
 from segattn.config.plan import TrainingRanges
 from segattn.config.settings import NetworkSettings
+from segattn.config.typical import Spread, Typical, TypicalLabel
 from segattn.data.preprocess import preprocess
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.quantization import measure_ranges, telling_patches
@@ -60,8 +61,18 @@ def large_model(classes: int = 25, norm: str = "batch", *, skip: bool = True) ->
     windows = safe_windows(network).model_copy(update={"skip_background": skip})
     sample = torch.from_numpy(preprocess(large_scan((512, 512, 96)), plan))
     ranges = measure_ranges(network, telling_patches(sample, plan)[:1])
-    return segattn.Model(
-        spec.model_copy(update={"windows": windows, "input_ranges": ranges}), network, torch.device("cpu")
+    fields = {"windows": windows, "input_ranges": ranges, "typical": typical_organs(list(plan.labels))}
+    return segattn.Model(spec.model_copy(update=fields), network, torch.device("cpu"))
+
+
+def typical_organs(names: list[str]) -> Typical:
+    """Statistics that give the review its full work: organs of about 100 ml that are 15 mm thick."""
+    organ = TypicalLabel(presence=0.9, log_size=Spread(mean=11.5, std=1), parts=1, thickness_mm=(15, 15, 15))
+    return Typical(
+        single_slices=False,
+        log_extent=[Spread(mean=6, std=0.2)] * 3,
+        appearance=[[Spread(mean=0, std=2)] * 4],
+        labels=dict.fromkeys(names, organ),
     )
 
 

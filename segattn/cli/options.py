@@ -91,6 +91,8 @@ class Predicting:
     """Also write the gates' maps."""
     probabilities: bool = False
     """Also write the class probabilities and their entropy."""
+    report: bool = False
+    """Also write report.html, with the cases worst first and pictures of the most doubtful."""
     tta: bool = False
     """Average over the mirrorings that training allowed."""
     device: DeviceName = "auto"

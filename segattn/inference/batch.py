@@ -50,7 +50,7 @@ class BatchResult:
 
 @dataclass
 class Batch:
-    """Predicts scans into the folder `out`. `format`, `resume` and `overwrite` are as for `segattn.predict`."""
+    """Predicts scans into the folder `out`. The attributes after it are as for `segattn.predict`."""
 
     model: Model
     options: PredictOptions
@@ -59,6 +59,7 @@ class Batch:
     resume: bool
     overwrite: bool
     spacing_mm: VoxelSize | None
+    report: bool = False
 
     def predict(self, scans: Sequence[Path], image: Sequence[str], progress: Progress) -> BatchResult:
         """What concerns the whole batch is refused before anything is written."""
@@ -72,9 +73,12 @@ class Batch:
         if any(out.resolve() in (file.resolve(), file.parent.resolve()) for case in cases for file in case.images):
             raise InputError("The output folder holds the scans themselves.", "Choose another --out.", out)
         cases = list(filter(self._suits_format, cases))
+        self.cases = {case.name: case for case in cases}
         self.masks = {case.name: case.name + output_suffix(case.images[0], self.format) for case in cases}
         outputs = [name for case in cases for name in self._outputs(case.name)]
         remedy = "Pass --resume to continue or --overwrite to replace it"
+        if self.report:
+            self.folder.claim_report()
         with self.folder.joined(outputs, overwrite=self.overwrite or self.resume, remedy=remedy):
             self.earlier_notes = dict(self.folder.notes)
             if self.overwrite:
@@ -115,7 +119,7 @@ class Batch:
                 with suppress(Timeout), self.folder.holding(case, wait=False):
                     if any(note.get("recipe") != recipe for note in self._notes(case).values()):
                         self.folder.clear(*self._outputs(case))
-        self.folder.write_table()
+        self.folder.write_tables()
 
     def _read(self, case: Case) -> tuple[Prepared, Origin] | None:
         spacing_mm = self.spacing_mm or case.spacing_mm
@@ -156,7 +160,7 @@ class Batch:
         return is_sound
 
     def _remove(self, case: Case) -> None:
-        self.folder.remove_table()
+        self.folder.remove_tables()
         self.folder.clear(*self._outputs(case.name))
 
     def _segment(self, read: tuple[Prepared, Origin]) -> tuple[Prediction, Origin]:

@@ -39,7 +39,7 @@ def write_prediction(prediction: "Prediction", folder: PredictionFolder, mask: s
         for number, frame in enumerate(frames or [prediction])
         for row in volume_rows(frame.volumes_ml, frame._label_map, frame.scan, number if frames else None)
     ]
-    record_complete(folder, name, mask, origin, rows)
+    record_complete(folder, name, mask, origin, rows, prediction._review)
 
 
 def _write_mask(path: Path, prediction: "Prediction") -> None:

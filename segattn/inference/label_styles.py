@@ -18,6 +18,10 @@ class LabelStyles:
     colours: Mapping[str, str] = field(default_factory=dict)
     codes: Mapping[str, LabelCode] = field(default_factory=dict)
 
+    def label_colours(self, labels: LabelMap) -> dict[str, str]:
+        """By name, each label's colour, such as "#ff8800"."""
+        return dict(zip(labels.names, label_colours(labels, self.colours), strict=True))
+
     def structures(self, labels: LabelMap, masks: Mapping[str, Volume]) -> list[Structure]:
         """A structure for each label. It takes its mask from `masks` only when it is asked for it."""
         colours = map(parse_colour, label_colours(labels, self.colours))

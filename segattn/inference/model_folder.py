@@ -21,6 +21,7 @@ from segattn.config.label_styles import ColourText, LabelCode
 from segattn.config.plan import TrainingRanges
 from segattn.config.schema import Section, validated
 from segattn.config.settings import NetworkSettings, gate_names
+from segattn.config.typical import Typical
 from segattn.errors import AnyPath, InputError, require_format, unknown_name, warn
 from segattn.gates import GATES
 from segattn.inference.label_styles import LabelStyles
@@ -47,6 +48,7 @@ class ModelSpec(Section):
         input_ranges: By convolution, the least and the greatest input that int8 has to represent.
         colours: By label, the colours that the user chose.
         codes: By label, the entries of a terminology that the user chose.
+        typical: Statistics of the training cases, which the review of a prediction compares it with.
     """
 
     gate: str | list[str]
@@ -59,6 +61,7 @@ class ModelSpec(Section):
     input_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     colours: dict[str, ColourText] = Field(default_factory=dict)
     codes: dict[str, LabelCode] = Field(default_factory=dict)
+    typical: Typical | None = None
 
     @model_validator(mode="after")
     def _require_known_labels(self) -> Self:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from segattn.errors import AnyPath
 from segattn.inference.averaging import ChannelWeights
 from segattn.inference.case_files import write_prediction
@@ -12,6 +14,7 @@ from segattn.inference.label_styles import LabelStyles
 from segattn.inference.measuring import label_areas_mm2
 from segattn.inference.prediction_folder import PredictionFolder
 from segattn.inference.resuming import Origin
+from segattn.inference.review import Review
 from segattn.inference.scratch import ScratchMap
 from segattn.io import output_suffix, require_writable
 from segattn.volumes.geometry import Volume
@@ -52,6 +55,18 @@ class Prediction:
     frames: Sequence["Prediction"] = field(default=(), repr=False)
     _whole: Volume | None = field(default=None, repr=False)
     _styles: LabelStyles = field(default_factory=LabelStyles, repr=False)
+    _expected_dice: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
+    _review: Review = field(default=Review(0), repr=False)
+
+    @property
+    def concern(self) -> float:
+        """From 0 to 1, where higher is likelier to be wrong. A series has that of its most doubtful frame."""
+        return self._review.concern
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """What raised the concern, as sentences. There are none if nothing stands out."""
+        return self._review.reasons
 
     @property
     def calibrated(self) -> bool:
@@ -97,7 +112,7 @@ class Prediction:
         return self._scores["uncertainty"].volume() if self._scores else None
 
     def save(self, out: AnyPath, *, format: str | None = None, overwrite: bool = False) -> Path:
-        """Write the files that `segattn predict` writes: the mask, any maps, and the table of volumes.
+        """Write the files that `segattn predict` writes: the mask, any maps, and the tables of volumes and review.
 
         Args:
             out: The folder.

@@ -1,28 +1,48 @@
-"""A folder of masks that several commands may write into at once, and its table of volumes.
+"""A folder of masks that several commands may write into at once, and its tables of volumes and review.
 
-The ledger's note on a complete mask holds its case, its rows of the table, what made it, and its files' checksums.
+The ledger's note on a complete mask holds its case, its rows of the tables, what made it, and its files' checksums.
+The note on the report is a hash of those notes as they were when it was drawn.
 """
 
 import hashlib
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from filelock import Timeout
+from filelock import BaseFileLock, Timeout
 
 from segattn.errors import AnyPath, InputError, listing, warn
 from segattn.inference.model_folder import results_folder
+from segattn.inference.review import Review
 from segattn.io import FORMATS, output_suffix
 from segattn.runtime.locks import file_lock, lock_or_refuse
 from segattn.runtime.outputs import OutputFolder, csv_text
 
-VOLUMES = "volumes.csv"
+VOLUMES, REVIEW, REPORT = "volumes.csv", "review.csv", "report.html"
 LABEL_MASKS = "masks"
 _COLUMNS = ("case", "label", "name", "volume_ml", "calibrated", "area_mm2", "model", "frame")
 _LOCKS = ".segattn-locks"
+
+
+@dataclass(frozen=True)
+class ReviewedCase:
+    """A complete case, and the name of its mask's file. One that release 0.1.0 predicted has no review."""
+
+    name: str
+    mask: str
+    review: Review | None
+
+    @property
+    def reasons(self) -> str:
+        if self.review is None:
+            return "An earlier release made this mask, without a review. Predict it with --overwrite to get one."
+        return " ".join(self.review.reasons) or "Nothing stands out."
 
 
 class PredictionFolder(OutputFolder):
@@ -32,6 +52,10 @@ class PredictionFolder(OutputFolder):
         super().__init__(results_folder(root).root)
         self.model_id = model_id
         self._locks = self.root / _LOCKS
+
+    @cached_property
+    def _ledger_lock(self) -> BaseFileLock:
+        return file_lock(self._locks / ".ledger")
 
     def outputs(self, case: str, mask: str) -> list[str]:
         """The files and folders that a case may write, and its earlier mask if that had another format."""
@@ -46,18 +70,17 @@ class PredictionFolder(OutputFolder):
 
     @contextmanager
     def joined(self, outputs: list[str], *, overwrite: bool, remedy: str = "Pass --overwrite") -> Iterator[None]:
-        """Claim these outputs and work here, unless another model is at work. However it ends, the table is written."""
-        self._ledger_lock = file_lock(self._locks / ".ledger")
+        """Claim these outputs and work here, unless another model is at work. At any end, the tables are written."""
         with ExitStack() as stack:
             with self._up_to_date():
                 self._refuse_other_models()
                 self.claim(*outputs, overwrite=overwrite, remedy=remedy)
-                self.claim(VOLUMES, overwrite=True)
+                self.claim(VOLUMES, REVIEW, overwrite=True)
                 stack.enter_context(_passing_lock(self._locks / f".model-{self.model_id}-{uuid4().hex}", wait=True))
             try:
                 yield
             finally:
-                self.write_table()
+                self.write_tables()
         self._warn_of_other_models()
 
     @contextmanager
@@ -74,20 +97,55 @@ class PredictionFolder(OutputFolder):
             super().record(name, note)
             self.refresh()
 
-    def write_table(self) -> None:
-        """List every complete case in the folder, whichever command predicted it."""
+    def write_tables(self) -> None:
+        """List every complete case in the folder, whichever command predicted it. A report that is outdated goes."""
         with self._up_to_date():
             rows = [row for note in self._complete().values() for row in _rows(note)]
             columns = _COLUMNS if any(row["frame"] is not None for row in rows) else _COLUMNS[:-1]
             if rows:
                 self.write_text(VOLUMES, csv_text(columns, ([row[column] for column in columns] for row in rows)))
+                self.write_text(REVIEW, csv_text(("case", "concern", "reasons"), map(_review_row, self.reviewed())))
             else:
-                self.clear(VOLUMES)
+                self.clear(VOLUMES, REVIEW)
+            if self._has_report() and self.notes[REPORT] != self._contents_hash():
+                self.clear(REPORT)
 
-    def remove_table(self) -> None:
-        """Take the table away until `joined` ends. Writing it anew for each case that goes would take too long."""
+    def remove_tables(self) -> None:
+        """Take the tables away until `joined` ends. Writing them anew for each case that goes would take too long."""
         with self._up_to_date():
-            self.clear(VOLUMES)
+            self.clear(VOLUMES, REVIEW, *([REPORT] if self._has_report() else []))
+
+    def reviewed(self) -> list[ReviewedCase]:
+        """Every complete case, the most doubtful first."""
+        masks = {note["case"]: file for file, note in self._mask_notes()}
+        reviews = {case: self.notes[file].get("review") for case, file in masks.items()}
+        cases = [ReviewedCase(case, masks[case], review and Review(**review)) for case, review in reviews.items()]
+        return sorted(cases, key=lambda case: -case.review.concern if case.review else 1)
+
+    def claim_report(self) -> None:
+        """Refuse now if the folder has a report that is not the review's, such as a run's or that of `evaluate`."""
+        with self._up_to_date():
+            is_taken = self.existing(REPORT) and not self._has_report()
+        if is_taken:
+            cause = "This file exists already, and is no report of `predict`, so --report does not replace it."
+            raise InputError(cause, "Move it away, or choose another --out.", self.root / REPORT)
+
+    def write_report(self, page: Callable[[list[ReviewedCase]], str]) -> None:
+        """Write the page that this function makes of the cases. Other commands need not wait while it is drawn."""
+        with self._up_to_date():
+            cases, contents = self.reviewed(), self._contents_hash()
+        html = page(cases)
+        with self._up_to_date():
+            # Meanwhile another command may have added cases, and drawn them too.
+            if contents == self._contents_hash() or self.notes.get(REPORT) != self._contents_hash():
+                self.write_text(REPORT, html)
+                self.record(REPORT, contents)
+
+    def _has_report(self) -> bool:
+        return isinstance(self.notes.get(REPORT), str)
+
+    def _contents_hash(self) -> str:
+        return hashlib.sha256(json.dumps(self._complete(), sort_keys=True).encode()).hexdigest()
 
     @contextmanager
     def _up_to_date(self) -> Iterator[None]:
@@ -98,7 +156,11 @@ class PredictionFolder(OutputFolder):
 
     def _complete(self) -> dict[str, Any]:
         """By case, the note on each complete mask."""
-        return {note["case"]: note for file, note in sorted(self.notes.items()) if note and self.existing(file)}
+        return {note["case"]: note for _, note in self._mask_notes()}
+
+    def _mask_notes(self) -> list[tuple[str, dict[str, Any]]]:
+        notes = sorted(self.notes.items())
+        return [(file, note) for file, note in notes if isinstance(note, dict) and self.existing(file)]
 
     def _refuse_other_models(self) -> None:
         """The locks that a killed command left are removed on the way."""
@@ -142,6 +204,10 @@ def _remove_lock_file(path: Path) -> None:
     """Only its holder may. filelock makes a new file for whoever waits, and on Windows removes this one itself."""
     with suppress(OSError):
         path.unlink()
+
+
+def _review_row(case: ReviewedCase) -> tuple[str, float | None, str]:
+    return case.name, round(case.review.concern, 4) if case.review else None, case.reasons
 
 
 def _rows(note: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -13,8 +13,9 @@ import torch
 
 from segattn.data.nnunet_resampling import spacings, thick_axis
 from segattn.data.preprocess import WHOLE, preprocess, resample_on_host, seen_box
-from segattn.errors import InputError, warn, without_warnings
+from segattn.errors import InputError, gathered_warnings, warn, without_warnings
 from segattn.inference.averaging import MeanOfPasses, activated
+from segattn.inference.confidence import Confidence
 from segattn.inference.covering import CPU_BATCH, Covering
 from segattn.inference.device_resampling import resample_on_device
 from segattn.inference.domain_shift import warn_of_domain_shift
@@ -28,6 +29,7 @@ from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
 from segattn.inference.quantization import InputRanges, measure_ranges, quantized, telling_patches
 from segattn.inference.restore import decide, entropy, planes_at_slices, planes_of_nearest, resized
+from segattn.inference.review import Reviewer, warn_of_doubt, worst_frame
 from segattn.inference.scale import at_training_scale
 from segattn.inference.scratch import ScratchFile, ScratchMap
 from segattn.inference.tiling import Windows, rolling_axis
@@ -61,12 +63,16 @@ class NetworkInput:
 
 @dataclass(frozen=True)
 class Prepared:
-    """A scan, its frames at the scale of the model's plan, and the first of them as the network takes it."""
+    """A scan, its frames at the scale of the model's plan, and the first of them as the network takes it.
+
+    `shifts` says how the scan lies outside the ranges of the training scans, if it does.
+    """
 
     name: str
     scan: Volume
     scaled_frames: list[Volume]
     first: NetworkInput
+    shifts: tuple[str, ...] = ()
 
 
 class Predictor:
@@ -106,9 +112,10 @@ class Predictor:
         plan = self._spec.plan
         volume = read_model_input(scan, plan, spacing_mm, frames=self._options.frames)
         frames = split_frames(at_training_scale(volume, self._spec), plan)
-        with refusing_lack_of_memory("prepare this scan", volume.path):
+        with refusing_lack_of_memory("prepare this scan", volume.path), gathered_warnings(merge=False) as shifts:
             warn_of_domain_shift(frames[0], plan, self._spec.ranges)
-        return Prepared(name or default_name(scan, volume), volume, frames, self._preprocess(frames[0]))
+        causes = tuple(shift.cause for shift in shifts)
+        return Prepared(name or default_name(scan, volume), volume, frames, self._preprocess(frames[0]), causes)
 
     def segment(self, prepared: Prepared) -> Prediction:
         # Memory is given back only after a large scan. Getting it again costs a small one a tenth of its time.
@@ -119,10 +126,12 @@ class Predictor:
             using_cores(allowed_cores()),
             keeping_large_blocks(give_back=large),
         ):
-            prediction = self._frame_by_frame(prepared)
+            prediction = self._reviewed(self._frame_by_frame(prepared), prepared)
         if not any(prediction.volumes_ml.values()):
             cause = "The mask is empty: the model found no label."
             warn(cause, "Check that the scan suits the model.", prepared.scan.path)
+        elif prediction._review.is_alarming and self._spec.typical and not prepared.shifts:
+            warn_of_doubt(prepared.scan)
         frames = tuple(replace(frame, _styles=self._spec.styles) for frame in prediction.frames)
         return replace(prediction, frames=frames, _styles=self._spec.styles)
 
@@ -188,6 +197,16 @@ class Predictor:
         whole = Prediction(name, series, mask, volumes, {}, label_map, {}, {}, self.model_id, tuple(frames))
         return whole._with_values(mask)
 
+    def _reviewed(self, prediction: Prediction, prepared: Prepared) -> Prediction:
+        reviewer, voxel_ml = Reviewer(self._spec, prepared.shifts), prepared.scan.grid.voxel_ml
+        frames = []
+        for frame, scaled in zip(prediction.frames or [prediction], prepared.scaled_frames, strict=True):
+            voxels = {name: round(ml / voxel_ml) for name, ml in frame.volumes_ml.items()}
+            review = reviewer.review(scaled, frame._values().array[0], voxels, frame._expected_dice)
+            frames.append(replace(frame, _review=review))
+        review = worst_frame([frame._review for frame in frames]) if len(frames) > 1 else frames[0]._review
+        return replace(prediction, _review=review, frames=tuple(frames) if prediction.frames else ())
+
     def _frame(self, name: str, scan: Volume, given: NetworkInput, labels: np.ndarray, file: ScratchFile) -> Prediction:
         """Keep the slab on the network's device. If memory runs out there, start again with the slab on the host."""
         try:
@@ -223,7 +242,8 @@ class Predictor:
         passes = MeanOfPasses(self._engines_for(image), plan, self._device, tta=self._options.tta)
         shape, attending = rolled.shape, self._options.attention
         covering = Covering(plan, self._windows, passes, axis, device)
-        planes = covering.planes(image, with_maps=bool(scores) or attending)
+        confidence = Confidence(targets, logits=plan.blends_logits)
+        planes = confidence.watching(covering.planes(image, with_maps=bool(scores) or attending))
         for z, (deciding, *outputs) in enumerate(self._at_slices(planes, given, seen.shape, order)):
             if scores:
                 probabilities = resized(outputs[0], shape)
@@ -243,7 +263,7 @@ class Predictor:
         weights = passes.channel_weights()
         mask = scan.with_array(labels)
         prediction = Prediction(name, scan, mask, volumes, weights, label_map, scores, attention, self.model_id)
-        return prediction._with_values(mask)
+        return replace(prediction._with_values(mask), _expected_dice=confidence.expected_dice())
 
     def _at_slices(
         self, planes: Iterator[list[torch.Tensor]], given: NetworkInput, shape: Shape, order: list[int]

@@ -15,6 +15,7 @@ from segattn.data.cases import Case
 from segattn.errors import InputError, refusing_os_errors, warn, without_warnings
 from segattn.inference.measuring import label_volumes_ml, volume_rows
 from segattn.inference.prediction_folder import LABEL_MASKS, PredictionFolder
+from segattn.inference.review import Review
 from segattn.io import read_mask, read_volume, scan_files
 from segattn.io.paths import is_structure_set
 from segattn.volumes.geometry import Grid, Volume
@@ -65,11 +66,14 @@ def recipe_hash(recipe: str) -> str:
     return hashlib.sha256(recipe.encode()).hexdigest()[:16]
 
 
-def record_complete(folder: PredictionFolder, case: str, mask: str, origin: Origin, rows: list[list[Any]]) -> None:
+def record_complete(
+    folder: PredictionFolder, case: str, mask: str, origin: Origin, rows: list[list[Any]], review: Review | None = None
+) -> None:
     files = filter(folder.owns, folder.existing(*folder.outputs(case, mask)))
     checksums = {file: _digest(folder.root / file).hex() for file in files}
     made_by = {"model": folder.model_id, "recipe": origin.recipe, "key": origin.key}
-    folder.record(mask, {"case": case, **made_by, "volumes": rows, "checksums": checksums})
+    results = {"volumes": rows, "review": review and vars(review)}
+    folder.record(mask, {"case": case, **made_by, **results, "checksums": checksums})
 
 
 def is_intact(folder: PredictionFolder, mask: str, scan: Path) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from segattn.config.plan import Extremes, TrainingRanges
+from segattn.data.appearance import appearance
 from segattn.data.check.case_checks import finite_range
 from segattn.data.preprocess import intensity_range
 from segattn.volumes.geometry import Orientation, Volume
@@ -62,7 +63,7 @@ class Measurement:
     `intensity_range` is (channels, 2), the 1st and 99th percentiles. The keys of `structures` are mask values.
     `scales` says what each channel would be as a CT, and `extremes` holds its lowest and highest finite value.
     `thumbnail` is a tiny copy of the first channel, with a mean of 0 and a deviation of 1.
-    `not_drawn` names the labels of which the case says nothing.
+    `appearance` is what the function of that name gives. `not_drawn` names the labels of which the case says nothing.
     """
 
     shape: tuple[int, ...]
@@ -74,6 +75,7 @@ class Measurement:
     extremes: tuple[tuple[float, float], ...] = ()
     thumbnail: np.ndarray | None = None
     not_drawn: tuple[str, ...] = ()
+    appearance: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,8 @@ def measure(image: Volume, mask: np.ndarray, labels: LabelMap | None = None) -> 
     scales, extremes = tuple(map(intensity_scale, canonical.array)), tuple(map(finite_range, image.array))
     ranges = intensity_range(canonical)
     thumbnail = _thumbnail(canonical.array[0], *ranges[0])
-    return Measurement(shape, spacing, ranges, structures, image.calibrated, scales, extremes, thumbnail)
+    traits = appearance(canonical.array, spacing)
+    return Measurement(shape, spacing, ranges, structures, image.calibrated, scales, extremes, thumbnail, (), traits)
 
 
 def _thumbnail(channel: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from segattn.evaluation.comparison import ArmResult, Comparison
 from segattn.reports.charts import BASELINE_STYLE, LEGEND_STYLE, WIDTH_INCHES, draw_interval, name_rows
 from segattn.reports.pages import render
-from segattn.reports.snapshot import Snapshot, side_by_side_figure
+from segattn.reports.pictures import side_by_side_figure
+from segattn.reports.snapshot import Snapshot
 from segattn.reports.tables import study_table
 from segattn.viz.charts import BLUE, GREY, ORANGE, add_chart
 from segattn.viz.inch_figure import GRID_COLOUR, TEXT_COLOUR, InchFigure, shortened

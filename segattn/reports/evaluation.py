@@ -8,12 +8,10 @@ from segattn.evaluation.metrics import METRICS
 from segattn.evaluation.statistics import Interval, grouped_interval
 from segattn.evaluation.summary import Evaluation, case_dice, counted_scores, mean_scores
 from segattn.evaluation.wording import in_units, title_of, units_of
-from segattn.reports.charts import WIDTH_INCHES, draw_interval, name_rows
 from segattn.reports.pages import render
-from segattn.reports.snapshot import Snapshot, case_snapshot
+from segattn.reports.snapshot import Snapshot, scored_snapshot
+from segattn.reports.strips import Strip, strip
 from segattn.viz.case import CaseLayers
-from segattn.viz.charts import BLUE, ORANGE, add_chart
-from segattn.viz.inch_figure import InchFigure
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.units import Unit
@@ -22,8 +20,7 @@ from segattn.volumes.units import Unit
 _Values = Mapping[str, Mapping[str, float]]
 
 _CHARTED_METRICS = ("dice", "surface_dice", "hd95_mm")
-_MAX_WORST_CASES, _MAX_CHARTED_LABELS = 10, 120
-_NAMES_WIDTH = 1.2
+_MAX_WORST_CASES = 10
 
 
 def worst_cases(evaluation: Evaluation) -> list[str]:
@@ -31,21 +28,26 @@ def worst_cases(evaluation: Evaluation) -> list[str]:
     return sorted(dice, key=dice.__getitem__)[:_MAX_WORST_CASES]
 
 
-def masks_snapshot(
-    name: str, predicted: Volume, reference: np.ndarray, labels: LabelMap, not_drawn: Collection[str] = ()
+def worst_snapshot(
+    name: str,
+    scan: Volume,
+    masks: Sequence[np.ndarray],
+    labels: LabelMap,
+    colours: Mapping[str, str],
+    not_drawn: Collection[str],
 ) -> Snapshot:
-    """The slice in which two masks differ most. There is no scan to draw on, so the voxels that differ are grey."""
-    ours, theirs = (labels.without(labels.encode(mask), not_drawn) for mask in (predicted.array[0], reference))
-    wrong = (ours != theirs) & (theirs != labels.ignore_code)
-    errors = predicted.with_array(wrong.view(np.uint8))
-    case = CaseLayers(errors, labels, {"prediction": predicted.array[0], "reference": reference})
-    errors_as_mask = CaseLayers(errors, LabelMap.of_values([1]), {"reference": errors.array[0]})
-    position = errors_as_mask.focus() if wrong.any() else case.focus()
-    return case_snapshot(name, case, position, window=(0, 3))
+    """The slice in which the predicted mask and the reference, both in the scan's order, differ most."""
+    case = CaseLayers(scan, labels, dict(zip(("prediction", "reference"), masks, strict=True)), colours=colours)
+    shot = scored_snapshot(name, case, not_drawn)
+    return shot.at_worst or shot
 
 
 def evaluation_report(
-    evaluation: Evaluation, tolerance_mm: float, snapshots: Sequence[Snapshot], patients: Mapping[str, str]
+    evaluation: Evaluation,
+    tolerance_mm: float,
+    snapshots: Sequence[Snapshot],
+    patients: Mapping[str, str],
+    colours: Mapping[str, str],
 ) -> str:
     """The report as one HTML page. `patients` gives the patient of each case that names one."""
     units = units_of(evaluation.mean)
@@ -64,7 +66,8 @@ def evaluation_report(
         patient_count=len(set(groups.values())),
         tables=_tables(evaluation, units),
         intervals=intervals,
-        spread=_spread_figure(values, intervals, units) if values else None,
+        spread={key: _strips(key, values, intervals) for key in _CHARTED_METRICS},
+        colours=colours,
         worst={case: mean_scores(cases[case].values()) for case in worst_cases(evaluation)},
         snapshots=snapshots,
     )
@@ -90,22 +93,10 @@ def _intervals(scores: _Values, groups: Mapping[str, Hashable]) -> dict[str, Int
     }
 
 
-def _spread_figure(
-    values: Mapping[str, _Values], intervals: Mapping[str, Mapping[str, Interval]], units: Mapping[str, Unit]
-) -> InchFigure:
-    """A row for each label, with a dot for each case above the mean and its interval."""
-    labels = list(values)[:_MAX_CHARTED_LABELS]
-    height = 0.8 + 0.36 * len(labels)
-    width = (WIDTH_INCHES - _NAMES_WIDTH) / len(_CHARTED_METRICS)
-    figure = InchFigure(WIDTH_INCHES, height)
-    jitter = np.random.default_rng(0)
-    for column, key in enumerate(_CHARTED_METRICS):
-        axes = add_chart(figure, _NAMES_WIDTH + column * width, 0, width, height, title_of(key, units))
-        for row, label in enumerate(labels):
-            if scores := list(values[label][key].values()):
-                heights = row - jitter.uniform(0, 0.32, len(scores))
-                axes.plot(scores, heights, "o", color=BLUE, alpha=0.5, markersize=3, markeredgewidth=0, clip_on=False)
-                draw_interval(axes, intervals[label][key], row + 0.22, ORANGE, "D")
-        axes.set_xlim(0, 1 if METRICS[key].maximum == 1 else None)
-        name_rows(axes, labels)
-    return figure
+def _strips(
+    key: str, values: Mapping[str, _Values], intervals: Mapping[str, Mapping[str, Interval]]
+) -> tuple[float, dict[str, Strip]]:
+    """Where a metric's scale ends, and the strip of each label that has scores."""
+    scored = {label: list(scores[key].values()) for label, scores in values.items() if scores[key]}
+    most = 1 if METRICS[key].maximum == 1 else max(map(max, scored.values()), default=0) or 1
+    return most, {label: strip(scores, intervals[label][key], most) for label, scores in scored.items()}

@@ -1,10 +1,11 @@
-"""The report of a run: its plan, its curves, its scores, and its best, median and worst cases."""
+"""The report of a run: its answers, its scores, its best, median and worst cases, its curves and its plan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from segattn.evaluation.summary import Evaluation, case_dice
-from segattn.reports.curves import Curves, curves_figure
+from segattn.reports.answers import run_answers
+from segattn.reports.curves import Curves, curve_figures
 from segattn.reports.pages import render
 from segattn.reports.snapshot import Snapshot
 
@@ -47,6 +48,7 @@ def run_report(
     curves: Curves,
     sections: Sequence[ScoredCases],
     outlook: str | None = None,
+    colours: Mapping[str, str] = {},
 ) -> str:
     """The report as one HTML page that loads nothing.
 
@@ -57,14 +59,16 @@ def run_report(
         curves: Rows of `metrics.csv`.
         sections: The groups of scored cases; none where no case was kept for validation.
         outlook: What the curves say about a longer run.
+        colours: By label, its colour.
     """
     return render(
         "run.html",
         title=title,
         facts=facts,
         plan=plan,
-        curves=curves_figure(curves),
+        curves=curve_figures(curves),
         validated=any(row.get("val_dice") is not None for row in curves),
         sections=sections,
-        outlook=outlook,
+        answers=run_answers(sections[0].evaluation if sections else None, outlook),
+        colours=colours,
     )

@@ -1,31 +1,27 @@
-"""One slice of a scored case, which is kept until its report is written, and the picture of that slice."""
+"""One slice of a case, which is kept until its report is written."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segattn.reports.charts import WIDTH_INCHES
+from segattn.reports.mistakes import Mistakes
 from segattn.viz.case import CaseLayers, Slice
-from segattn.viz.charts import WEIGHTS_HEIGHT, draw_weights
-from segattn.viz.inch_figure import InchFigure, shortened
-from segattn.viz.outlines import Outlines
-from segattn.viz.panels import blend, draw_colourbar, draw_letters, draw_pixels, draw_ruler, frame, resized
-from segattn.viz.ranges import Range, map_range
-from segattn.volumes.geometry import Shape, Volume
+from segattn.viz.panels import resized
+from segattn.viz.planes import Plane
+from segattn.volumes.geometry import Box, Shape, Volume, bounding_box
 from segattn.volumes.labels import LabelMap
 
 if TYPE_CHECKING:
     from segattn.inference.averaging import ChannelWeights
     from segattn.inference.prediction import Prediction
 
-_MAX_MAPS, _MAX_CHARTS, _MAX_COLUMNS = 5, 4, 6
+_MAX_MAPS, _MAX_CHARTS = 5, 4
 _MAX_PIXELS, _MAX_MAP_PIXELS = 512, 256
-# The scan has a panel of its own, so a map may nearly cover it and keep the colours of its scale.
-_OPACITY = 0.8
-_GAP, _TITLE_HEIGHT, _COLOURBAR_HEIGHT, _MAX_PANEL_HEIGHT = 0.06, 0.26, 0.26, 3.0
+# A close-up is this many times as wide as the labels in it, and no narrower than this share of its slice.
+_CLOSE_UP_WIDTH, _CLOSEST = 1.4, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,36 +30,54 @@ class Snapshot:
 
     Attributes:
         name: The case's name.
-        slice: The slice with the most labelled voxels.
+        slice: The slice.
+        index: Where it lies in the file, such as "k = 12". It is empty if the scan has no other slice.
         labels: What the codes in the slice's masks mean.
         maps: By title, the first head of each site's map in that slice.
         weights: By title, channel and branch weights.
         omitted: For each kind of which not all were kept, a text such as "5 of 11 spatial maps".
+        close_up: If there is a reference, the slice around its labels. Its one mask has the kinds of "mistakes".
+        at_worst: The same case in the slice where its error is largest, if it has any.
     """
 
     name: str
     slice: Slice
+    index: str
     labels: LabelMap
     maps: Mapping[str, np.ndarray]
     weights: Mapping[str, "ChannelWeights"]
     omitted: tuple[str, ...]
+    close_up: Slice | None = None
+    at_worst: "Snapshot | None" = None
 
 
-def snapshot(prediction: "Prediction", reference: Volume, *, by_reference: bool = False) -> Snapshot:
-    """Keep what is needed to draw a case later. Of each map it reads one slice.
+def snapshot(
+    prediction: "Prediction", reference: Volume, *, by_reference: bool = False, not_drawn: Collection[str] = ()
+) -> Snapshot:
+    """Keep what is needed to draw a case later, in the slice with the most labelled voxels and in its worst.
 
-    With `by_reference` the prediction has no say in which slice that is, so that several models show the same one.
+    With `by_reference` the prediction has no say in the first, so that several models show the same one.
     """
     case = CaseLayers.of_prediction(prediction, reference)
-    return case_snapshot(prediction.name, case, case.focus(by_reference=by_reference))
+    return scored_snapshot(prediction.name, case, not_drawn, by_reference=by_reference)
 
 
-def case_snapshot(name: str, case: CaseLayers, position: Shape, window: Range | None = None) -> Snapshot:
-    plane = case.sharpest_plane
+def scored_snapshot(name: str, case: CaseLayers, not_drawn: Collection[str], *, by_reference: bool = False) -> Snapshot:
+    mistakes, plane = Mistakes(case.labels, not_drawn), case.sharpest_plane
+    focus, worst = case.focus(by_reference=by_reference), mistakes.worst_position(case)
+    shot = case_snapshot(name, case, plane, focus, mistakes)
+    if worst is None:
+        return shot
+    is_same = worst[plane.normal] == focus[plane.normal]
+    return replace(shot, at_worst=shot if is_same else case_snapshot(name, case, plane, worst, mistakes))
+
+
+def case_snapshot(
+    name: str, case: CaseLayers, plane: Plane, position: Shape, mistakes: Mistakes | None = None
+) -> Snapshot:
+    """Of each map it reads one slice."""
     channel = None if case.in_colour else 0
-    full = case.slice(plane, position, channel, window or case.window_and_limits(channel, position)[0])
-    masks = {kind: _shrunk(codes, _MAX_PIXELS) for kind, codes in full.masks.items()}
-    small = replace(full, pixels=_shrunk(full.pixels, _MAX_PIXELS), masks=masks)
+    full = case.slice(plane, position, channel, case.window_and_limits(channel, position)[0])
     maps = {}
     for site in case.map_sites[:_MAX_MAPS]:
         heads = plane.cut(case.maps[site], position)
@@ -72,63 +86,41 @@ def case_snapshot(name: str, case: CaseLayers, position: Shape, window: Range | 
     charts = [(f"{site}: {kind}", each) for site in case.sites for kind, each in case.weights.get(site, {}).items()]
     counts = {"spatial maps": (_MAX_MAPS, len(case.maps)), "sets of weights": (_MAX_CHARTS, len(charts))}
     omitted = tuple(f"{shown} of {total} {what}" for what, (shown, total) in counts.items() if total > shown)
-    return Snapshot(name, small, case.labels, maps, dict(charts[:_MAX_CHARTS]), omitted)
+    close_up = _small(_close_up(full, mistakes)) if mistakes else None
+    index = _index_in_file(case, plane, position)
+    return Snapshot(name, _small(full), index, case.labels, maps, dict(charts[:_MAX_CHARTS]), omitted, close_up)
 
 
-def snapshot_figure(shot: Snapshot) -> InchFigure:
-    """The slice with its outlines, then each map on it, and below them the weights."""
-    panel = _Panel(shot.slice, 1 + len(shot.maps))
-    charts_top = _TITLE_HEIGHT + panel.height + (_COLOURBAR_HEIGHT if shot.maps else _GAP)
-    figure = InchFigure(WIDTH_INCHES, charts_top + (WEIGHTS_HEIGHT if shot.weights else 0))
-    for column, (title, values) in enumerate([(shot.slice.title, None), *shot.maps.items()]):
-        panel.draw(figure, column, 0, title, shot, values)
-    draw_weights(figure, charts_top, shot.weights, columns=max(3, len(shot.weights)))
-    return figure
+def _index_in_file(case: CaseLayers, plane: Plane, position: Shape) -> str:
+    size, index = case.shape[plane.normal], position[plane.normal]
+    axis, is_flipped = case.orientation.axes[plane.normal], case.orientation.flips[plane.normal]
+    return f"{'ijk'[axis]} = {size - 1 - index if is_flipped else index}" if size > 1 else ""
 
 
-def side_by_side_figure(shots: Mapping[str, Snapshot]) -> InchFigure:
-    """A panel for each model on one slice, with its first spatial map if it has any."""
-    columns = min(len(shots), _MAX_COLUMNS)
-    panel = _Panel(next(iter(shots.values())).slice, columns)
-    row_height = _TITLE_HEIGHT + panel.height + _COLOURBAR_HEIGHT
-    figure = InchFigure(WIDTH_INCHES, row_height * math.ceil(len(shots) / columns))
-    for index, (name, shot) in enumerate(shots.items()):
-        site, values = next(iter(shot.maps.items()), ("no map", None))
-        row, column = divmod(index, columns)
-        panel.draw(figure, column, row * row_height, f"{name}: {site}", shot, values)
-    return figure
+def _close_up(full: Slice, mistakes: Mistakes) -> Slice:
+    predicted, reference = full.masks["prediction"], full.masks["reference"]
+    shown = (predicted != 0) | ((reference != 0) & (reference != mistakes.labels.ignore_code))
+    box = _widened(bounding_box(shown), shown.shape)
+    kinds = mistakes.kinds(predicted[box], reference[box])
+    height, width = np.divide(kinds.shape, shown.shape)
+    size_mm = float(width * full.size_mm[0]), float(height * full.size_mm[1])
+    return replace(full, size_mm=size_mm, pixels=full.pixels[box], masks={"mistakes": kinds})
 
 
-class _Panel:
-    """The size, in inches, at which a slice is drawn when `columns` of them share a row."""
+def _widened(tight: Box | None, shape: Shape) -> Box:
+    """A box around this one with the proportions of the whole slice."""
+    if tight is None:
+        return np.s_[:, :]
+    starts, stops = np.array([(span.start, span.stop) for span in tight]).T
+    share = np.clip(_CLOSE_UP_WIDTH * np.max((stops - starts) / shape), _CLOSEST, 1)
+    sides = np.ceil(share * np.array(shape)).astype(int)
+    starts = ((starts + stops - sides) // 2).clip(0, shape - sides)
+    return tuple(map(slice, starts, starts + sides))
 
-    def __init__(self, slice_: Slice, columns: int) -> None:
-        room = (WIDTH_INCHES - _GAP * (columns - 1)) / columns
-        width_mm, height_mm = slice_.size_mm
-        self.mm_per_inch = max(width_mm / room, height_mm / _MAX_PANEL_HEIGHT)
-        self.width = max(width_mm / self.mm_per_inch, min(room, 1.5))
-        self.height = max(height_mm / self.mm_per_inch, 0.7)
 
-    def draw(
-        self, figure: InchFigure, column: int, top: float, title: str, shot: Snapshot, map_: np.ndarray | None
-    ) -> None:
-        """Draw the slice with a map and its colour bar, or without a map and with its letters and ruler."""
-        slice_ = shot.slice
-        left = column * (self.width + _GAP)
-        outlines = Outlines(slice_, shot.labels)
-        figure.text_at(left + 0.01, top + _TITLE_HEIGHT / 2, shortened(title, int(13 * self.width)))
-        axes = frame(figure.axes_at(left, top + _TITLE_HEIGHT, self.width, self.height), slice_, self.mm_per_inch)
-        if map_ is None:
-            draw_pixels(axes, slice_, slice_.pixels)
-            outlines.draw(axes)
-            draw_letters(axes, slice_)
-            draw_ruler(axes, slice_)
-            return
-        limits = map_range(map_)
-        draw_pixels(axes, slice_, blend(slice_.pixels, map_, limits, _OPACITY))
-        if not outlines.intricate:
-            outlines.draw(axes)
-        draw_colourbar(figure, left, top + _TITLE_HEIGHT + self.height + _COLOURBAR_HEIGHT / 2, self.width, limits)
+def _small(full: Slice) -> Slice:
+    masks = {kind: _shrunk(codes, _MAX_PIXELS) for kind, codes in full.masks.items()}
+    return replace(full, pixels=_shrunk(full.pixels, _MAX_PIXELS), masks=masks)
 
 
 def _shrunk(array: np.ndarray, longest: int) -> np.ndarray:

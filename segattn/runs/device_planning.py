@@ -22,6 +22,7 @@ from segattn.planning.dimension import network_dim
 from segattn.planning.fingerprint import Fingerprint
 from segattn.planning.planner import make_plan
 from segattn.planning.recipe import choose_recipe
+from segattn.planning.typical import typical_of
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.plugins import suited_to_architecture, with_all_options
 from segattn.runtime.cores import allowed_cores
@@ -52,6 +53,7 @@ def model_spec(resolved: Settings, plan: Plan, fingerprint: Fingerprint) -> Mode
         ranges=fingerprint.ranges(),
         colours=resolved.colours,
         codes=resolved.codes,
+        typical=typical_of(fingerprint),
     )
 
 

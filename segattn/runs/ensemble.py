@@ -6,6 +6,7 @@ from pathlib import Path
 
 from segattn.config import Plan
 from segattn.evaluation.summary import Evaluation, summarize, write_scores
+from segattn.inference.label_styles import LabelStyles
 from segattn.inference.model_folder import read_model, write_model
 from segattn.planning.table import plan_rows
 from segattn.reports.run import ScoredCases, run_report
@@ -17,6 +18,7 @@ from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text
 from segattn.runtime.outputs import OutputFolder, csv_text
 from segattn.training.checkpoints import Row
 from segattn.training.monitor import CURVES
+from segattn.training.outlook import outlook
 
 
 def read_validation(root: Path, plan: Plan) -> Evaluation | None:
@@ -52,6 +54,8 @@ def write_ensemble(folder: RunFolder, run: RunDescription) -> None:
             plan=plan_rows(run.resolved, run.plan),
             curves=curves[first],
             sections=[ScoredCases("Out of fold", out_of_fold, {})] if cases else [],
+            outlook=outlook(curves[first]),
+            colours=LabelStyles(run.resolved.colours).label_colours(run.plan.label_map),
         )
         out.write_text(REPORT, html)
 

@@ -192,6 +192,7 @@ class FoldRun:
             curves=checkpoint.curves,
             sections=sections,
             outlook=advice,
+            colours=self._spec.styles.label_colours(self.run.plan.label_map),
         )
         out.write_text(REPORT, html)
         self.steps, self.seconds = checkpoint.step, time.monotonic() - self._started

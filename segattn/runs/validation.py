@@ -1,7 +1,7 @@
 """Predicting labelled cases and scoring them on their own grids, and choosing the post-processing by those scores."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from segattn.evaluation.wording import mixed_sizes
 from segattn.inference.model import Model
 from segattn.inference.postprocessing import keep_largest_parts
 from segattn.inference.prediction import Prediction
+from segattn.inference.review import without_doubts
 from segattn.networks.sites import gate_sites
 from segattn.reports.run import ScoredCases, best_median_worst
 from segattn.reports.snapshot import Snapshot, snapshot
@@ -58,7 +59,8 @@ def validate(
             return model.predict(scan, attention=drawn and bool(gate_sites(model.network)), name=case.name), mask
 
     def score(case: Case, prediction: Prediction, mask: np.ndarray) -> tuple[dict[str, Scores], Snapshot | None]:
-        return _score(case, prediction, mask, tolerance_mm), snapshot_against(prediction, mask) if draws_all else None
+        shot = snapshot_against(prediction, mask, not_drawn=case.not_drawn) if draws_all else None
+        return _score(case, prediction, mask, tolerance_mm), shot
 
     started = time.monotonic()
     for done, case in enumerate(progress.track(cases, _HEADING)):
@@ -78,7 +80,7 @@ def validate(
         examples, snapshots = best_median_worst(case_dice(section.evaluation)), {}
         for case in (case for case in cases if case.name in examples):
             prediction, mask = predict(case, drawn=True)
-            snapshots[case.name] = snapshot_against(_largest_parts(prediction, gaining), mask)
+            snapshots[case.name] = snapshot_against(_largest_parts(prediction, gaining), mask, not_drawn=case.not_drawn)
         section = replace(section, snapshots=snapshots)
     if len(plain) < len(cases):
         section = replace(section, heading=f"{_HEADING}: only {len(plain)} of {len(cases)}, since the time ran out")
@@ -90,6 +92,7 @@ def repeated_predictions(cases: int) -> int:
     return 0 if cases <= _FEW_CASES else _EXAMPLES
 
 
+@without_doubts()
 def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: float) -> Evaluation:
     """The scores of the model as it is, however long they take."""
     scores = {}
@@ -114,12 +117,13 @@ def _score(case: Case, prediction: Prediction, mask: np.ndarray, tolerance_mm: f
     )
 
 
-def snapshot_against(prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False) -> Snapshot:
-    """A snapshot whose reference has the values that the model writes, with ignored voxels as background."""
+def snapshot_against(
+    prediction: Prediction, mask: np.ndarray, *, by_reference: bool = False, not_drawn: Collection[str] = ()
+) -> Snapshot:
+    """A snapshot whose reference has the values that the model writes."""
     labels = prediction._label_map
-    codes = labels.encode(mask)
-    codes[codes == labels.ignore_code] = 0
-    return snapshot(prediction, prediction.scan.with_array(labels.decode(codes)), by_reference=by_reference)
+    reference = prediction.scan.with_array(labels.decode(labels.encode(mask)))
+    return snapshot(prediction, reference, by_reference=by_reference, not_drawn=not_drawn)
 
 
 def _warn_of_labels_never_predicted(evaluation: Evaluation) -> None:

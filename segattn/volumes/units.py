@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segattn.volumes.geometry import Grid
+from segattn.volumes.geometry import Grid, Shape
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ def pixel_mm2(grid: Grid) -> float | None:
         return None
     first, second = np.delete(grid.affine[:3, :3], flat[-1], axis=1).T
     return float(np.linalg.norm(np.cross(first, second)))
+
+
+def voxel_size(shape: Shape, spacing_mm: np.ndarray) -> float:
+    """A voxel's volume in mm³ or, in a single slice, a pixel's area in mm²."""
+    return float(np.prod(spacing_mm[np.array(shape) > 1]))
 
 
 def length_unit(typical_mm: float, calibrated: bool = True) -> Unit:

@@ -1,16 +1,26 @@
 """`segattn evaluate`: score a folder of predictions against masks or a dataset."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from segattn.config import Settings
 from segattn.config.files import ConfigSource, Overrides, load_settings
-from segattn.errors import AnyPath, gathered_warnings, without_warnings
+from segattn.data.alignment import aligned_mask
+from segattn.data.cases import Case
+from segattn.data.reading import read_scan
+from segattn.errors import AnyPath, InputError, gathered_warnings, warn, without_warnings
 from segattn.evaluation.folders import read_pair, score_pairs
-from segattn.evaluation.references import find_pairs
+from segattn.evaluation.references import References, find_pairs
 from segattn.evaluation.summary import SCORE_FILES, Evaluation, write_scores
 from segattn.runs.folder import REPORT, claim_for_report
 from segattn.runtime.outputs import OutputFolder
 from segattn.runtime.progress import Progress
+from segattn.volumes.colours import label_colours
+from segattn.volumes.geometry import Volume
+from segattn.volumes.labels import LabelMap
 from segattn.volumes.sizes import SizeOption
 
 # The report shows this many of the worst cases.
@@ -40,7 +50,8 @@ def evaluate(
         references: A folder of masks, one mask, or any dataset, with the labels, patients and sizes that it declares.
             Masks are paired by case name. Of a dataset's test, validation and training cases, the first part that has
             any prediction is scored.
-        image: Patterns for the scans under `references`, as for `--image`. Scans only give their names and sizes.
+        image: Patterns for the scans under `references`, as for `--image`. Scans give their names and sizes, and
+            are shown in the report.
         label: A pattern for the masks under `references`, as for `--label`. It needs no `image`.
         tolerance_mm: How far apart two surfaces may lie and still agree, for surface Dice. By default 2.
         spacing_mm: The size of the voxels, such as 0.2 or [1.5, 1.5, 10], in the file's own order of axes. It outranks
@@ -73,15 +84,34 @@ def evaluate(
     )
     evaluation, labels = score_pairs(Progress(progress).track(found.pairs, "Scoring"), found, settings)
     if folder:
-        # matplotlib takes longer to load than many a folder takes to score.
-        from segattn.reports.evaluation import evaluation_report, masks_snapshot, worst_cases
-
         write_scores(evaluation, folder)
-        pairs = {case.name: (case, file) for case, file in found.pairs}
-        with without_warnings():
-            snapshots = [
-                masks_snapshot(name, *read_pair(*pairs[name], found, settings), labels, pairs[name][0].not_drawn)
-                for name in worst_cases(evaluation)[:_DRAWN]
-            ]
-        folder.write_text(REPORT, evaluation_report(evaluation, settings.tolerance_mm, snapshots, found.patients))
+        folder.write_text(REPORT, _report(evaluation, labels, found, settings))
     return evaluation
+
+
+def _report(evaluation: Evaluation, labels: LabelMap, found: References, settings: Settings) -> str:
+    # matplotlib takes longer to load than many a folder takes to score.
+    from segattn.reports.evaluation import evaluation_report, worst_cases, worst_snapshot
+
+    colours = dict(zip(labels.names, label_colours(labels, settings.colours), strict=True))
+    pairs = {case.name: (case, file) for case, file in found.pairs}
+    snapshots = []
+    for name in worst_cases(evaluation)[:_DRAWN]:
+        case, file = pairs[name]
+        with without_warnings():
+            predicted, reference = read_pair(case, file, found, settings)
+        scan, masks = _on_scan(case, [predicted, predicted.with_array(reference)], settings)
+        snapshots.append(worst_snapshot(name, scan, masks, labels, colours, case.not_drawn))
+    return evaluation_report(evaluation, settings.tolerance_mm, snapshots, found.patients, colours)
+
+
+def _on_scan(case: Case, masks: list[Volume], settings: Settings) -> tuple[Volume, list[np.ndarray]]:
+    """The scan to draw on, and the masks in its order. The scores need no scan, so a blank one stands in for none."""
+    if case.images:
+        try:
+            with without_warnings():
+                scan = read_scan(replace(case, images=case.images[:1]))
+                return scan, [aligned_mask(mask, scan, settings.grid_mismatch) for mask in masks]
+        except InputError as error:
+            warn(f"The report shows this case without its scan. {error.problem.cause}", file=case.images[0])
+    return masks[0].with_array(np.zeros(masks[0].grid.shape, np.uint8)), [mask.array[0] for mask in masks]

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from segattn.errors import AnyPath, InputError, gathered_warnings, warn
+from segattn.errors import AnyPath, InputError, gathered_warnings, warn, without_warnings
 from segattn.inference.batch import Batch, BatchResult
 from segattn.inference.model import Model, load_model
 from segattn.inference.options import PredictOptions
+from segattn.inference.prediction_folder import ReviewedCase
+from segattn.inference.read_back import read_back
 from segattn.runtime.progress import Progress
 from segattn.volumes.sizes import SizeOption, size_option
 
@@ -32,8 +35,9 @@ def predict(
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
+    report: bool = False,
 ) -> BatchResult:
-    """Segment scans, and write each mask on its scan's own grid, with a table of volumes.
+    """Segment scans, and write each mask on its scan's own grid, with tables of volumes and of which to check.
 
     Args:
         model: A model, a model folder, a packed model or a run folder.
@@ -56,6 +60,7 @@ def predict(
         resume: Skip the cases that are complete for this model, scan and options.
         overwrite: Replace earlier outputs. Those of another model or other options are removed before the work begins.
         progress: Show progress on stderr.
+        report: Also write `report.html`, which shows the cases by their concern, with pictures of the most doubtful.
 
     Returns:
         The masks that were written or skipped, and the scans that were refused. A refused scan does not stop the
@@ -77,9 +82,32 @@ def predict(
     options = PredictOptions(attention, probabilities, tta, precision, engine, frames, windows)
     paths = [Path(scans)] if isinstance(scans, str | os.PathLike) else [Path(scan) for scan in scans]
     patterns = [image] if isinstance(image, str) else image
-    result = Batch(model, options, Path(out), format, resume, overwrite, size_option(spacing_mm)).predict(
-        paths, patterns, Progress(progress)
-    )
+    batch = Batch(model, options, Path(out), format, resume, overwrite, size_option(spacing_mm), report)
+    result = batch.predict(paths, patterns, Progress(progress))
     for problem in result.refused:
         warn(**vars(problem))
+    if report:
+        batch.folder.write_report(partial(_report, batch, Progress(progress)))
     return result
+
+
+def _report(batch: Batch, progress: Progress, reviewed: list[ReviewedCase]) -> str:
+    """Only this command's own scans can be drawn, since a folder of masks does not record where its scans are."""
+    # matplotlib takes longer to load than many a scan takes to predict.
+    from segattn.reports.review import MOST_DRAWN, plane_snapshots, review_report
+    from segattn.viz.case import CaseLayers
+
+    spec, own = batch.model._spec, {mask.name for mask in (*batch.result.written, *batch.result.skipped)}
+    snapshots = {}
+    for case in progress.track([case for case in reviewed if case.mask in own][:MOST_DRAWN], "Drawing"):
+        mask = batch.out / case.mask
+        frame, label = (case.review.frame, case.review.label) if case.review else (None, None)
+        try:
+            with without_warnings():
+                scan, values = read_back(batch.cases[case.name], mask, spec.plan, batch.spacing_mm, frame)
+        except InputError as error:
+            warn(f"The report has no picture of this case. {error.problem.cause}", file=mask)
+        else:
+            layers = CaseLayers(scan, spec.plan.label_map, {"prediction": values}, colours=spec.colours)
+            snapshots[case.name] = plane_snapshots(case.name, layers, label)
+    return review_report(reviewed, snapshots, has_statistics=spec.typical is not None)

@@ -199,7 +199,7 @@ def test_the_report_gives_intervals_and_the_worst_cases_as_text(evaluate, tmp_pa
     result = evaluate(pairs, out=tmp_path / "out", tolerance_mm=6)
     assert result.cases["long"]["1"]["surface_dice"] == 1
     page = (tmp_path / "out" / "report.html").read_text()
-    assert "Surface Dice at 6 mm" in page and "<small>0.000 to 1.000</small>" in page and page.count("<img") == 4
+    assert "Surface Dice at 6 mm" in page and "<small>0.000 to 1.000</small>" in page and page.count("<figure") == 3
     assert name not in page and page.index("&lt;b&gt;&amp;$x") < page.index("<th>long") < page.index("<th>good")
 
 

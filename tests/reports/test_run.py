@@ -8,7 +8,7 @@ import pytest
 from segattn import Volume
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import summarize
-from segattn.reports.curves import curves_figure
+from segattn.reports.curves import curve_figures
 from segattn.reports.run import ScoredCases, run_report
 from segattn.reports.snapshot import snapshot
 from segattn.volumes.labels import LabelMap
@@ -48,8 +48,9 @@ def test_users_text_stays_text():
 
 def test_a_run_without_validation_says_so_and_draws_only_the_curves_it_has():
     assert "No case was kept for validation" in words(report())
-    assert [len(axes.lines) for axes in curves_figure([ROW]).axes] == [1, 1]
-    loss, dice, _ = curves_figure([ROW, ROW | {"step": 5, "val_loss": 0.7, "val_dice": 0.4}]).axes
+    assert [len(chart.axes[0].lines) for chart in curve_figures([ROW]).values()] == [1, 1]
+    charts = curve_figures([ROW, ROW | {"step": 5, "val_loss": 0.7, "val_dice": 0.4}])
+    loss, dice, _ = (chart.axes[0] for chart in charts.values())
     assert len(loss.lines) == 2 and dice.lines[0].get_xydata().tolist() == [[5, 0.4]]
 
 

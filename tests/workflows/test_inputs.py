@@ -161,7 +161,7 @@ def test_every_command_refuses_a_bad_scan_by_name_and_predict_goes_on(cli, predi
         assert f"error: {scans / 'a'}" in outcome.out + outcome.err
         assert cause in outcome.out + outcome.err
     assert not (tmp_path / "run").exists()
-    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["b.nii.gz", "volumes.csv"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["b.nii.gz", "review.csv", "volumes.csv"]
 
 
 def test_patient_text_reaches_no_file_of_a_run_or_a_prediction(cli, tmp_path):

@@ -46,7 +46,8 @@ def volumes(folder):
 
 def test_the_files_have_their_documented_names(predict, scans, out):
     assert predict("--probabilities", "--attention", sources=[scans / "a.nii.gz"]).code == 0
-    expected = ["a.nii.gz", "attention/a/skip0.nii.gz", "probabilities/a.nii.gz", "uncertainty/a.nii.gz", "volumes.csv"]
+    expected = ["a.nii.gz", "attention/a/skip0.nii.gz", "probabilities/a.nii.gz", "review.csv"]
+    expected += ["uncertainty/a.nii.gz", "volumes.csv"]
     assert listing(out) == expected
     np.testing.assert_array_equal(voxels(out / "probabilities/a.nii.gz").argmax(-1), voxels(out / "a.nii.gz"))
 
@@ -172,7 +173,7 @@ def test_a_case_has_one_mask_whatever_its_format(predict, scans, out):
     predict(sources=[scans / "a.nii.gz"])
     assert predict("--format", "mha", sources=[scans / "a.nii.gz"]).code == 2
     assert predict("--format", "mha", "--overwrite", sources=[scans / "a.nii.gz"]).code == 0
-    assert listing(out) == ["a.mha", "volumes.csv"]
+    assert listing(out) == ["a.mha", "review.csv", "volumes.csv"]
 
 
 def test_no_case_is_written_into_a_model_folder(predict, tmp_path):

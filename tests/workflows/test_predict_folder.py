@@ -265,8 +265,8 @@ def test_overwrite_leaves_nothing_of_the_old_model_when_it_is_stopped(model, oth
 
 def test_replacing_cases_shows_no_stale_row_and_does_not_write_the_table_for_each(model, scans, out, monkeypatch):
     segattn.predict(model, scans, out)
-    segment, write_table, tables, shown = Predictor.segment, PredictionFolder.write_table, [], []
-    monkeypatch.setattr(PredictionFolder, "write_table", lambda self: tables.append(write_table(self)))
+    segment, write, tables, shown = Predictor.segment, PredictionFolder.write_tables, [], []
+    monkeypatch.setattr(PredictionFolder, "write_tables", lambda self: tables.append(write(self)))
     monkeypatch.setattr(Predictor, "segment", lambda *args: shown.extend(out.glob("*.csv")) or segment(*args))
     segattn.predict(model, scans, out, overwrite=True, spacing_mm=2)
     assert (shown, cases(out)) == ([], NAMES)

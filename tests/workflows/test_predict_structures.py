@@ -10,7 +10,9 @@ from numpy.testing import assert_array_equal
 import segattn
 from segattn import InputError, InputWarning
 from segattn.config.files import load_settings, parse_overrides
+from segattn.data.cases import Case
 from segattn.inference.predictor import Predictor
+from segattn.inference.read_back import read_back
 from segattn.io import read_structures
 from segattn.volumes.structures import Code
 from tests.builders import blob_dataset, random_model, save, smooth_scan, voxels
@@ -34,6 +36,14 @@ def model():
 @pytest.fixture(scope="module")
 def overlapping():
     return random_model("none", labels={"Liver": [1], "../tumour": [2], "liver": [3]}, overlapping=True)
+
+
+@pytest.mark.parametrize("format", SUFFIXES)
+def test_the_report_reads_the_labels_back_as_they_were_predicted(tmp_path, scan, format):
+    model = random_model("none", labels={"whole": [7, 4], "core": [4]})
+    written = model.predict(scan).save(tmp_path, format=format)
+    _, values = read_back(Case("p1", (scan.path,), None), written, model.plan, None, None)
+    assert_array_equal(values, model.predict(scan).labels.array[0])
 
 
 @pytest.mark.parametrize("format", SUFFIXES)
@@ -76,7 +86,7 @@ def test_resume_keeps_mends_and_never_replaces_a_correction(tmp_path, scan, mode
     assert predict(overwrite=True).written == [path]
     assert pydicom.dcmread(path).SOPInstanceUID != corrected.SOPInstanceUID
     segattn.predict(model, scan.path, tmp_path, overwrite=True)
-    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == ["p1.nii.gz", "volumes.csv"]
+    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == ["p1.nii.gz", "review.csv", "volumes.csv"]
 
 
 def test_a_scan_that_is_no_dicom_is_refused_before_any_work(tmp_path, scan, model, monkeypatch):
