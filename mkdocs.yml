@@ -34,8 +34,10 @@ nav:
       - long-runs.md
       - nnunet.md
       - prediction.md
+      - review.md
       - dicom-output.md
       - evaluation.md
+      - reports.md
       - attention.md
       - viewer.md
       - studies.md

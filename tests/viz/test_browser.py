@@ -25,5 +25,7 @@ def test_a_report_loads_nothing_and_runs_nothing(page, tmp_path, kind):
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(path.as_uri(), wait_until="networkidle")
     assert requests == [path.as_uri()] and not complaints
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+    assert set(page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")) == {True}
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert name in page.locator("figcaption").inner_text()
