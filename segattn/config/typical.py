@@ -6,6 +6,8 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from segattn.config.schema import Section
 
+_BY_AXIS = Field(min_length=3, max_length=3)
+
 
 class Spread(Section):
     """The mean and the standard deviation of a quantity over the training cases."""
@@ -27,7 +29,7 @@ class TypicalLabel(Section):
     presence: Annotated[float, Field(ge=0, le=1)]
     log_size: Spread
     parts: PositiveInt
-    thickness_mm: tuple[float, float, float]
+    thickness_mm: Annotated[list[float], _BY_AXIS]
 
 
 class Typical(Section):
@@ -41,6 +43,6 @@ class Typical(Section):
     """
 
     single_slices: bool
-    log_extent: tuple[Spread | None, Spread | None, Spread | None]
+    log_extent: Annotated[list[Spread | None], _BY_AXIS]
     appearance: list[list[Spread]]
     labels: dict[str, TypicalLabel]

@@ -92,13 +92,13 @@ def repeated_predictions(cases: int) -> int:
     return 0 if cases <= _FEW_CASES else _EXAMPLES
 
 
-@without_doubts()
 def score_all(model: Model, cases: Sequence[Case], read: Reader, tolerance_mm: float) -> Evaluation:
     """The scores of the model as it is, however long they take."""
     scores = {}
     for case in cases:
         scan, mask = read(case)
-        scores[case.name] = _score(case, model.predict(scan), mask, tolerance_mm)
+        with without_doubts():
+            scores[case.name] = _score(case, model.predict(scan), mask, tolerance_mm)
     return summarize(scores, model.plan.label_map.names)
 
 
