@@ -21,8 +21,8 @@ class Design:
     """A further arm as NAME=FILE, where FILE is a config or a preset. Repeat it for more."""
     seeds: int = 3
     """How many seeds each arm gets. A study can gain seeds, and loses none."""
-    test: Path | None = None
-    """Labelled cases to compare the arms on. By default each run's validation cases."""
+    test: Repeatable = ()
+    """Labelled cases to compare the arms on, once for each dataset. By default each run's validation cases."""
     resume: bool = False
     """Changes nothing: the same command always goes on with its study, or shares it with a job that is running."""
     stop_after: str | None = None
@@ -43,7 +43,7 @@ class Design:
 def compare(
     dataset: Path,
     /,
-    *,
+    *more: Path,
     out: Path,
     networks: Annotated[Repeatable, Parameter(consume_multiple=True)] = (),
     predictions: Repeatable = (),
@@ -57,6 +57,7 @@ def compare(
 
     Args:
         dataset: A dataset folder or CSV manifest.
+        more: Further datasets. Each is a task with a study of its own, and the verdicts are over all of them.
         out: The study's folder.
         networks: An arm for each of these architectures, such as unet segresnet. That of the shared settings keeps
             their gate, and any other has none.
@@ -67,7 +68,7 @@ def compare(
 
     keywords: dict[str, Any] = design.keywords() | options.keywords(inputs) | {"networks": _names(networks)}
     folders = _named_paths(predictions, "--predictions", "DIR", "nnunet=masks")
-    comparison = segattn.compare(dataset, out, predictions=folders, cache=options.cache, **keywords)
+    comparison = segattn.compare([dataset, *more], out, predictions=folders, cache=options.cache, **keywords)
     if not comparison.finished:
         return _paused()
     print_table(*study_table(comparison))
@@ -103,6 +104,9 @@ def select_frequencies(
     from segattn.studies.folder import COMPARISON, CONFIG
 
     keywords = design.keywords() | options.keywords(inputs) | parse_overrides([f"candidates={candidates or ''}"])
+    if len(design.test) > 1:
+        raise InputError("--test is given more than once.", "Give one set of test cases.")
+    keywords["test"] = design.test[0] if design.test else None
     selection = segattn.select_frequencies(dataset, out, cache=options.cache, **keywords)
     if not selection.finished:
         return _paused()

@@ -1,7 +1,7 @@
 """What a study found: each arm beside the control, with its verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -106,6 +106,8 @@ class Comparison:
         design: The runs and the cases that were scored, in a sentence.
         seed_noise: The standard deviation of a trained arm's Dice from seed to seed, or None with one seed.
         arms: Each arm's result by its name, with the control first.
+        tasks: With several datasets, each one's own comparison by its name. The other fields then hold the means over
+            the tasks, and the verdicts over all of them.
 
     Example:
         >>> comparison = segattn.compare("my_data", out="study", gates=["se"], seeds=1, time="10m", progress=False)
@@ -119,6 +121,7 @@ class Comparison:
     design: str
     seed_noise: float | None
     arms: Mapping[str, ArmResult]
+    tasks: Mapping[str, "Comparison"] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -196,11 +199,11 @@ def _with_runs(result: ArmResult, arm: TrainedArm, scores: np.ndarray) -> ArmRes
     )
 
 
-def describe(name: str, found: Difference, seeds: int, patients: int) -> tuple[str, str]:
+def describe(name: str, found: Difference, seeds: int | None = None, patients: int | None = None) -> tuple[str, str]:
     """An arm's effect, and its verdict."""
     mean, low, high = astuple(found.interval)
     if low is None or high is None:
-        cause = "one seed" if seeds < 2 else "one patient" if patients < 2 else "scores that never vary"
+        cause = "one seed" if seeds == 1 else "one patient" if patients == 1 else "scores that never vary"
         verdict = f"{name} differs from the control by {mean:+.4f} Dice, but {cause} cannot tell that from noise."
         return "unknown", verdict
     span = f"{mean:+.4f} Dice, {low:+.4f} to {high:+.4f}"

@@ -54,6 +54,21 @@ def differences(scores: np.ndarray, *, fixed: int = 0) -> list[Difference]:
     return found
 
 
+def task_differences(dice: np.ndarray) -> list[Difference]:
+    """Each further arm against the first, from mean scores (arms, tasks). The intervals hold for all arms at once.
+
+    A task's gain holds the noise of its patients and seeds already, so this is a paired t interval over the tasks.
+    """
+    arms, tasks = dice.shape
+    (critical,), (reach,) = _factors(arms - 1, tasks - 1)
+    found = []
+    for gains in dice[1:] - dice[0]:
+        mean, error = float(gains.mean()), (_mean_square(gains, 0) / tasks) ** 0.5
+        bounds = (mean - float(critical) * error, mean + float(critical) * error) if error else (None, None)
+        found.append(Difference(Interval(mean, *bounds), float(reach) * error or None))
+    return found
+
+
 @cache
 def _factors(comparisons: int, *freedom: int) -> tuple[np.ndarray, np.ndarray]:
     """For each part of the variance, how many standard errors make half an interval, and how many a detectable gain."""

@@ -6,11 +6,12 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from segattn.evaluation.statistics import Interval
-from segattn.viz.charts import GREY
+from segattn.viz.charts import BLUE, GREY, ORANGE
 from segattn.viz.inch_figure import GRID_COLOUR, PLAIN_TEXT, TEXT_COLOUR, shortened
 
 WIDTH_INCHES = 10.0
 LEGEND_STYLE: dict[str, Any] = {"frameon": False, "fontsize": 8, "labelcolor": TEXT_COLOUR}
+EFFECT_COLOURS = {"better": BLUE, "worse": ORANGE}
 # The line that marks no difference, or chance.
 BASELINE_STYLE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
 

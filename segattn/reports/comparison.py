@@ -8,16 +8,15 @@ from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 
 from segattn.evaluation.comparison import ArmResult, Comparison
-from segattn.reports.charts import BASELINE_STYLE, LEGEND_STYLE, WIDTH_INCHES, draw_interval, name_rows
+from segattn.reports.charts import BASELINE_STYLE, EFFECT_COLOURS, LEGEND_STYLE, WIDTH_INCHES, draw_interval, name_rows
 from segattn.reports.pages import render
 from segattn.reports.pictures import side_by_side_figure
 from segattn.reports.snapshot import Snapshot
 from segattn.reports.tables import study_table
-from segattn.viz.charts import BLUE, GREY, ORANGE, add_chart
+from segattn.viz.charts import GREY, add_chart
 from segattn.viz.inch_figure import GRID_COLOUR, TEXT_COLOUR, InchFigure, shortened
 
 _NAMES_WIDTH, _ROW_HEIGHT = 1.2, 0.34
-_COLOURS = {"better": BLUE, "worse": ORANGE}
 _COSTS: dict[str, Callable[[ArmResult], float]] = {
     "Milliseconds of a run for each step": lambda arm: 1000 * (arm.seconds or 0) / (arm.steps or 1),
     "Thousands of parameters": lambda arm: (arm.parameters or 0) / 1000,
@@ -48,7 +47,7 @@ def _forest_figure(comparison: Comparison) -> InchFigure:
         gains = np.subtract(arm.seed_dice if arm.trained else arm.dice, control.seed_dice)
         axes.plot(gains, [row + 0.22] * len(gains), "o", color=GREY, markersize=2.5, markeredgewidth=0)
         if arm.difference:
-            draw_interval(axes, arm.difference, row - 0.08, _COLOURS.get(arm.effect, TEXT_COLOUR))
+            draw_interval(axes, arm.difference, row - 0.08, EFFECT_COLOURS.get(arm.effect, TEXT_COLOUR))
     reach = max(map(abs, axes.get_xlim()))
     axes.set(xlim=(-reach, reach), xlabel="Dice minus the control's")
     name_rows(axes, [arm.name for arm in arms])

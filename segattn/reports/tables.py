@@ -4,7 +4,7 @@ import json
 import re
 
 from segattn.evaluation.comparison import TOO_FEW, ArmResult, Comparison
-from segattn.evaluation.metrics import METRICS, Scores
+from segattn.evaluation.metrics import METRICS
 from segattn.evaluation.summary import mean_scores
 from segattn.evaluation.wording import in_units, title_of, units_of
 from segattn.runtime.outputs import csv_text
@@ -22,30 +22,51 @@ _METHOD = {
 def study_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
     """The header, and a row for each arm. The gate is always shown, and the rest of a method where arms differ."""
     arms = comparison.arms.values()
-    units = units_of(mean_scores(arm.metrics for arm in arms))
     fields = [field for field in _METHOD if field == "gate" or len({getattr(arm, field) for arm in arms} - {None}) > 1]
-    header = ["Arm", "Dice", "Difference", "95% interval", "Detectable", "Surface Dice"]
-    header += [title_of("hd95_mm", units), "Parameters", "Steps", *(_METHOD[field][0] for field in fields)]
-    return header, [_row(arm, in_units(arm.metrics, units), fields) for arm in arms]
+    titles, details = _task_columns(comparison) if comparison.tasks else _metric_columns(comparison)
+    header = [
+        "Arm",
+        "Dice",
+        "Difference",
+        "95% interval",
+        "Detectable",
+        *titles,
+        *(_METHOD[each][0] for each in fields),
+    ]
+    methods = ([getattr(arm, field) or "unknown" for field in fields] for arm in arms)
+    return header, [[*_result(arm), *own, *method] for arm, own, method in zip(arms, details, methods, strict=True)]
 
 
-def _row(arm: ArmResult, metrics: Scores, fields: list[str]) -> list[str]:
-    def shown(value: float | None, form: str) -> str:
-        return "" if value is None else format(value, form)
-
+def _result(arm: ArmResult) -> list[str]:
     gain = arm.difference
     return [
         arm.name,
         f"{arm.dice:.4f}",
-        shown(gain.mean if gain else None, "+.4f"),
+        _shown(gain.mean if gain else None, "+.4f"),
         f"{gain.low:+.4f} to {gain.high:+.4f}" if gain and gain.low is not None else "",
-        TOO_FEW if arm.too_few_cases else shown(arm.detectable, ".4f"),
-        shown(metrics["surface_dice"], ".4f"),
-        shown(metrics["hd95_mm"], ".2f"),
-        shown(arm.parameters, ","),
-        shown(arm.steps, ",.0f"),
-        *(getattr(arm, field) or "unknown" for field in fields),
+        TOO_FEW if arm.too_few_cases else _shown(arm.detectable, ".4f"),
     ]
+
+
+def _metric_columns(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
+    units = units_of(mean_scores(arm.metrics for arm in comparison.arms.values()))
+    rows = []
+    for arm in comparison.arms.values():
+        metrics = in_units(arm.metrics, units)
+        scores = [_shown(metrics["surface_dice"], ".4f"), _shown(metrics["hd95_mm"], ".2f")]
+        rows.append([*scores, _shown(arm.parameters, ","), _shown(arm.steps, ",.0f")])
+    return ["Surface Dice", title_of("hd95_mm", units), "Parameters", "Steps"], rows
+
+
+def _task_columns(pooled: Comparison) -> tuple[list[str], list[list[str]]]:
+    """For each task, the control's Dice and the other arms' differences from it."""
+    results = ([study.arms[name] for study in pooled.tasks.values()] for name in pooled.arms)
+    rows = [[f"{arm.difference.mean:+.4f}" if arm.difference else f"{arm.dice:.4f}" for arm in row] for row in results]
+    return list(pooled.tasks), rows
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
 
 
 def other_changes(comparison: Comparison) -> list[str]:
@@ -66,9 +87,14 @@ def _value_text(value: object) -> str:
 def comparison_tables(comparison: Comparison) -> dict[str, str]:
     """The text of each table, by file name."""
     records = [_record(arm) for arm in comparison.arms.values()]
+    if comparison.tasks:
+        records = [{"task": None} | record for record in records]
+        records += [
+            {"task": task} | _record(arm) for task, own in comparison.tasks.items() for arm in own.arms.values()
+        ]
     header, rows = study_table(comparison)
-    # Of the characters that an arm's name may hold, only the underscore is special in Markdown and LaTeX.
-    rows = [[cell.replace("_", "\\_") for cell in row] for row in rows]
+    # Of the characters that an arm's or a task's name may hold, only the underscore is special in Markdown and LaTeX.
+    header, *rows = ([cell.replace("_", "\\_") for cell in row] for row in (header, *rows))
     notes = [comparison.design, *other_changes(comparison)]
     return {
         "table.csv": csv_text(list(records[0]), (list(record.values()) for record in records)),

@@ -1,26 +1,30 @@
 """A study from its arms to its verdicts, its tables and its report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
-from segattn.errors import InputError, without_warnings
+from segattn.errors import AnyPath, InputError, without_warnings
 from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
+from segattn.evaluation.pooled import pool
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.summary import Evaluation, case_dice
 from segattn.networks.sites import gate_sites
 from segattn.reports.comparison import comparison_report
+from segattn.reports.pooled import pooled_report
 from segattn.reports.snapshot import Snapshot
 from segattn.reports.tables import comparison_tables
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.folder import REPORT
+from segattn.runs.job import Job
 from segattn.runs.validation import snapshot_against
 from segattn.runtime.outputs import csv_text, json_text
 from segattn.studies.arms import Arms
-from segattn.studies.folder import RunId
+from segattn.studies.folder import TASKS, RunId
 from segattn.studies.request import StudyRequest
 from segattn.studies.study import Study
+from segattn.studies.tasks import PooledFolder
 from segattn.training.stopping import Paused
 
 
@@ -50,6 +54,22 @@ def run_comparison(
         for name, text in files.items():
             outputs.write_text(name, text)
     return comparison
+
+
+def run_tasks(out: AnyPath, studies: Mapping[str, Callable[[], Comparison]], job: Job) -> Comparison:
+    """Complete each task's study in turn, and give the verdicts over all."""
+    folder = PooledFolder(out)
+    folder.begin(studies, overwrite=job.overwrite)
+    tasks = {}
+    for number, (task, complete) in enumerate(studies.items(), start=1):
+        job.progress.say(f"Task {number} of {len(studies)}: {task}")
+        tasks[task] = complete()
+        if not tasks[task].finished:
+            return tasks[task]
+    pooled = pool(tasks)
+    report = pooled_report(pooled, {task: f"{TASKS}/{task}" for task in tasks})
+    folder.write_results({"results.json": json_text(pooled.to_json()), **comparison_tables(pooled), REPORT: report})
+    return pooled
 
 
 def _design(request: StudyRequest, study: Study, control: Sequence[Trial], outside: Sequence[str]) -> str:

@@ -24,11 +24,13 @@ from segattn.runtime.partial_files import remove_abandoned
 STUDY_FORMAT_VERSION = 2
 # A selection writes this config, and its last comparison into this subfolder.
 CONFIG, COMPARISON = "config.yaml", "comparison"
+# A study of several datasets lists them in this file, and keeps the study of each under this subfolder.
+POOLED, TASKS = "tasks.json", "tasks"
 # The study's split, under the name by which nnU-Net looks for one.
 SPLITS = "splits_final.json"
 _COSTS = ("parameters", "steps", "seconds")
-_TABLES = ("table.csv", "table.md", "table.tex")
-_RESULTS = (REPORT, "results.json", "scores.csv", CONFIG, "frequencies.png", *_TABLES)
+TABLES = ("table.csv", "table.md", "table.tex")
+_RESULTS = (REPORT, "results.json", "scores.csv", CONFIG, "frequencies.png", *TABLES)
 
 
 class RunId(NamedTuple):
@@ -96,6 +98,8 @@ class StudyFolder:
 
     def join(self, wanted: dict[str, Any], *, overwrite: bool) -> dict[str, Any] | None:
         """The record of the study that is here, if it is this one. None if a new one is to begin."""
+        if (self.root / POOLED).exists():
+            raise InputError("This is the study of several datasets.", "Give them all, or another --out.", self.root)
         if overwrite or not (self.root / STUDY).exists():
             self.outputs.claim(STUDY, *_RESULTS, overwrite=overwrite)
             return None

@@ -10,7 +10,7 @@ from segattn.errors import AnyPath, InputError
 from segattn.runs.folder import REPORT, STUDY, RunFolder
 from segattn.runs.job_record import JOBS, JobRecord
 from segattn.runs.status import Status, fold_status, foremost, whole_of
-from segattn.studies.folder import COMPARISON, StudyFolder
+from segattn.studies.folder import COMPARISON, POOLED, TASKS, StudyFolder
 
 
 @contextmanager
@@ -36,7 +36,8 @@ def study_job(out: AnyPath) -> Iterator[JobRecord]:
 
 def holds_a_study(root: Path) -> bool:
     """A study's first job measures the device before it writes the design."""
-    return (root / STUDY).exists() or (not RunFolder(root).holds_a_run and bool(_jobs(root)))
+    is_recorded = (root / STUDY).exists() or (root / POOLED).exists()
+    return is_recorded or (not RunFolder(root).holds_a_run and bool(_jobs(root)))
 
 
 def study_status(root: Path) -> Status:
@@ -53,8 +54,9 @@ def study_status(root: Path) -> Status:
 
 
 def study_runs(root: Path) -> list[RunFolder]:
-    """The runs that have been begun, with those of the comparison that ends a selection."""
-    return [RunFolder(run) for study in (root, root / COMPARISON) for run in sorted(study.glob("runs/*/seed*"))]
+    """The runs that have been begun, with those of its tasks, or of the comparison that ends a selection."""
+    studies = (root, root / COMPARISON, *sorted(root.glob(f"{TASKS}/*")))
+    return [RunFolder(run) for study in studies for run in sorted(study.glob("runs/*/seed*"))]
 
 
 def _forget_ended_jobs(root: Path) -> None:

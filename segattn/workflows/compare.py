@@ -1,21 +1,27 @@
 """`segattn compare`: whether a gate, or any other change, helps on this data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from segattn.config.files import ConfigSource, Overrides, load_settings
-from segattn.errors import AnyPath
+from segattn.errors import AnyPath, InputError
 from segattn.evaluation.comparison import Comparison
 from segattn.runs.job import Job
 from segattn.runtime.progress import Progress
-from segattn.studies.arms import gather_arms
+from segattn.studies.arms import Arms, gather_arms
 from segattn.studies.outside import score_outside
 from segattn.studies.request import StudyRequest
 from segattn.studies.status import study_job
+from segattn.studies.tasks import task_requests
+
+Work = Callable[[], Comparison]
 
 
 def compare(
-    dataset: AnyPath,
+    dataset: AnyPath | Sequence[AnyPath],
     out: AnyPath,
     *,
     gates: Sequence[str] = (),
@@ -23,7 +29,7 @@ def compare(
     arms: Mapping[str, ConfigSource] | None = None,
     predictions: Mapping[str, AnyPath] | None = None,
     seeds: int = 3,
-    test: AnyPath | None = None,
+    test: AnyPath | Sequence[AnyPath] | None = None,
     config: ConfigSource = None,
     overrides: Overrides = None,
     image: Sequence[str] = (),
@@ -39,16 +45,18 @@ def compare(
     """Train each arm, and the control without a gate, with several seeds, and judge the differences.
 
     Args:
-        dataset: A dataset folder or CSV manifest, or the root of the patterns.
+        dataset: A dataset folder or CSV manifest, or the root of the patterns. With a list of several, each is a task
+            with a study of its own in `out/tasks/`, and the verdicts are over all of them.
         out: The study's folder. The same call again goes on with it, or shares it with a job that is running.
         gates: An arm for each of these gates or chains. With no arm at all, the gate of the settings is one.
         networks: An arm for each of these architectures. That of the shared settings keeps their gate. Any other
             starts from its own defaults, without a gate.
         arms: By name, further arms: a preset, a YAML file or a mapping, laid over the shared settings.
         predictions: By name, further arms that are not trained: a folder with another tool's mask for each scored
-            case. `out/splits_final.json` lists the cases that the tool may train on.
+            case. `out/splits_final.json` lists the cases that the tool may train on. With several datasets, it
+            holds a folder for each task.
         seeds: How many, counted up from `seed`.
-        test: Labelled cases to score on. By default each run's validation cases.
+        test: Labelled cases to score on, or a list of these for each dataset. By default each run's validation cases.
         config: The settings that all arms share: a preset's name, a YAML file or a mapping.
         overrides: Shared settings by dotted key.
         image: Patterns for the images, as for `--image`.
@@ -75,15 +83,50 @@ def compare(
         ['none', 'se']
     """
     job = Job(cache, resume, overwrite, stop_after, tensorboard, Progress(progress))
-    request = StudyRequest(dataset, out, load_settings(config, overrides, image, label, **settings), job, seeds, test)
+    datasets, tests = _as_list(dataset), _as_list(test)
+    if not datasets or len(tests) not in (0, len(datasets)):
+        cause = f"There are {len(datasets)} dataset(s) and {len(tests)} set(s) of test cases."
+        raise InputError(cause, "Give a dataset, and --test once for each dataset or not at all.")
+    shared = load_settings(config, overrides, image, label, **settings)
+    request = StudyRequest(datasets[0], out, shared, job, seeds, tests[0] if tests else None)
     all_arms = gather_arms(request.settings, gates, arms or {}, networks, predictions or {})
-    dataset_cases, test_cases = request.load_datasets()
-    outside = score_outside(predictions or {}, request, dataset_cases, test_cases)
-    # torch and Lightning take seconds to load, so a mistake is reported before them.
-    from segattn.studies.comparison import run_comparison
+    if len(datasets) == 1:
+        return _recorded(out, _checked_study(request, all_arms, predictions or {}))
+    studies = {}
+    for task, own in task_requests(request, datasets, tests).items():
+        masks = {name: Path(folder, task) for name, folder in (predictions or {}).items()}
+        studies[task] = _checked_study(own, all_arms, masks)
+    return _recorded(out, partial(_pooled_study, out, studies, job))
 
+
+def _as_list(paths: AnyPath | Sequence[AnyPath] | None) -> list[AnyPath]:
+    return [paths] if isinstance(paths, str | PathLike) else list(paths or ())
+
+
+def _checked_study(request: StudyRequest, arms: Arms, predictions: Mapping[str, AnyPath]) -> Work:
+    """Check one dataset and the masks for it, and return the work that is then left."""
+    dataset, test = request.load_datasets()
+    outside = score_outside(predictions, request, dataset, test)
+
+    def work() -> Comparison:
+        # torch and Lightning take seconds to load, so a mistake is reported before them.
+        from segattn.studies.comparison import run_comparison
+
+        return run_comparison(request, arms, dataset, test, outside)
+
+    return work
+
+
+def _pooled_study(out: AnyPath, studies: Mapping[str, Work], job: Job) -> Comparison:
+    from segattn.studies.comparison import run_tasks
+
+    return run_tasks(out, studies, job)
+
+
+def _recorded(out: AnyPath, work: Work) -> Comparison:
+    """Do the work, with a record that tells `status` of it."""
     with study_job(out) as record:
-        comparison = run_comparison(request, all_arms, dataset_cases, test_cases, outside)
+        comparison = work()
         if comparison.finished:
             record.remove()
     return comparison

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from segattn.evaluation.comparison import Trial, describe, patient_scores
-from segattn.evaluation.paired import chance_of_equal_arms, differences, seed_noise
+from segattn.evaluation.paired import chance_of_equal_arms, differences, seed_noise, task_differences
 from segattn.evaluation.scores import ABSENT
 from segattn.evaluation.selection import select
 from segattn.evaluation.summary import summarize
@@ -83,6 +83,28 @@ def test_one_source_of_noise_gives_the_paired_t_interval(shape):
     noise = np.random.default_rng(0).normal(size=shape)
     expected = stats.ttest_rel(noise[1].ravel(), noise[0].ravel()).confidence_interval()
     assert differences(np.broadcast_to(noise, (2, 3, 12)))[0].interval.ends == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize("task_effect", [0, 0.02])
+@pytest.mark.parametrize(("arms", "tasks"), [(11, 7), (2, 7), (2, 3)])
+def test_over_several_tasks_equal_arms_seldom_differ_and_a_detectable_gain_is_found(arms, tasks, task_effect):
+    """The tasks differ in their patients and up to tenfold in their noise, and each may suit some arms better."""
+    rng, studies = np.random.default_rng(0), []
+    for _ in range(STUDIES):
+        noises = rng.choice([0.003, 0.01, 0.03], tasks)
+        dice = np.transpose([simulate(rng, arms, rng.integers(6, 40), noise).mean((1, 2)) for noise in noises])
+        studies.append(task_differences(dice + rng.normal(0, task_effect, dice.shape)))
+    alarms = np.mean([any(each.interval.low > 0 or each.interval.high < 0 for each in study) for study in studies])
+    lows, gains = np.transpose([(study[0].interval.low, study[0].detectable) for study in studies])
+    found = (np.add.outer(lows, gains) > 0)[~np.eye(STUDIES, dtype=bool)].mean()
+    assert alarms <= 0.065
+    assert 0.7 <= found <= 0.87
+
+
+def test_over_several_tasks_the_interval_is_the_paired_t_interval_with_bonferronis_correction():
+    dice = np.random.default_rng(0).random((3, 7))
+    expected = stats.ttest_rel(dice[2], dice[0]).confidence_interval(0.975)
+    assert task_differences(dice)[1].interval.ends == pytest.approx(tuple(expected))
 
 
 def test_verdicts():

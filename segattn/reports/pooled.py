@@ -1,0 +1,37 @@
+"""The report of a study of several datasets: for each arm, a forest plot of the tasks and of their mean."""
+
+from urllib.parse import quote
+
+from segattn.evaluation.comparison import ArmResult, Comparison
+from segattn.reports.charts import BASELINE_STYLE, EFFECT_COLOURS, draw_interval, name_rows
+from segattn.reports.pages import render
+from segattn.reports.tables import study_table
+from segattn.viz.charts import add_chart
+from segattn.viz.inch_figure import TEXT_COLOUR, InchFigure
+
+_WIDTH, _NAMES_WIDTH, _ROW_HEIGHT = 5.0, 1.1, 0.26
+
+
+def pooled_report(pooled: Comparison, folders: dict[str, str]) -> str:
+    """`folders` gives each task's folder, relative to the report."""
+    header, rows = study_table(pooled)
+    forests = {name: _forest_figure(pooled, arm) for name, arm in pooled.arms.items() if arm.difference}
+    links = {task: quote(f"{folder}/report.html") for task, folder in folders.items()}
+    return render("pooled.html", pooled=pooled, header=header, rows=rows, forests=forests, links=links)
+
+
+def _forest_figure(pooled: Comparison, arm: ArmResult) -> InchFigure:
+    results = [*(study.arms[arm.name] for study in pooled.tasks.values()), arm]
+    height = 0.85 + _ROW_HEIGHT * len(results)
+    figure = InchFigure(_WIDTH, height)
+    axes = add_chart(figure, _NAMES_WIDTH, 0, _WIDTH - _NAMES_WIDTH, height - 0.05, "")
+    axes.axvline(0, **BASELINE_STYLE)
+    for row, result in enumerate(results):
+        if result.difference:
+            colour = EFFECT_COLOURS.get(result.effect, TEXT_COLOUR)
+            draw_interval(axes, result.difference, row, colour, "D" if result is arm else "o")
+    reach = max(map(abs, axes.get_xlim()))
+    axes.set(xlim=(-reach, reach), xlabel="Dice minus the control's")
+    axes.locator_params("x", nbins=5)
+    name_rows(axes, [*pooled.tasks, "All tasks"])
+    return figure
