@@ -14,7 +14,7 @@ from segattn.evaluation.summary import Evaluation, case_dice, mean_scores
 
 CONTROL = "none"
 # No gain in Dice can exceed 1, so this stands for any detectable difference above it.
-TOO_FEW = "too few cases to tell"
+TOO_FEW, TOO_FEW_TASKS = "too few cases to tell", "too few tasks to tell"
 _OUTSIDE = "Its seed noise is unknown, so this holds for these masks, and not for the tool that made them."
 
 
@@ -200,7 +200,7 @@ def _with_runs(result: ArmResult, arm: TrainedArm, scores: np.ndarray) -> ArmRes
 
 
 def describe(name: str, found: Difference, seeds: int | None = None, patients: int | None = None) -> tuple[str, str]:
-    """An arm's effect, and its verdict."""
+    """An arm's effect, and its verdict. Without seeds and patients, the difference is one over tasks."""
     mean, low, high = astuple(found.interval)
     if low is None or high is None:
         cause = "one seed" if seeds == 1 else "one patient" if patients == 1 else "scores that never vary"
@@ -211,7 +211,8 @@ def describe(name: str, found: Difference, seeds: int | None = None, patients: i
         effect = "better" if low > 0 else "worse"
         return effect, f"{name} is {effect} than the control ({span})."
     if _out_of_reach(found.detectable):
-        return "undetected", f"{name} differs from the control by {mean:+.4f} Dice, but there are {TOO_FEW}."
+        too_few = TOO_FEW if patients else TOO_FEW_TASKS
+        return "undetected", f"{name} differs from the control by {mean:+.4f} Dice, but there are {too_few}."
     reach = f"a gain of {found.detectable:.4f} would probably have shown"
     return "undetected", f"{name} makes no detectable difference ({span}); {reach}."
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from segattn.evaluation.comparison import TOO_FEW, ArmResult, Comparison
+from segattn.evaluation.comparison import TOO_FEW, TOO_FEW_TASKS, ArmResult, Comparison
 from segattn.evaluation.metrics import METRICS
 from segattn.evaluation.summary import mean_scores
 from segattn.evaluation.wording import in_units, title_of, units_of
@@ -34,17 +34,18 @@ def study_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
         *(_METHOD[each][0] for each in fields),
     ]
     methods = ([getattr(arm, field) or "unknown" for field in fields] for arm in arms)
-    return header, [[*_result(arm), *own, *method] for arm, own, method in zip(arms, details, methods, strict=True)]
+    results = (_result(arm, TOO_FEW_TASKS if comparison.tasks else TOO_FEW) for arm in arms)
+    return header, [[*result, *own, *method] for result, own, method in zip(results, details, methods, strict=True)]
 
 
-def _result(arm: ArmResult) -> list[str]:
+def _result(arm: ArmResult, too_few: str) -> list[str]:
     gain = arm.difference
     return [
         arm.name,
         f"{arm.dice:.4f}",
         _shown(gain.mean if gain else None, "+.4f"),
         f"{gain.low:+.4f} to {gain.high:+.4f}" if gain and gain.low is not None else "",
-        TOO_FEW if arm.too_few_cases else _shown(arm.detectable, ".4f"),
+        too_few if arm.too_few_cases else _shown(arm.detectable, ".4f"),
     ]
 
 

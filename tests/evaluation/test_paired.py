@@ -125,6 +125,7 @@ def test_a_detectable_gain_above_one_is_too_few_cases():
     scores = np.array([[[0.1, 0.9], [0.2, 0.8]], [[0.5, 0.5], [0.6, 0.3]]])
     (found,) = differences(scores)
     assert found.detectable > 1 and describe("se", found, 2, 2)[1].endswith("too few cases to tell.")
+    assert describe("se", task_differences(scores[:, 0])[0])[1].endswith("too few tasks to tell.")
 
 
 @pytest.mark.parametrize("seed_effect", SEED_EFFECTS)
