@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch import nn
 
 import segattn
 from segattn.errors import warn
@@ -28,6 +29,31 @@ def test_a_folded_network_computes_the_same_and_leaves_the_original_alone(gate, 
         torch.testing.assert_close(copy(x), expected, atol=1e-4, rtol=1e-4)
         assert torch.equal(network(x), expected)
     assert not any(isinstance(module, torch.nn.BatchNorm3d) for module in copy.encoder.modules())
+
+
+class StandardisedConv(nn.Conv2d):
+    def forward(self, x):
+        return F.conv2d(x, self.weight / self.weight.std((1, 2, 3), keepdim=True), self.bias)
+
+
+class ActivatedNorm(nn.BatchNorm2d):
+    def forward(self, x):
+        return super().forward(x).relu()
+
+
+@pytest.mark.parametrize(
+    ("conv", "norm"),
+    [
+        (StandardisedConv, nn.BatchNorm2d),
+        (nn.Conv2d, ActivatedNorm),
+        (lambda *sizes: nn.utils.parametrizations.spectral_norm(nn.Conv2d(*sizes)), nn.BatchNorm2d),
+    ],
+)
+def test_folding_keeps_what_a_users_subclass_of_a_layer_adds(conv, norm):
+    torch.manual_seed(0)
+    network, x = nn.Sequential(conv(2, 4, 3), norm(4)).eval(), torch.randn(1, 2, 6, 6)
+    network[1].running_var += 3
+    torch.testing.assert_close(folded(network)(x), network(x))
 
 
 @pytest.mark.parametrize(
