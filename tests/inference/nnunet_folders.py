@@ -98,7 +98,13 @@ def write_folder(
             "network_weights": weights.with_repeats(),
             "logging": {"train_losses": [np.float32(0.5)], "dice_per_class_or_region": [np.zeros(2)]},
             "_best_ema": np.float64(0.25),
-            "init_args": {"plans": plans, "configuration": "child", "fold": fold, "device": torch.device("cuda")},
+            "init_args": {
+                "plans": plans,
+                "configuration": "child",
+                "fold": fold,
+                "dataset_json": dataset,
+                "device": torch.device("cuda"),
+            },
             "trainer_name": "nnUNetTrainerBN" if batch_norm else "nnUNetTrainer",
             "inference_allowed_mirroring_axes": (0, 1)[: dim - 1],
         }

@@ -160,6 +160,17 @@ def test_regions_that_are_not_nested_are_each_predicted_on_their_own(tmp_path, r
         assert expected.any() and np.mean(masks[name].array[0] == expected) > 0.999
 
 
+@pytest.mark.parametrize("dataset", [{}, NESTED], ids=["classes", "regions"])
+def test_files_that_were_saved_again_with_sorted_keys_give_the_same_mask(tmp_path, scan, dataset):
+    folder = write_folder(tmp_path / "nnunet", dataset=dataset)
+    before = segattn.import_nnunet(folder, tmp_path / "before", like=scan).predict(scan, precision="fp32")
+    for file in folder.glob("*.json"):
+        text = json.dumps(json.loads(file.read_text()), indent=2, sort_keys=True)
+        file.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    after = segattn.import_nnunet(folder, tmp_path / "after", like=scan).predict(scan, precision="fp32")
+    assert np.array_equal(after.labels.array, before.labels.array) and after.volumes_ml == before.volumes_ml
+
+
 def test_the_other_engines_and_the_export_take_an_imported_ensemble(tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     pytest.importorskip("openvino")

@@ -30,11 +30,12 @@ class _Unread:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """What a fold's file says. `mirror_axes` counts the axes of nnU-Net's patch."""
+    """What a fold's file says. `mirror_axes` counts the axes of nnU-Net's patch. `labels` may have been left out."""
 
     file: Path
     configuration: str
     trainer: str
+    labels: dict[str, Any]
     mirror_axes: list[int]
     weights: dict[str, Tensor]
 
@@ -46,6 +47,7 @@ class Checkpoint:
                 file,
                 str(stored["init_args"]["configuration"]),
                 str(stored["trainer_name"]),
+                dict(stored["init_args"].get("dataset_json", {}).get("labels", {})),
                 [int(axis) for axis in stored.get("inference_allowed_mirroring_axes") or ()],
                 {_WRAPPERS.sub("", name): weight.float() for name, weight in stored["network_weights"].items()},
             )

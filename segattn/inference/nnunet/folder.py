@@ -34,7 +34,7 @@ def read_nnunet(
     configuration = read_configuration(folder / _PLANS, first.configuration)
     cause = "This is not a whole dataset.json of nnU-Net v2."
     with reading_json(folder / _DATASET, cause, "Copy it again from where the model was trained.") as dataset:
-        labels, outputs = read_labels(dataset, folder / _DATASET)
+        labels, outputs = read_labels(dataset, first.labels, folder / _DATASET)
         channels, file_ending = list(declared_channels(dataset, folder / _DATASET)), str(dataset["file_ending"])
     axes = find_axes(configuration, like, file_ending, folder)
     spec = ModelSpec(

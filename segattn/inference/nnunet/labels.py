@@ -9,21 +9,34 @@ from segattn.volumes.labels import LabelMap
 from segattn.volumes.overlaps import OverlappingLabels
 
 
-def read_labels(dataset: dict[str, Any], file: Path) -> tuple[LabelMap, list[int]]:
-    """The labels in the file's order, and for each of segattn's outputs the index of nnU-Net's."""
-    named = {
-        name: [int(value) for value in (values if isinstance(values, list) else [values])]
-        for name, values in dataset["labels"].items()
-    }
-    special = {name: named.pop(name) for name in ("background", "ignore") if name in named}
+def read_labels(dataset: dict[str, Any], trained: dict[str, Any], file: Path) -> tuple[LabelMap, list[int]]:
+    """The labels, and for each of segattn's outputs the index of nnU-Net's. `trained` has the checkpoint's labels."""
+    named = _values(dataset["labels"])
+    special: dict[str, list[int]] = {name: named.pop(name) for name in ("background", "ignore") if name in named}
     named = {name: values for name, values in named.items() if set(values) != {0}}
     if any(len(values) > 1 for values in named.values()):
         order = [int(value) for value in dataset["regions_class_order"]]
+        named = _as_trained(named, list(_values(trained).values()))
         return _regions(named, special, order, file), list(range(len(named)))
     outputs = [0, *(value for (value,) in named.values())]
     if sorted(outputs) != list(range(len(outputs))) or len(outputs) < 2:
         raise InputError(f"The labels have the values {outputs}.", "nnU-Net needs them to count up from 0.", file)
     return LabelMap.parse(named | special, file), outputs
+
+
+def _values(labels: dict[str, Any]) -> dict[str, list[int]]:
+    return {
+        name: [int(value) for value in (values if isinstance(values, list | tuple) else [values])]
+        for name, values in labels.items()
+    }
+
+
+def _as_trained(regions: dict[str, list[int]], trained: list[list[int]]) -> dict[str, list[int]]:
+    """Only the order of the regions says which output is whose, and a file that is saved with sorted keys loses it."""
+    order = list(map(set, trained))
+    if any(set(values) not in order for values in regions.values()):
+        return regions
+    return dict(sorted(regions.items(), key=lambda region: order.index(set(region[1]))))
 
 
 def _regions(named: dict[str, list[int]], special: dict[str, list[int]], order: list[int], file: Path) -> LabelMap:
