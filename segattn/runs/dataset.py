@@ -106,6 +106,15 @@ class CheckedDataset:
         report = replace(self.report, labels=labels, cases=cases)
         return replace(self, report=report, fingerprint=_fingerprint(self.found, report))
 
+    def in_order_of(self, labels: LabelMap) -> "CheckedDataset":
+        """The same dataset, with its labels in the order of those that have the same values, if all of them do."""
+        own = self.report.labels
+        names = {frozenset(values): name for name, values in own.classes.items()}
+        order = list(map(frozenset, labels.classes.values()))
+        if own.overlapping or names.keys() != set(order):
+            return self
+        return self.with_labels(replace(own, classes={names[values]: own.classes[names[values]] for values in order}))
+
     def declares_labels(self, settings: Settings) -> bool:
         """Whether the settings or the dataset's own files name the labels."""
         return bool(settings.labels or self.found.labels)

@@ -83,6 +83,9 @@ def prepare(
         pretrained = in_units_of(dataset, pretrained)
         if not dataset.declares_labels(request) and pretrained.record and dataset.continues(pretrained.record):
             dataset = _with_inherited_labels(dataset, pretrained.spec.plan)
+        elif not request.labels:
+            # In another order, the same labels would need a new head.
+            dataset = dataset.in_order_of(pretrained.spec.plan.label_map)
     split = split or dataset.split(request, pretrained.seen if pretrained else frozenset())
     resolved, plan = plan_for_device(dataset.fingerprint, request, pretrained, voxels_per_second)
     try_prediction(model_spec(resolved, plan, dataset.fingerprint), resolved.device)

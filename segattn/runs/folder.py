@@ -57,9 +57,9 @@ class StoredRun:
         return RunDescription(request, resolved, self.plan, self.split, self.as_labelled(dataset, request))
 
     def as_labelled(self, dataset: CheckedDataset, request: Settings) -> CheckedDataset:
-        """The dataset with this run's labels, where they may have come from a model to start from."""
+        """The dataset with this run's labels, which, or whose order, may have come from a model to start from."""
         may_inherit = self.resolved.init and not dataset.declares_labels(request)
-        return dataset.with_labels(self.plan.label_map) if may_inherit else dataset
+        return dataset.with_labels(self.plan.label_map) if may_inherit else dataset.in_order_of(self.plan.label_map)
 
     def differences(self, request: Settings, *, defaults_count: bool) -> list[str]:
         """How a request departs from this run. A key that it leaves out counts only with `defaults_count`."""

@@ -1,5 +1,8 @@
 """Gates that `--init` adds to a model which has none."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -76,6 +79,23 @@ def test_a_run_that_learns_nothing_predicts_as_its_parent(parent, dataset, tmp_p
     seen = segattn.read_volume(scan).array[0] != 0
     assert after.attention["skip0"].array.shape == (2, *seen.shape)
     assert np.array_equal(after.attention["skip0"].array[0] > 0, seen)
+
+
+@pytest.mark.parametrize("declared", [None, {"background": 0, "organ": 1, "lesion": 2}], ids=["unnamed", "named"])
+def test_the_head_is_kept_if_the_dataset_lists_the_same_labels_in_another_order(dataset, tmp_path, declared):
+    data, scan = tmp_path / "data", dataset / "images/case00.nii.gz"
+    for part in ("images", "labels"):
+        shutil.copytree(dataset / part, data / f"{part}Tr")
+    (data / "dataset.json").write_text(json.dumps({"labels": declared}))
+    folder = write_folder(tmp_path / "nnunet", dataset={"labels": {"background": 0, "lesion": 2, "organ": 1}})
+    parent = segattn.import_nnunet(folder, tmp_path / "parent", like=scan)
+    still = {"training.learning_rate": 1e-12, "training.postprocessing": "none"}
+    options = {"init": tmp_path / "parent", "gate": "se", "steps": 2, "overrides": still}
+    assert not segattn.train(data, tmp_path / "run", stop_after=ONE_STEP, **options).finished
+    tuned = segattn.load_model(segattn.train(data, tmp_path / "run", resume=True, **options))
+    assert tuned.plan.label_map.value_names == ({1: "organ", 2: "lesion"} if declared else {1: "1", 2: "2"})
+    before, after = (model.predict(scan, precision="fp32").labels.array for model in (parent, tuned))
+    assert set(np.unique(before)) == {0, 1, 2} and np.mean(before == after) > 0.999
 
 
 def test_training_opens_the_gates_and_resumes(parent, dataset, tmp_path):
