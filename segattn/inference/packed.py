@@ -39,11 +39,17 @@ def unpacked(file: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix="segattn-model-") as folder, gathered_warnings(merge=False) as problems:
         try:
             _extract(file, folder)
-            yield Path(folder)
+            yield _content(Path(folder))
         except InputError as error:
             raise InputError(error.problem.cause, error.problem.remedy, file) from None
         finally:
             problems[:] = [replace(problem, file=str(file)) for problem in problems]
+
+
+def _content(root: Path) -> Path:
+    """Unpacking a zip and zipping it again puts its files into a folder, beside which macOS adds one of its own."""
+    entries = [entry for entry in root.glob("[!.]*") if entry.name != "__MACOSX"]
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else root
 
 
 @refusing_os_errors("unpack the model into the temporary folder")
@@ -53,8 +59,10 @@ def _extract(file: Path, folder: str) -> None:
             _require_within_limits(archive.infolist(), file.stat().st_size)
             for entry in archive.infolist():
                 _require_plain(entry)
+                # Windows PowerShell writes backslashes.
+                entry.filename = entry.filename.replace("\\", "/")
             # This writes no more of a file than its stated size.
-            archive.extractall(folder)
+            archive.extractall(folder, archive.infolist())
     except (BadZipFile, EOFError, RuntimeError, ValueError, zlib.error):
         raise InputError("The zip is damaged, truncated or encrypted.", _PACK_AGAIN) from None
 

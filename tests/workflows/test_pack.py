@@ -79,6 +79,20 @@ def test_the_zip_serves_the_other_commands(cli, dataset, packed, tmp_path):
     assert tuned.finished and tuned.plan.normalization == segattn.load_model(packed).plan.normalization
 
 
+@pytest.mark.parametrize(
+    "names",
+    [("liver/{}", "__MACOSX/liver/._{}"), ("{}", "__MACOSX/._{}"), ("liver/{}",), ("model/{}",), ("liver\\{}",)],
+    ids=["Finder", "Finder, of the files", "Explorer", "a folder named model", "PowerShell"],
+)
+def test_a_zip_that_was_unpacked_and_zipped_again_is_the_same_model(packed, tmp_path, names):
+    with zipfile.ZipFile(tmp_path / "liver.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file, content in members(packed).items():
+            for name in names:
+                archive.writestr(name.format(file), b"" if "._" in name else content)
+    segattn.pack(tmp_path / "liver.zip", tmp_path / "again.zip")
+    assert (tmp_path / "again.zip").read_bytes() == packed.read_bytes()
+
+
 def test_an_ensemble_is_packed_whole(tmp_path):
     folds = [random_model(), random_model()]
     folds[1].network.heads[0].weight.data.sub_(0.3)
