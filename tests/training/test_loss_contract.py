@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from monai.losses import DiceCELoss
+from monai.losses import DiceCELoss, FocalLoss
 from torch.testing import assert_close
 
 import segattn
@@ -115,7 +115,9 @@ def test_one_of_monais_losses_serves_as_it_is(to_onehot_y):
     ("loss", "targets", "remedy"),
     [
         (DiceCELoss(), Targets(3), "softmax=True"),
+        (DiceCELoss(sigmoid=True, include_background=False), Targets(3), "softmax=True"),
         (DiceCELoss(softmax=True), Targets(2, regions=True), "sigmoid=True"),
+        (FocalLoss(use_softmax=True), Targets(2, regions=True), "without softmax"),
         (DiceCELoss(sigmoid=True, to_onehot_y=True), Targets(2, regions=True), "to_onehot_y"),
     ],
 )
