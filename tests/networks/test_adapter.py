@@ -45,6 +45,12 @@ def test_a_network_gets_the_facts_that_it_names():
     assert facts == {"out_channels": 3, "strides": [[2, 2]], "widths": [4, 8], "depth": 2}
 
 
+def test_a_network_that_names_the_patch_gets_it_unpadded():
+    segattn.register_network("mine", lambda patch_voxels: nn.Sequential(nn.Conv2d(1, 3, 1), nn.LayerNorm(patch_voxels)))
+    network = build_network(make_plan(2, patch_voxels=[7, 9]), "none", NetworkSettings(architecture="mine"))
+    assert network(torch.randn(1, 1, 7, 9)).shape == (1, 3, 7, 9)
+
+
 class Dictionary(nn.Module):
     def forward(self, x):
         return {"out": x}

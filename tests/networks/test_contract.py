@@ -1,5 +1,6 @@
 """What holds for every network in the registry, in 2D and in 3D."""
 
+import pickle
 from copy import deepcopy
 
 import numpy as np
@@ -47,6 +48,12 @@ def test_one_sample_of_any_size_trains_every_weight(name, dim, size):
     assert [key for key, weight in network.named_parameters() if weight.grad is None] == []
     assert all(weight.grad.isfinite().all() for weight in network.parameters())
     assert deepcopy(network).state_dict().keys() == network.state_dict().keys()
+
+
+def test_it_can_be_sent_to_another_process(name, dim):
+    network, x = fresh(name, dim).eval(), torch.randn(1, 1, *(8, 6, 4)[:dim])
+    with torch.inference_mode():
+        assert_close(pickle.loads(pickle.dumps(network))(x), network(x))
 
 
 def test_it_trains_in_bf16_and_channels_last_with_the_gradient_of_fp32(name, dim):
