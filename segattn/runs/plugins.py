@@ -22,17 +22,17 @@ def require_plugins(settings: Settings) -> None:
 def suited_to_architecture(settings: Settings) -> Settings:
     """The settings without the defaults that the network has no use for. What the user set is refused instead."""
     name, defaults = settings.network.architecture, NetworkSettings().variant()
+    if not NETWORKS.asks_for(name, "gate"):
+        if "gate" in settings.model_fields_set and gate_names(settings.gate):
+            cause = f"The network {name!r} has no place for the gate {settings.gate}."
+            raise InputError(cause, "Leave the gate out, or set it to none.")
+        settings = settings.model_copy(update={"gate": "none"})
     if not NETWORKS.asks_for(name, "variant"):
         if unused := [f"network.{key}" for key, value in settings.network.variant().items() if value != defaults[key]]:
             cause = f"The network {name!r} has no use for {', '.join(unused)}."
             raise InputError(cause, "Leave that out. Its own options go in network.options.")
         # Every key now counts as set, so that the recipe chooses none of them.
         settings = settings.model_copy(update={"network": NetworkSettings(**dict(settings.network))})
-    if not NETWORKS.asks_for(name, "gate"):
-        if "gate" in settings.model_fields_set and gate_names(settings.gate):
-            cause = f"The network {name!r} has no place for the gate {settings.gate}."
-            raise InputError(cause, "Leave the gate out, or set it to none.")
-        settings = settings.model_copy(update={"gate": "none"})
     return settings
 
 

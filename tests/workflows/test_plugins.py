@@ -79,6 +79,8 @@ def test_fine_tuning_to_other_labels_keeps_all_but_the_last_layer(dataset, tmp_p
     ]
     assert "module.output_block.conv.conv.weight" in changed
     assert all(len(after[key]) == 3 for key in changed)
+    with pytest.raises(InputError, match="'dynunet' has no place for the gate se"):
+        segattn.plan(other, init=first.path, steps=1, gate="se")
 
 
 def test_a_network_that_names_the_patch_gets_no_other_size(dataset, tmp_path):
