@@ -62,6 +62,9 @@ def export_onnx(spec: ModelSpec, network: torch.nn.Module, out: Path, *, overwri
             f"The script cannot reproduce this model's {', '.join(facts['not_reproduced'])}, and will refuse to run."
         )
         warn(cause, "Apply the graph with code of your own, or hand the model over with `segattn pack`.", out)
+    elif not (any_size or plan.fixed_window):
+        cause = "The graph takes only windows of the patch's size, and segattn takes larger ones for some scans."
+        warn(cause, "The script then needs --patch-windows, and its mask may differ a little.", out, severity="note")
     return difference
 
 

@@ -188,7 +188,8 @@ def test_a_graph_of_one_size_says_so_and_channels_may_lie_in_several_files(tmp_p
 
     segattn.register_gate("by_size", BySize)
     model, graph = random_model("by_size", normalization=[CT, {"kind": "zscore"}]), tmp_path / "model.onnx"
-    model.export(graph)
+    with pytest.warns(segattn.InputWarning, match="needs --patch-windows"):
+        model.export(graph)
     assert not json.loads((tmp_path / "model.onnx.json").read_text())["any_size"]
     scans = [tmp_path / f"{seed}.nii" for seed in range(3)]
     for seed, orientation in enumerate((5, 5, 4)):
