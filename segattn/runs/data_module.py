@@ -29,8 +29,8 @@ class SegmentationDataModule(PatchData):
 
     Args:
         dataset: A dataset folder or manifest.
-        config: A preset's name, a YAML file or a mapping. The optimiser's settings, the budget and the weights'
-            seed are yours to give to `SegmentationModule`, the `Trainer` and torch.
+        config: A preset's name, a YAML file or a mapping. The optimiser's settings, the loss, the budget and the
+            weights' seed are yours to give to `SegmentationModule`, the `Trainer` and torch.
         overrides: Settings by dotted key.
         image: Patterns for the images, as for `--image`.
         label: A pattern for the labels, as for `--label`.
