@@ -31,8 +31,10 @@ def oddities(image: np.ndarray, spacing_mm: np.ndarray, typical: Typical, channe
             reason = f"The {name} field of view has {times_text(log_extent - spread.mean)} its typical length."
             yield Oddity(abs(_deviations(log_extent, spread, _LOG_ALLOWANCE)), reason)
     measured = appearance(image, spacing_mm).tolist()
-    for index, (traits, spreads) in enumerate(zip(measured, typical.appearance, strict=True)):
-        subject = f"Channel {channels[index] if channels else index}" if len(image) > 1 else "The scan"
+    # One name may stand for all the channels of a file, such as the colours of a picture.
+    names = channels if len(channels) == len(image) else range(len(image))
+    for channel, traits, spreads in zip(names, measured, typical.appearance, strict=True):
+        subject = f"Channel {channel}" if len(image) > 1 else "The scan"
         quartiles = (_deviations(*pair, _QUARTILE_ALLOWANCE) for pair in zip(traits[:3], spreads[:3], strict=True))
         brightness, roughness = max(quartiles, key=abs), _deviations(traits[3], spreads[3], _LOG_ALLOWANCE)
         shade = "bright" if brightness > 0 else "dark"

@@ -121,6 +121,15 @@ def test_the_scale_of_the_intensities_makes_no_scan_strange(spec):
     assert review(spec, organs(), scan.with_array(1000 * scan.array - 7)).reasons == ()
 
 
+@pytest.mark.parametrize(("names", "shown"), [([], "2"), (["RGB"], "2"), (["T1", "T2", "PD"], "PD")])
+def test_a_channel_goes_by_its_number_unless_each_has_a_name(names, shown):
+    scans = [Volume(smooth_scan(SHAPE, AFFINE, seed).array.repeat(3, axis=0), AFFINE) for seed in range(6)]
+    typical = typical_of(Fingerprint(names, LABELS, [measure(scan, organs()) for scan in scans]))
+    spec = random_model(channels=names)._spec.model_copy(update={"typical": typical})
+    scans[0].array[2] += np.random.default_rng(0).normal(0, 400, SHAPE)
+    assert f"Channel {shown} is noisier than in training." in review(spec, organs(), scans[0]).reasons
+
+
 def test_a_slice_is_not_held_to_the_labels_of_volumes(spec):
     scan = Volume(smooth_scan(SHAPE, AFFINE).array[..., 5:6], AFFINE)
     assert "abel" not in " ".join(review(spec, organs()[..., 5:6], scan).reasons)
