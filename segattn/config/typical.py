@@ -39,7 +39,7 @@ class Typical(Section):
         single_slices: Whether the cases were single slices and not volumes.
         log_extent: For each canonical axis, of the logarithm of the field of view in mm. None if the scans were flat.
         appearance: For each channel, of each trait that `appearance` measures.
-        labels: By name, each label that some case held.
+        labels: By name, each label that at least five cases held.
     """
 
     single_slices: bool

@@ -22,11 +22,12 @@ def typical_of(fingerprint: Fingerprint) -> Typical | None:
     alike = replace(fingerprint, cases=cases)
     extents = zip(alike.shapes.T, alike.spacings_mm.T, strict=True)
     traits = np.stack([np.asarray(case.appearance) for case in cases], axis=-1)
+    common = [size for size in alike.label_sizes if len(alike.present(size.name)) >= FEWEST_CASES]
     return Typical(
         single_slices=single_slices,
         log_extent=[None if 1 in sizes else _spread(np.log(sizes * spacings)) for sizes, spacings in extents],
         appearance=[list(map(_spread, channel)) for channel in traits],
-        labels={size.name: _typical_label(alike, size.name, size.chord_mm) for size in alike.label_sizes},
+        labels={size.name: _typical_label(alike, size.name, size.chord_mm) for size in common},
     )
 
 

@@ -149,3 +149,12 @@ def test_the_statistics_leave_out_what_was_not_drawn_and_need_five_cases():
     assert math.exp(typical.labels["b"].log_size.mean) == pytest.approx(216 * 3, rel=1e-3)
     assert typical_of(fingerprint(4)) is None
     assert len(typical_of(fingerprint(40)).model_dump_json()) < 1.2 * len(typical.model_dump_json())
+
+
+@pytest.mark.parametrize("holders", [1, 4, 5])
+def test_a_label_of_few_cases_has_no_statistics_since_they_would_be_those_cases_own(spec, holders):
+    masks = [organs()] * holders + [organs() % 2] * (8 - holders)
+    typical = typical_of(Fingerprint((), LABELS, [measure(smooth_scan(SHAPE, AFFINE), mask) for mask in masks]))
+    assert list(typical.labels) == (["a", "b"] if holders == 5 else ["a"])
+    result = review(spec.model_copy(update={"typical": typical}), organs(), expected_dice=(1, 0.6))
+    assert result.reasons == ("The model is unsure of 40% of label b.",)
