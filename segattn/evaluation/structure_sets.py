@@ -1,6 +1,5 @@
 """Scoring where the prediction or the reference is an RTSTRUCT or a SEG, which has names and no values."""
 
-import csv
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from segattn.io import read_mask, read_structures, segment_names
 from segattn.io.paths import is_structure_set
 from segattn.io.structures import structure_names
 from segattn.runtime.limits import MAX_MANIFEST_BYTES, read_text, require_voxels
+from segattn.runtime.outputs import csv_rows
 from segattn.volumes.geometry import Volume
 from segattn.volumes.labels import LabelMap, look_up
 from segattn.volumes.sizes import with_spacing
@@ -72,7 +72,7 @@ def renumbered(values: np.ndarray, file: Path, labels: LabelMap, settings: Setti
 def names_in_table(prediction: Path) -> dict[int, str]:
     """By value, the names in the table of volumes that `predict` wrote beside a mask."""
     table = prediction.with_name("volumes.csv")
-    rows = csv.DictReader(read_text(table, MAX_MANIFEST_BYTES).splitlines()) if table.is_file() else ()
+    rows = csv_rows(read_text(table, MAX_MANIFEST_BYTES)) if table.is_file() else ()
     own = (row for row in rows if row.get("case") == name_of(prediction) and row.get("name"))
     return {int(row["label"]): row["name"] for row in own if re.fullmatch(r"-?\d+", row.get("label") or "")}
 

@@ -13,6 +13,7 @@ from segattn.errors import AnyPath, InputError
 from segattn.runtime.partial_files import atomic, explaining_failure, remove_abandoned
 
 _FORMULA_STARTS = tuple("=+-@\t\r\n")
+_GUARDED_STARTS = tuple(f"'{start}" for start in _FORMULA_STARTS)
 _LEDGER = ".segattn.jsonl"
 # The ledger's note for a file that segattn has deleted, and so does not own.
 _DELETED = False
@@ -43,6 +44,13 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         )
         lines.append(line.getvalue().removesuffix("\r\n") + "\n")
     return "".join(lines)
+
+
+def csv_rows(text: str) -> Iterator[dict[str, str]]:
+    """The rows of a table by its header, with each cell's text as `csv_text` was given it."""
+    for row in csv.DictReader(io.StringIO(text)):
+        cells = {column: cell for column, cell in row.items() if isinstance(cell, str)}
+        yield {column: cell[1:] if cell.startswith(_GUARDED_STARTS) else cell for column, cell in cells.items()}
 
 
 class OutputFolder:

@@ -114,12 +114,13 @@ def test_the_organs_of_a_real_abdomen_have_names_and_colours_of_their_own(real_d
     assert len(colours) == len(names) > 19
 
 
-def test_a_predicted_mask_is_named_by_the_table_beside_it(tmp_path):
-    scan = save(tmp_path / "scan.nii.gz", blob_case(0)[0])
-    prediction = random_model(labels={"liver": [1]}).predict(scan)
+@pytest.mark.parametrize(("case", "name"), [("scan", "liver"), ("-7", "+ve cells"), ("'t Hooft", "two\nlines")])
+def test_a_predicted_mask_is_named_by_the_table_beside_it(tmp_path, case, name):
+    scan = save(tmp_path / f"{case}.nii.gz", blob_case(0)[0])
+    prediction = random_model(labels={name: [1]}).predict(scan)
     mask = prediction.save(tmp_path / "out")
     write_volume(mask, read_volume(scan).with_array(np.ones_like(prediction.labels.array)))
-    assert read_case(scan, mask, None, None, None).labels.names == ["liver"]
+    assert read_case(scan, mask, None, None, None).labels.names == [name]
     mask.with_name("volumes.csv").write_bytes("Größe".encode("latin-1"))
     assert read_case(scan, mask, None, None, None).labels.names == ["1"]
 
