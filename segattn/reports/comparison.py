@@ -5,18 +5,17 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.ticker import MaxNLocator
 
 from segattn.evaluation.comparison import ArmResult, Comparison
-from segattn.reports.charts import BASELINE_STYLE, EFFECT_COLOURS, LEGEND_STYLE, WIDTH_INCHES, draw_interval, name_rows
+from segattn.reports.charts import BASELINE_STYLE, EFFECT_COLOURS, LEGEND_STYLE, draw_interval, name_rows
 from segattn.reports.pages import render
-from segattn.reports.pictures import side_by_side_figure
 from segattn.reports.snapshot import Snapshot
 from segattn.reports.tables import study_table
 from segattn.viz.charts import GREY, add_chart
 from segattn.viz.inch_figure import GRID_COLOUR, TEXT_COLOUR, InchFigure, shortened
 
-_NAMES_WIDTH, _ROW_HEIGHT = 1.2, 0.34
+# In inches. A wider chart could not be read on a phone.
+_WIDTH, _NAMES_WIDTH, _LEGEND_WIDTH, _ROW_HEIGHT = 5.0, 1.2, 1.5, 0.34
 _COSTS: dict[str, Callable[[ArmResult], float]] = {
     "Milliseconds of a run for each step": lambda arm: 1000 * (arm.seconds or 0) / (arm.steps or 1),
     "Thousands of parameters": lambda arm: (arm.parameters or 0) / 1000,
@@ -31,8 +30,7 @@ def comparison_report(comparison: Comparison, snapshots: Mapping[str, Snapshot])
         forest=_forest_figure(comparison),
         header=header,
         rows=rows,
-        costs=_costs_figure(comparison),
-        side_by_side=side_by_side_figure(snapshots) if snapshots else None,
+        costs={title: _cost_figure(comparison, title) for title in _COSTS},
         snapshots=snapshots,
     )
 
@@ -40,8 +38,8 @@ def comparison_report(comparison: Comparison, snapshots: Mapping[str, Snapshot])
 def _forest_figure(comparison: Comparison) -> InchFigure:
     control, *arms = comparison.arms.values()
     height = 0.85 + _ROW_HEIGHT * len(arms)
-    figure = InchFigure(WIDTH_INCHES, height)
-    axes = add_chart(figure, _NAMES_WIDTH, 0, WIDTH_INCHES - _NAMES_WIDTH, height - 0.05, "")
+    figure = InchFigure(_WIDTH, height)
+    axes = add_chart(figure, _NAMES_WIDTH, 0, _WIDTH - _NAMES_WIDTH, height - 0.05, "")
     axes.axvline(0, **BASELINE_STYLE)
     for row, arm in enumerate(arms):
         gains = np.subtract(arm.seed_dice if arm.trained else arm.dice, control.seed_dice)
@@ -50,27 +48,26 @@ def _forest_figure(comparison: Comparison) -> InchFigure:
             draw_interval(axes, arm.difference, row - 0.08, EFFECT_COLOURS.get(arm.effect, TEXT_COLOUR))
     reach = max(map(abs, axes.get_xlim()))
     axes.set(xlim=(-reach, reach), xlabel="Dice minus the control's")
+    axes.locator_params("x", nbins=5)
     name_rows(axes, [arm.name for arm in arms])
     return figure
 
 
-def _costs_figure(comparison: Comparison) -> InchFigure:
-    arms = [arm for arm in comparison.arms.values() if arm.trained]
+def _cost_figure(comparison: Comparison, title: str) -> InchFigure:
+    arms, cost = [arm for arm in comparison.arms.values() if arm.trained], _COSTS[title]
     height = max(3, 0.5 + 0.2 * len(arms))
-    width = (WIDTH_INCHES - 1.6) / len(_COSTS)
-    figure = InchFigure(WIDTH_INCHES, height)
-    for column, (title, cost) in enumerate(_COSTS.items()):
-        axes = add_chart(figure, 0.1 + column * width, 0, width, height - 0.05, "Dice")
-        for index, arm in enumerate(arms):
-            # The control comes first. The other arms share ten colours, and each ten have a marker of their own.
-            colour = TEXT_COLOUR if index == 0 else colormaps["tab10"]((index - 1) % 10)
-            marker = "os^D"[math.ceil(index / 10) % 4]
-            axes.vlines(cost(arm), min(arm.seed_dice), max(arm.seed_dice), color=colour, alpha=0.5, linewidth=1)
-            axes.plot(cost(arm), arm.dice, marker, color=colour, markersize=5)
-        axes.set_xlabel(title)
-        axes.ticklabel_format(useOffset=False)
-        axes.xaxis.set_major_locator(MaxNLocator(6))
-        axes.grid(color=GRID_COLOUR, linewidth=0.5)
+    figure = InchFigure(_WIDTH, height)
+    axes = add_chart(figure, 0.1, 0, _WIDTH - _LEGEND_WIDTH, height - 0.05, "Dice")
+    for index, arm in enumerate(arms):
+        # The control comes first. The other arms share ten colours, and each ten have a marker of their own.
+        colour = TEXT_COLOUR if index == 0 else colormaps["tab10"]((index - 1) % 10)
+        marker = "os^D"[math.ceil(index / 10) % 4]
+        axes.vlines(cost(arm), min(arm.seed_dice), max(arm.seed_dice), color=colour, alpha=0.5, linewidth=1)
+        axes.plot(cost(arm), arm.dice, marker, color=colour, markersize=5)
+    axes.set_xlabel(title)
+    axes.ticklabel_format(useOffset=False)
+    axes.locator_params("x", nbins=5)
+    axes.grid(color=GRID_COLOUR, linewidth=0.5)
     names = [shortened(arm.name, 18) for arm in arms]
     figure.legend(axes.lines, names, loc="center right", handletextpad=0, **LEGEND_STYLE)
     return figure

@@ -88,7 +88,7 @@ def test_the_results_stand_in_every_file(finished):
     assert f"| my\\_norm | {arm.dice:.4f} |" in (out / "table.md").read_text()
     assert f"my\\_norm & {arm.dice:.4f} &" in (out / "table.tex").read_text()
     page = (out / "report.html").read_text()
-    assert arm.verdict in page and page.count("<img") == 6
+    assert arm.verdict in page and page.count("<img") == 8
 
 
 def test_a_study_grows_without_training_twice_and_drops_no_arm(finished, dataset, tmp_path, trained):
