@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from numbers import Integral
 from os import PathLike
 from typing import Literal
 
@@ -214,6 +215,12 @@ def require_format(what: str, version: object, newest: int, file: Location) -> N
     if version not in range(1, newest + 1):
         cause = f"The {what} has format {version!r}, and this segattn reads up to {newest}."
         raise InputError(cause, "Upgrade segattn.", file)
+
+
+def require_index(what: str, index: object, count: int) -> None:
+    if not isinstance(index, Integral) or int(index) not in range(count):
+        remedy = f"Give a whole number from 0 to {count - 1}." if count > 1 else "Only 0 exists."
+        raise InputError(f"The {what} is {index!r}.", remedy)
 
 
 def listing(items: Iterable[str], most: int = 10) -> str:

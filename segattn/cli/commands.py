@@ -255,6 +255,7 @@ def view(
     reference: Path | None = None,
     model: Path | None = None,
     spacing_mm: str | None = None,
+    frame: int | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write a viewer of a scan and its masks, as one page that works offline.
@@ -264,12 +265,22 @@ def view(
         out: The page, which ends in .html. It holds the whole scan.
         mask: A mask to outline, in any format.
         reference: Another mask, which is dashed beside the first.
-        model: A model folder or a run folder. It gives the labels' names and colours, and without --mask it predicts
-            the scan, with its attention maps.
+        model: A model folder, a packed model or a run folder. It gives the labels' names and colours, and without
+            --mask it predicts the scan, with its attention maps.
         spacing_mm: The size of the voxels, such as 0.2 or 1.5x1.5x10. It outranks what the file says.
+        frame: Which frame of a series in time is shown, counted from 0. A 4D mask gives the same frame.
         overwrite: Replace an earlier page there.
     """
-    segattn.view(scan, mask=mask, reference=reference, model=model, spacing_mm=spacing_mm, out=out, overwrite=overwrite)
+    segattn.view(
+        scan,
+        mask=mask,
+        reference=reference,
+        model=model,
+        spacing_mm=spacing_mm,
+        frame=frame,
+        out=out,
+        overwrite=overwrite,
+    )
     print_line(f"Wrote {out}. Open it in a browser.")
 
 

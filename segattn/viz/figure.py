@@ -23,6 +23,7 @@ def figure(
     reference: Any = None,
     model: "AnyPath | Model | None" = None,
     spacing_mm: SizeOption = None,
+    frame: int | None = None,
     site: str | None = None,
     head: int = 0,
     channel: int | None = None,
@@ -37,9 +38,10 @@ def figure(
         subject: A `Prediction`, or anything that `read_volume` takes.
         mask: A mask to outline on a bare scan, as a file or an object, stored in any orientation.
         reference: Another mask, which is dashed if it is drawn beside a prediction or `mask`.
-        model: A model, a model folder or a run folder. It gives the labels' names and colours, and without `mask` it
-            predicts the scan, with its attention maps.
+        model: A model, a model folder, a packed model or a run folder. It gives the labels' names and colours, and
+            without `mask` it predicts the scan, with its attention maps.
         spacing_mm: The size of a bare scan's voxels, as for `--spacing-mm`. A prediction has its size already.
+        frame: Which frame of a series in time is shown, counted from 0. A 4D mask gives the same frame.
         site: The gate whose map is laid over the scan, and whose channel weights are charted. The default is the
             finest site that has a map.
         head: Which head of that map is shown, for a gate with several.
@@ -63,5 +65,5 @@ def figure(
         ['Axial', 'Coronal', 'Sagittal']
         >>> figure.savefig("attention.png")
     """
-    case = read_case(subject, mask, reference, model, spacing_mm)
+    case = read_case(subject, mask, reference, model, spacing_mm, frame)
     return planes_figure(case, resolve_options(case, site, head, channel, voxel, window, opacity, hide))

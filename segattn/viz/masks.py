@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from segattn.data.alignment import aligned_mask
-from segattn.errors import InputError, warn
+from segattn.errors import InputError, require_index, warn
 from segattn.evaluation.structure_sets import names_in_table
 from segattn.io import read_mask
 from segattn.io.label_table import label_table
 from segattn.io.masks import distinct_values
+from segattn.io.reading import read_source
 from segattn.io.structures import named_structures
 from segattn.volumes.colours import colour_text
 from segattn.volumes.geometry import Volume, is_oriented
@@ -31,10 +32,14 @@ class MaskReader:
         scan: The scan.
         model_labels: A model's labels, which outrank what the files say.
         colours: By label, the colours that the model has chosen.
+        frame: Which frame of a series the scan is. Of a mask that is a series too, that one is read.
     """
 
-    def __init__(self, scan: Volume, model_labels: LabelMap | None = None, colours: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self, scan: Volume, model_labels: LabelMap | None, colours: Mapping[str, str], frame: int | None
+    ) -> None:
         self._scan = scan
+        self._frame = frame
         self._by_model = model_labels is not None
         self._known = model_labels or LabelMap({})
         # By value, the labels that no model knows. The name is empty until a file gives one.
@@ -58,6 +63,9 @@ class MaskReader:
         return on_grid(mask, self._scan, role)
 
     def _from_values(self, source: Any) -> Volume:
+        if self._frame is not None:
+            series = read_source(source, labels=True)
+            source = frame_of(series, self._frame) if len(series.array) > 1 else series
         mask = read_mask(source)
         if not self._by_model:
             names = label_table(mask) or _predicted_names(mask)
@@ -86,6 +94,11 @@ class MaskReader:
 
     def _add(self, names: Mapping[int, str]) -> None:
         self._others |= {value: self._others.get(value) or name for value, name in names.items() if value}
+
+
+def frame_of(series: Volume, frame: int) -> Volume:
+    require_index("frame", frame, len(series.array))
+    return series.with_array(series.array[frame])
 
 
 def _predicted_names(mask: Volume) -> dict[int, str]:

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
-from segattn.errors import InputError, unknown_name
+from segattn.errors import InputError, require_index, unknown_name
 from segattn.viz.case import CaseLayers
 from segattn.viz.ranges import Range
 from segattn.volumes.geometry import Shape
@@ -47,9 +46,9 @@ def resolve_options(
         raise InputError(f"There are no attention maps, so there is no site {site!r}.", remedy)
     elif site not in case.sites:
         raise unknown_name("site", site, case.sites)
-    _require_index("head", head, case.head_count(site))
+    require_index("head", head, case.head_count(site))
     if channel is not None:
-        _require_index("channel", channel, len(case.scan.array))
+        require_index("channel", channel, len(case.scan.array))
         channel = int(channel)
     elif not case.in_colour:
         channel = 0
@@ -75,7 +74,7 @@ def _position_of(voxel: Sequence[int], case: CaseLayers) -> Shape:
     if np.shape(voxel) != (3,):
         raise InputError(f"The voxel is {voxel}.", "Give three indices (i, j, k), in the scan's own order.")
     for axis, size in zip(case.orientation.axes, case.shape, strict=True):
-        _require_index(f"voxel's index {'ijk'[axis]}", voxel[axis], size)
+        require_index(f"voxel's index {'ijk'[axis]}", voxel[axis], size)
     return _mirrored([int(voxel[axis]) for axis in case.orientation.axes], case)
 
 
@@ -85,9 +84,3 @@ def _mirrored(indices: Sequence[int], case: CaseLayers) -> Shape:
         size - 1 - index if flip else index
         for index, size, flip in zip(indices, case.shape, case.orientation.flips, strict=True)
     )
-
-
-def _require_index(what: str, index: object, count: int) -> None:
-    if not isinstance(index, Integral) or int(index) not in range(count):
-        remedy = f"Give a whole number from 0 to {count - 1}." if count > 1 else "Only 0 exists."
-        raise InputError(f"The {what} is {index!r}.", remedy)

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from segattn.errors import AnyPath, InputError, warn
+from segattn.errors import AnyPath, InputError, require_index, warn
 from segattn.io import read_volume
 from segattn.viz.case import CaseLayers
-from segattn.viz.masks import MaskReader
+from segattn.viz.masks import MaskReader, frame_of
 from segattn.volumes.sizes import SizeOption, size_option, with_spacing
 
 if TYPE_CHECKING:
@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 
 def read_case(
-    subject: Any, mask: Any, reference: Any, model: "AnyPath | Model | None", spacing_mm: SizeOption
+    subject: Any,
+    mask: Any,
+    reference: Any,
+    model: "AnyPath | Model | None",
+    spacing_mm: SizeOption,
+    frame: int | None = None,
 ) -> CaseLayers:
     size = size_option(spacing_mm)
     # A prediction is known by an attribute, since importing its class would load torch for a bare scan too.
@@ -23,23 +28,28 @@ def read_case(
             raise InputError("A prediction keeps the size that it was made at.", "Give `spacing_mm` to `predict`.")
         if mask is not None or model is not None:
             raise InputError("A prediction has its own mask and model.", "Give the other mask as `reference`.")
-        return _predicted_case(subject, reference)
+        if frame is None and subject.frames:
+            warn("This is a series, of which the first frame is shown.", "For another, give `frame`.")
+            frame = 0
+        frames = subject.frames or [subject]
+        require_index("frame", frame or 0, len(frames))
+        return _predicted_case(frames[frame or 0], reference, frame)
+    if frame is not None:
+        subject = frame_of(read_volume(subject), frame)
     loaded = None if model is None else _loaded(model)
     if loaded and mask is None:
-        return _predicted_case(_predict(loaded, subject, spacing_mm), reference)
+        return _predicted_case(_predict(loaded, subject, spacing_mm), reference, frame)
     scan = read_volume(subject)
     scan = with_spacing(scan, size, given=True) if size else scan
-    reader = MaskReader(scan, loaded.plan.label_map, loaded._spec.colours) if loaded else MaskReader(scan)
+    labels, colours = (loaded.plan.label_map, loaded._spec.colours) if loaded else (None, {})
+    reader = MaskReader(scan, labels, colours, frame)
     sources = {"mask": mask, "reference": reference}
     masks = {role: reader.read(source, role) for role, source in sources.items() if source is not None}
     return CaseLayers(scan, reader.labels, masks, colours=reader.colours)
 
 
-def _predicted_case(prediction: "Prediction", reference: Any) -> CaseLayers:
-    if prediction.frames:
-        warn("This is a series, of which the first frame is shown.", "For another, give `prediction.frames[n]`.")
-        prediction = prediction.frames[0]
-    reader = MaskReader(prediction.scan, prediction._label_map, prediction._styles.colours)
+def _predicted_case(prediction: "Prediction", reference: Any, frame: int | None) -> CaseLayers:
+    reader = MaskReader(prediction.scan, prediction._label_map, prediction._styles.colours, frame)
     masks = {"prediction": prediction._values().array[0]}
     if reference is not None:
         masks["reference"] = reader.read(reference, "reference")

@@ -25,6 +25,7 @@ def view(
     reference: Any = None,
     model: "AnyPath | Model | None" = None,
     spacing_mm: SizeOption = None,
+    frame: int | None = None,
     site: str | None = None,
     head: int = 0,
     channel: int | None = None,
@@ -44,9 +45,10 @@ def view(
         subject: A `Prediction`, or anything that `read_volume` takes.
         mask: A mask to outline on a bare scan, as a file or an object, stored in any orientation.
         reference: Another mask, which is dashed if it is drawn beside a prediction or `mask`.
-        model: A model, a model folder or a run folder. It gives the labels' names and colours, and without `mask` it
-            predicts the scan, with its attention maps.
+        model: A model, a model folder, a packed model or a run folder. It gives the labels' names and colours, and
+            without `mask` it predicts the scan, with its attention maps.
         spacing_mm: The size of a bare scan's voxels, as for `--spacing-mm`. A prediction has its size already.
+        frame: Which frame of a series in time is shown, counted from 0. A 4D mask gives the same frame.
         site: The gate whose map is shown first.
         head: The head of that map that is shown first.
         channel: The scan's channel that is shown first.
@@ -71,7 +73,7 @@ def view(
     """
     page = None if out is None else Path(out)
     folder = page and _claimed_folder(page, overwrite)
-    case = read_case(subject, mask, reference, model, spacing_mm)
+    case = read_case(subject, mask, reference, model, spacing_mm, frame)
     viewer = Viewer(case, resolve_options(case, site, head, channel, voxel, window, opacity, hide))
     if page and folder:
         with refusing_lack_of_memory("write this page", page), folder.write(page.name) as path:

@@ -17,7 +17,7 @@ from segattn.viz.reading import read_case
 from segattn.volumes.colours import label_colours
 from segattn.volumes.labels import LabelMap
 from segattn.volumes.structures import Structure
-from tests.builders import blob_case, random_model, save, with_spec
+from tests.builders import blob_case, random_model, save, smooth_scan, with_spec
 from tests.viz.cases import one_sided, prediction_of
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -89,6 +89,22 @@ def test_a_series_shows_one_frame_with_its_own_mask():
     series = prediction_of(*(volume.with_array(volume.array.repeat(2, axis=0)) for volume in (scan, mask)))
     with pytest.warns(InputWarning, match="first frame"), pytest.raises(InputError, match="Only 0 exists"):
         segattn.view(replace(series, frames=[prediction_of(scan, mask)] * 2), channel=1)
+
+
+def test_any_frame_of_a_series_is_shown_with_its_own_mask(cli, tmp_path):
+    frames = [smooth_scan((14, 15, 12), seed=seed).array[0] for seed in range(3)]
+    series, model = save(tmp_path / "cine.nii.gz", np.stack(frames, axis=-1), np.eye(4)), random_model()
+    prediction = model.predict(series, frames=True)
+    saved, first, last = prediction.save(tmp_path / "out"), *(prediction.frames[n].labels for n in (0, 2))
+    assert not np.array_equal(first.array, last.array)
+    for arguments in ((series, saved, first, None), (series, None, first, model), (prediction, None, first, None)):
+        case = read_case(*arguments, None, 2)
+        assert np.allclose(case.scan.array, frames[2:])
+        assert np.array_equal(list(case.masks.values()), [last.array[0], first.array[0]])
+        with pytest.raises(InputError, match=r"The frame is 3.*from 0 to 2"):
+            read_case(*arguments, None, 3)
+    assert cli("view", series, "--mask", saved, "--frame", 2, "--out", tmp_path / "cine.html").code == 0
+    assert len(scene_of(tmp_path / "cine.html")["channels"]) == 1
 
 
 def test_a_table_in_a_nifti_header_names_the_labels(tmp_path):

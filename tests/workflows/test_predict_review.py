@@ -119,6 +119,7 @@ def test_a_series_has_the_review_and_the_picture_of_its_most_doubtful_frame(mode
     assert prediction.concern == prediction.frames[1].concern > prediction.frames[0].concern
     (row,) = table(out)
     assert row["reasons"].startswith("Frame 1 is the most doubtful.") and drawn(out) == ["cine"]
+    assert ">frame 1<" in (out / "report.html").read_text()
     scan, values = read_back(Case("cine", (series,), None), out / "cine.nii.gz", model.plan, None, 1)
     assert np.allclose(scan.array[0], frames[1]) and np.array_equal(values, prediction.labels.array[1])
 
