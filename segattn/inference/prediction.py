@@ -56,6 +56,7 @@ class Prediction:
     _whole: Volume | None = field(default=None, repr=False)
     _styles: LabelStyles = field(default_factory=LabelStyles, repr=False)
     _expected_dice: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
+    _removals: tuple[str, ...] = field(default=(), repr=False)
     _review: Review = field(default=Review(0), repr=False)
 
     @property

@@ -202,7 +202,7 @@ class Predictor:
         frames = []
         for frame, scaled in zip(prediction.frames or [prediction], prepared.scaled_frames, strict=True):
             voxels = {name: round(ml / voxel_ml) for name, ml in frame.volumes_ml.items()}
-            review = reviewer.review(scaled, frame._values().array[0], voxels, frame._expected_dice)
+            review = reviewer.review(scaled, frame._values().array[0], voxels, frame._expected_dice, frame._removals)
             frames.append(replace(frame, _review=review))
         review = worst_frame([frame._review for frame in frames]) if len(frames) > 1 else frames[0]._review
         return replace(prediction, _review=review, frames=tuple(frames) if prediction.frames else ())
@@ -259,11 +259,12 @@ class Predictor:
                 attention[site].write_part(z, resized(plane, shape), rolled_box)
         del planes  # This frees the slab.
 
-        volumes = self._prune_and_measure(canonical, counts, scan)
+        removals = self._prune(canonical, counts, scan)
+        volumes = label_volumes_ml(counts, label_map, scan.grid)
         weights = passes.channel_weights()
         mask = scan.with_array(labels)
         prediction = Prediction(name, scan, mask, volumes, weights, label_map, scores, attention, self.model_id)
-        return replace(prediction._with_values(mask), _expected_dice=confidence.expected_dice())
+        return replace(prediction._with_values(mask), _expected_dice=confidence.expected_dice(), _removals=removals)
 
     def _at_slices(
         self, planes: Iterator[list[torch.Tensor]], given: NetworkInput, shape: Shape, order: list[int]
@@ -275,14 +276,15 @@ class Predictor:
             planes, working[thick] = planes_of_nearest(planes, order.index(thick), voxels), shape[thick]
         return planes_at_slices(planes, working[order[2]], shape[order[2]])
 
-    def _prune_and_measure(self, canonical: np.ndarray, counts: np.ndarray, scan: Volume) -> dict[str, float]:
-        """Keep only the largest part where the model says so, and give each label's volume in ml."""
-        label_map = self._spec.plan.label_map
+    def _prune(self, canonical: np.ndarray, counts: np.ndarray, scan: Volume) -> tuple[str, ...]:
+        """Keep only the largest part where the model says so, and lower the counts. Say where much was removed."""
+        label_map, causes = self._spec.plan.label_map, []
         for label, removed in keep_largest_parts(canonical, label_map, self._spec.largest_part).items():
             code = 1 + label_map.names.index(label)
             share = removed / counts[code]
             if share > _NOTABLE_REMOVAL:
                 cause = f"The model keeps only the largest part of label {label}, which removed {share:.0%} of it here."
                 warn(cause, "If a scan can hold several, train with training.postprocessing=none.", scan.path)
+                causes.append(cause)
             counts[code] -= removed
-        return label_volumes_ml(counts, label_map, scan.grid)
+        return tuple(causes)

@@ -51,6 +51,9 @@ def measure_ranges(network: nn.Module, batches: Iterable[Tensor]) -> dict[str, t
 def telling_patches(image: Tensor, plan: Plan) -> list[Tensor]:
     """The patches of an image (C, x, y, z) that excite a network most: the brightest and the most varied."""
     tiling = tile(image.shape[1:], plan, Windows(overlap=0))
+    if plan.fixed_window:
+        gaps = [max(0, side - length) for side, length in zip(tiling.window, image.shape[1:], strict=True)]
+        image = torch.nn.functional.pad(image, [side for gap in reversed(gaps) for side in (0, gap)])
     boxes = (map(slice, corner, np.add(corner, tiling.window)) for corner in product(*tiling.starts))
     patches = [image[None, :, *box] for box in boxes]
     count = patches_to_measure(plan) // 2

@@ -50,8 +50,18 @@ class Reviewer:
     spec: ModelSpec
     shifts: Sequence[str]
 
-    def review(self, scan: Volume, mask: np.ndarray, voxels: Mapping[str, int], expected_dice: np.ndarray) -> Review:
-        """Review a mask in its scan's order, with its labels' sizes. The scan is at the scale of the model's plan."""
+    def review(
+        self,
+        scan: Volume,
+        mask: np.ndarray,
+        voxels: Mapping[str, int],
+        expected_dice: np.ndarray,
+        removals: Sequence[str] = (),
+    ) -> Review:
+        """Review a mask in its scan's order, with its labels' sizes. The scan is at the scale of the model's plan.
+
+        `removals` say what post-processing took away. They are given as reasons, and do not change the concern.
+        """
         plan, typical, orientation = self.spec.plan, self.spec.typical, Orientation.of(scan.affine)
         spacing_mm = scan.grid.spacing_mm[list(orientation.axes)]
         checks = LabelChecks(orientation.apply(mask), spacing_mm, plan.label_map, self.spec.largest_part)
@@ -63,6 +73,7 @@ class Reviewer:
             if count
         }
         error, on_mask = _mask_error(findings, labels)
+        on_mask += removals
         weakest = min(findings, key=lambda name: _dice(findings[name]), default=None)
         odd = [Oddity(_STRANGE, cause) for cause in self.shifts]
         odd += oddities(orientation.apply(scan.array), spacing_mm, typical, plan.channels) if typical else ()
@@ -92,7 +103,7 @@ def worst_frame(reviews: Sequence[Review]) -> Review:
     """A series is as doubtful as its most doubtful frame."""
     number, worst = max(enumerate(reviews), key=lambda pair: pair[1].concern)
     reasons = (f"Frame {number} is the most doubtful.", *worst.reasons) if worst.reasons else ()
-    return replace(worst, reasons=reasons, frame=number)
+    return replace(worst, reasons=reasons, frame=number, is_alarming=any(each.is_alarming for each in reviews))
 
 
 def _dice(findings: list[Finding]) -> float:

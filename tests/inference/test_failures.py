@@ -81,7 +81,7 @@ def test_an_error_inside_openvino_is_a_refusal(scans, tmp_path, monkeypatch):
 
 
 def test_an_error_inside_onnx_runtime_is_a_refusal(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_graph", lambda *_: b"no graph")
+    monkeypatch.setattr(export, "_graph", lambda *_, **__: b"no graph")
     with pytest.raises(InputError, match=r"model\.onnx: ONNX Runtime cannot run.*INVALID_PROTOBUF.*Upgrade"):
         random_model().export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

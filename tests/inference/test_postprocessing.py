@@ -50,6 +50,7 @@ def test_prediction_says_when_much_is_removed_and_reports_the_volume_that_is_lef
     with pytest.warns(InputWarning, match="largest part of label a, which removed 25%"):
         result = threshold_model(["a"]).predict(two_slabs())
     assert result.volumes_ml["a"] == pytest.approx(3 * 12 * 8 / 1000)
+    assert "removed 25%" in result.reasons[-1]
 
 
 @pytest.mark.parametrize(("labelled_up_to", "expected"), [(5, ["a"]), (20, [])])

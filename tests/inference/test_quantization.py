@@ -104,3 +104,8 @@ def test_a_processor_without_int8_instructions_gets_a_note(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     with pytest.warns(segattn.InputWarning, match="no instructions for int8"):
         random_model(**WIDE).predict(smooth_scan(), **INT8)
+
+
+def test_a_network_that_takes_one_size_is_measured_on_that_size():
+    patches = telling_patches(torch.ones(1, 3, 20, 5), make_plan(fixed_window=True))
+    assert {patch.shape for patch in patches} == {(1, 1, 8, 12, 8)}

@@ -8,7 +8,7 @@ import torch
 
 from segattn import Volume
 from segattn.inference.confidence import Confidence
-from segattn.inference.review import Reviewer
+from segattn.inference.review import Review, Reviewer, worst_frame
 from segattn.planning.fingerprint import Fingerprint, measure
 from segattn.planning.typical import typical_of
 from segattn.volumes.labels import LabelMap
@@ -158,3 +158,8 @@ def test_a_label_of_few_cases_has_no_statistics_since_they_would_be_those_cases_
     assert list(typical.labels) == (["a", "b"] if holders == 5 else ["a"])
     result = review(spec.model_copy(update={"typical": typical}), organs(), expected_dice=(1, 0.6))
     assert result.reasons == ("The model is unsure of 40% of label b.",)
+
+
+def test_a_series_is_alarming_if_any_frame_is():
+    series = worst_frame([Review(0.2, is_alarming=True), Review(0.3)])
+    assert (series.frame, series.concern, series.is_alarming) == (1, 0.3, True)

@@ -134,7 +134,7 @@ def plan_on_a_gpu(dataset, monkeypatch):
     def plan(step, overrides):
         monkeypatch.setattr(planner, "choose_device", lambda name: torch.device("mps" if name == "auto" else name))
         monkeypatch.setattr(planner, "usable_memory", lambda _: math.inf)
-        monkeypatch.setattr(planner, "step_seconds", lambda _, shape, *__: step(shape))
+        monkeypatch.setattr(planner, "step_seconds", lambda _network, _targets, shape, *__: step(shape))
         settings = load_settings(None, overrides, steps=10_000)
         return planner.plan_for_device(load_dataset(dataset, settings).fingerprint, settings)
 
