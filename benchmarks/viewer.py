@@ -120,10 +120,19 @@ def one_round(prediction: segattn.Prediction, folder: Path) -> dict[str, float]:
     path, started = folder / "large.html", time.perf_counter()
     segattn.view(prediction, out=path)
     times[f"Writing the page, of {path.stat().st_size / 1e6:.0f} MB"] = time.perf_counter() - started
-    with unwatched_page("Page", times) as page:
-        page.add_init_script(STOPWATCH + "stopwatch(0)")
-        page.goto(path.as_uri(), wait_until="commit")
+    time_page(path, times)
     return times
+
+
+def time_page(path: Path, times: dict[str, float]) -> None:
+    """The page opens once Playwright has let go. A worker that starts while it does so may stay paused for good."""
+    timed = path.with_stem("timed")
+    timed.write_bytes(
+        path.read_bytes().replace(b"<body>", f"<body><script>{STOPWATCH} stopwatch(0)</script>".encode(), 1)
+    )
+    with unwatched_page("Page", times) as page:
+        page.goto(path.parent.as_uri())
+        page.evaluate("(address) => void setTimeout(() => (location = address), 1000)", timed.as_uri())
 
 
 def main() -> None:
