@@ -18,6 +18,8 @@ class Rates(NamedTuple):
 
 
 RATES = {"muon": Rates(0.02, 0.05), "sgd": Rates(0.01, 3e-5)}
+# By architecture and optimiser, a rate that has proved better than the usual one.
+_OWN_RATES = {("segresnet", "muon"): Rates(0.005, 0.05)}
 
 _MISSED_LABEL_WEIGHT = 0.2
 _FOREGROUND_RANGE = (0.5, 0.9)
@@ -35,7 +37,8 @@ def choose_recipe(
     dataset_voxels = (fingerprint.shapes * fingerprint.spacings_mm / plan.spacing_mm).clip(min=1).prod(axis=1).sum()
     passes = capacity.rounded_work / dataset_voxels
     strength = round(float(np.clip(1 + math.log10(passes / _USUAL_PASSES) / 2, *_STRENGTH_RANGE)), 1)
-    chosen = RATES[settings.training.optimizer]._asdict() | {"augmentation": strength}
+    architecture, optimizer = settings.network.architecture.casefold(), settings.training.optimizer
+    chosen = _OWN_RATES.get((architecture, optimizer), RATES[optimizer])._asdict() | {"augmentation": strength}
     unset = {key: value for key, value in chosen.items() if getattr(settings.training, key) is None}
     reasons = {
         "recipe": "as set"

@@ -11,7 +11,9 @@ from torch import nn
 
 import segattn
 from segattn import InputError
+from segattn.config.files import load_settings
 from segattn.networks.architectures import NETWORKS
+from segattn.runs.description import prepare
 from tests.builders import blob_case, blob_dataset, smooth_scan, write_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::segattn.InputWarning")
@@ -126,6 +128,14 @@ def test_a_network_around_our_unet_takes_the_gate_and_shows_its_maps(dataset, tm
 def test_settings_that_do_not_go_together_are_refused(dataset, settings, cause):
     with pytest.raises(InputError, match=cause):
         segattn.plan(dataset, steps=1, overrides=settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "rate"), [({}, 0.005), ({"training.learning_rate": 0.1}, 0.1), ({"training.optimizer": "sgd"}, 0.01)]
+)
+def test_segresnet_gets_its_own_rate_unless_the_user_decides(dataset, settings, rate):
+    request = load_settings(None, {"network.architecture": "SegResNet"} | settings, steps=1)
+    assert prepare(dataset, request).resolved.training.learning_rate == rate
 
 
 def test_a_faulty_transform_is_refused_before_the_run_is_stored(dataset, tmp_path):
