@@ -10,9 +10,8 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 import segattn
-from segattn.cli import studies
+from segattn.cli import models, plugins, studies
 from segattn.cli.options import PAUSED, Configuration, Inputs, Predicting, Repeatable, Training
-from segattn.cli.plugins import plugins
 from segattn.cli.status import status
 from segattn.cli.tables import print_explanation, print_json, print_line, print_scores, print_table
 from segattn.errors import gathered_warnings
@@ -32,7 +31,11 @@ app = App(
 app.command(studies.compare, sort_key=7)
 app.command(studies.select_frequencies, sort_key=8)
 app.command(status, sort_key=3.5)
-app.command(plugins, sort_key=11.5)
+app.command(models.pack, sort_key=9.5)
+app.command(models.export, sort_key=10)
+app.command(models.import_nnunet, sort_key=10.8)
+app.command(plugins.gates, sort_key=11)
+app.command(plugins.plugins, sort_key=11.5)
 
 
 @app.command(sort_key=0)
@@ -308,80 +311,6 @@ def convert(
     names = segattn.convert(mask, out, scan=scan, structure=structure, model=model, overwrite=overwrite)
     print_table(["Number", "Structure"], [[str(number), name] for number, name in names.items()])
     print_line(f"Wrote {out}.")
-
-
-@app.command(sort_key=9.5)
-def pack(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
-    """Write a model and its card to one zip file, which serves wherever a model does. It names no case.
-
-    Args:
-        model: A run folder, whose validation scores go on the card, or a model folder.
-        out: The file, which ends in .zip.
-        overwrite: Replace an earlier file of that name.
-    """
-    card = segattn.pack(model, out, overwrite=overwrite)
-    scores = "" if card["validation"] else ", which has no validation scores, since no run came with the model"
-    print_line(f"Wrote {out}. Before you hand it over, read its card.html{scores}.")
-
-
-@app.command(sort_key=10)
-def export(model: Path, /, *, out: Path, overwrite: bool = False) -> None:
-    """Write a model's network as ONNX, with its facts and a script that predicts without torch.
-
-    Args:
-        model: A model folder, a packed model or a run folder.
-        out: The file, which ends in .onnx.
-        overwrite: Replace an earlier export there.
-    """
-    difference = segattn.load_model(model, device="cpu").export(out, overwrite=overwrite)
-    print_line(f"Wrote {out}, {out}.json and {out}.py. Its logits match torch's to a relative {difference:.1g}.")
-
-
-@app.command(sort_key=10.8)
-def import_nnunet(
-    folder: Path,
-    /,
-    *,
-    out: Path,
-    like: Path | None = None,
-    fold: Repeatable = (),
-    checkpoint: str = "checkpoint_final.pth",
-    overwrite: bool = False,
-) -> None:
-    """Convert a trained model of nnU-Net v2 into a model folder that gives the same masks.
-
-    Args:
-        folder: The folder that holds plans.json, dataset.json and the folds.
-        out: The model folder to write.
-        like: One of the training scans, which shows the orientation that they were stored in.
-        fold: Take only this fold, such as 0 or all. Repeat it for more. By default the numbered folds are taken.
-        checkpoint: The name of each fold's file.
-        overwrite: Replace an earlier model there.
-    """
-    model = segattn.import_nnunet(folder, out, like=like, fold=fold, checkpoint=checkpoint, overwrite=overwrite)
-    plan, folds = model.plan, model._spec.folds or 1
-    print_line(f"Wrote {out}: a {plan.dim}D model of {folds} fold(s), with {len(plan.label_map.names)} label(s).")
-
-
-@app.command(sort_key=11)
-def gates(*, json: bool = False) -> None:
-    """List the gates, with their papers and options.
-
-    Args:
-        json: Print JSON.
-    """
-    from segattn.gates import describe_gates
-
-    described = describe_gates()
-    if json:
-        print_json(described)
-        return
-    rows = []
-    for gate in described:
-        options = "\n".join(f"{option}={default}" for option, default in gate["options"].items())
-        rows.append([gate["name"], gate["attends_to"], gate["paper"], options])
-    print_table(["Gate", "Attends to", "Paper", "Options"], rows)
-    print("Set an option with --set network.gate_options.GATE.OPTION=VALUE")
 
 
 @app.command(sort_key=12)
