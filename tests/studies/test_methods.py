@@ -34,7 +34,8 @@ def test_another_network_inherits_no_gate_and_no_variant(cli, dataset, tmp_path)
     assert theirs.plan == ours.plan
     table = [(row["gate"], row["architecture"]) for row in rows(tmp_path / "table.csv")]
     assert table == [("none", "unet"), ("se", "unet"), ("none", "segresnet")]
-    assert record(tmp_path, "results.json")["arms"]["segresnet"]["changes"] == {"network.architecture": "segresnet"}
+    changes = record(tmp_path, "results.json")["arms"]["segresnet"]["changes"]
+    assert changes == {"network.architecture": "segresnet", "training.learning_rate": 0.005}
     for text in (outcome.out, (tmp_path / "table.md").read_text(), (tmp_path / "report.html").read_text()):
         assert "Gate" in text and "Network" in text and "Loss" not in text
 
