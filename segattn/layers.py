@@ -42,6 +42,11 @@ def convolve_in_fp32(x: Tensor, weight: Tensor, *arguments: Any) -> Tensor:
         return convolve(x.to(weight.dtype), weight, *arguments)
 
 
+def pad_ends(x: Tensor, gaps: Sequence[int]) -> Tensor:
+    """Add this many zeros to the end of each of the last axes."""
+    return F.pad(x, [side for gap in reversed(gaps) for side in (0, gap)]) if any(gaps) else x
+
+
 def trains_in_bf16_on_cpu(x: Tensor) -> bool:
     return x.is_cpu and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
 

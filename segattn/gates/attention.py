@@ -100,4 +100,4 @@ class AttentionGate(Gate):
 
     def _fill_one_stride(self, x: Tensor) -> Tensor:
         missing = [max(0, step - size) for step, size in zip(self.features.stride, x.shape[2:], strict=True)]
-        return F.pad(x, [side for gap in reversed(missing) for side in (0, gap)]) if any(missing) else x
+        return layers.pad_ends(x, missing)

@@ -1,7 +1,6 @@
 """A network as an ONNX file, checked against torch, with the facts and the script that apply it."""
 
 import logging
-import math
 import warnings
 from contextlib import suppress
 from copy import deepcopy
@@ -19,6 +18,7 @@ from segattn.errors import InputError, warn
 from segattn.inference.folding import folded
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.script_facts import script_facts
+from segattn.inference.tiling import side_multiples
 from segattn.runtime.extras import import_extra
 from segattn.runtime.memory import refusing_lack_of_memory
 from segattn.runtime.outputs import OutputFolder, json_text
@@ -89,7 +89,7 @@ def _takes_larger_windows(graph: bytes, network: torch.nn.Module, plan: Plan) ->
     """Whether the graph, opened as the script opens it, matches the network on the next larger window."""
     from segattn.inference.onnx_script import open_graph
 
-    steps = map(math.prod, zip(*plan.strides, strict=True))
+    steps = side_multiples(plan).values()
     sides = [side - side % step + step for side, step in zip(plan.patch_voxels, steps, strict=True)]
     noise = torch.randn(1, len(plan.normalization), *sides, generator=torch.Generator().manual_seed(0))
     try:

@@ -20,6 +20,7 @@ from torch.nn.utils.parametrize import register_parametrization
 
 from segattn.config import Plan
 from segattn.inference.tiling import Windows, tile
+from segattn.layers import pad_ends
 from segattn.runtime.devices import cpu_has_int8
 
 InputRanges = Mapping[str, tuple[float, float]]
@@ -53,7 +54,7 @@ def telling_patches(image: Tensor, plan: Plan) -> list[Tensor]:
     tiling = tile(image.shape[1:], plan, Windows(overlap=0))
     if plan.fixed_window:
         gaps = [max(0, side - length) for side, length in zip(tiling.window, image.shape[1:], strict=True)]
-        image = torch.nn.functional.pad(image, [side for gap in reversed(gaps) for side in (0, gap)])
+        image = pad_ends(image, gaps)
     boxes = (map(slice, corner, np.add(corner, tiling.window)) for corner in product(*tiling.starts))
     patches = [image[None, :, *box] for box in boxes]
     count = patches_to_measure(plan) // 2

@@ -1,10 +1,10 @@
 """The further facts of an export with which its script gives segattn's own masks, or knows that it cannot."""
 
-import math
 from typing import Any
 
 from segattn.inference.model_folder import ModelSpec
 from segattn.inference.scale import counts_only_pixels
+from segattn.inference.tiling import side_multiples
 
 # The fields that the script follows, or that have no effect on a mask. It refuses a model that sets any other.
 _KNOWN = {
@@ -29,7 +29,7 @@ def script_facts(spec: ModelSpec, *, any_size: bool) -> dict[str, Any]:
 def _windows(spec: ModelSpec) -> dict[str, Any]:
     """What `tiling.tile` goes by, for all three axes."""
     plan = spec.plan
-    multiples = dict(zip(plan.axes, map(math.prod, zip(*plan.strides, strict=True)), strict=True))
+    multiples = side_multiples(plan)
     return spec.windows.model_dump() | {
         "fixed": plan.fixed_window,
         "patch": plan.window_voxels,

@@ -107,7 +107,7 @@ def _as_in_nnunet(shape: Shape, patch: Shape, overlap: float, reversed_axes: lis
     return Tiling(patch, tuple(starts), patch, tuple(-1 if axis in reversed_axes else 1 for axis in range(3)))
 
 
-def _multiples(plan: Plan) -> dict[int, int]:
+def side_multiples(plan: Plan) -> dict[int, int]:
     """By axis, the factor by which the network shrinks it."""
     return dict(zip(plan.axes, np.prod(plan.strides, axis=0).tolist(), strict=True))
 
@@ -115,7 +115,7 @@ def _multiples(plan: Plan) -> dict[int, int]:
 def _stretched_patch(shape: Shape, plan: Plan) -> Shape:
     """The training patch, stretched over the whole scan along each axis where the scan is only a little longer."""
     window = list(plan.window_voxels)
-    for axis, multiple in _multiples(plan).items():
+    for axis, multiple in side_multiples(plan).items():
         if window[axis] < shape[axis] <= _STRETCH * window[axis]:
             window[axis] = math.ceil(shape[axis] / multiple) * multiple
     return tuple(window) if math.prod(window) <= _STRETCHED_VOXELS else plan.window_voxels
@@ -126,7 +126,7 @@ def _grown_patch(shape: Shape, plan: Plan, growth: float, shared: list[int], rol
     patch = plan.window_voxels
     # By axis and then by side, the length of all the windows along that axis.
     lengths: list[dict[int, int]] = [{1: size} for size in shape]
-    for axis, multiple in _multiples(plan).items():
+    for axis, multiple in side_multiples(plan).items():
         longer = range((patch[axis] // multiple + 1) * multiple, int(growth * patch[axis]) + 1, multiple)
         counts = {side: len(window_starts(shape[axis], side, shared[axis])) for side in (patch[axis], *longer)}
         shortest_side = {count: side for side, count in reversed(counts.items())}

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from segattn import layers
@@ -71,7 +70,7 @@ class Adapter(Network):
     def _padded(self, x: Tensor) -> Tensor:
         x = self._with_room_for_norms(x)
         gaps = [-length % step for length, step in zip(x.shape[2:], self.reduction, strict=True)]
-        return F.pad(x, [side for gap in reversed(gaps) for side in (0, gap)]) if any(gaps) else x
+        return layers.pad_ends(x, gaps)
 
     def _require_logits(self, scales: list[Any], x: Tensor) -> None:
         wanted = (x.shape[0], self.out_channels, *x.shape[2:])

@@ -7,15 +7,21 @@ import numpy as np
 from matplotlib import colormaps
 
 from segattn.evaluation.comparison import ArmResult, Comparison
-from segattn.reports.charts import BASELINE_STYLE, EFFECT_COLOURS, LEGEND_STYLE, draw_interval, name_rows
+from segattn.reports.charts import (
+    EFFECT_COLOURS,
+    LEGEND_STYLE,
+    NARROW_INCHES,
+    draw_interval,
+    forest_plot,
+)
 from segattn.reports.pages import render
 from segattn.reports.snapshot import Snapshot
 from segattn.reports.tables import study_table
 from segattn.viz.charts import GREY, add_chart
 from segattn.viz.inch_figure import GRID_COLOUR, TEXT_COLOUR, InchFigure, shortened
 
-# In inches. A wider chart could not be read on a phone.
-_WIDTH, _NAMES_WIDTH, _LEGEND_WIDTH, _ROW_HEIGHT = 5.0, 1.2, 1.5, 0.34
+# In inches.
+_NAMES_WIDTH, _LEGEND_WIDTH, _ROW_HEIGHT = 1.2, 1.5, 0.34
 _COSTS: dict[str, Callable[[ArmResult], float]] = {
     "Milliseconds of a run for each step": lambda arm: 1000 * (arm.seconds or 0) / (arm.steps or 1),
     "Thousands of parameters": lambda arm: (arm.parameters or 0) / 1000,
@@ -37,27 +43,20 @@ def comparison_report(comparison: Comparison, snapshots: Mapping[str, Snapshot])
 
 def _forest_figure(comparison: Comparison) -> InchFigure:
     control, *arms = comparison.arms.values()
-    height = 0.85 + _ROW_HEIGHT * len(arms)
-    figure = InchFigure(_WIDTH, height)
-    axes = add_chart(figure, _NAMES_WIDTH, 0, _WIDTH - _NAMES_WIDTH, height - 0.05, "")
-    axes.axvline(0, **BASELINE_STYLE)
-    for row, arm in enumerate(arms):
-        gains = np.subtract(arm.seed_dice if arm.trained else arm.dice, control.seed_dice)
-        axes.plot(gains, [row + 0.22] * len(gains), "o", color=GREY, markersize=2.5, markeredgewidth=0)
-        if arm.difference:
-            draw_interval(axes, arm.difference, row - 0.08, EFFECT_COLOURS.get(arm.effect, TEXT_COLOUR))
-    reach = max(map(abs, axes.get_xlim()))
-    axes.set(xlim=(-reach, reach), xlabel="Dice minus the control's")
-    axes.locator_params("x", nbins=5)
-    name_rows(axes, [arm.name for arm in arms])
+    with forest_plot([arm.name for arm in arms], _NAMES_WIDTH, _ROW_HEIGHT) as (figure, axes):
+        for row, arm in enumerate(arms):
+            gains = np.subtract(arm.seed_dice if arm.trained else arm.dice, control.seed_dice)
+            axes.plot(gains, [row + 0.22] * len(gains), "o", color=GREY, markersize=2.5, markeredgewidth=0)
+            if arm.difference:
+                draw_interval(axes, arm.difference, row - 0.08, EFFECT_COLOURS.get(arm.effect, TEXT_COLOUR))
     return figure
 
 
 def _cost_figure(comparison: Comparison, title: str) -> InchFigure:
     arms, cost = [arm for arm in comparison.arms.values() if arm.trained], _COSTS[title]
     height = max(3, 0.5 + 0.2 * len(arms))
-    figure = InchFigure(_WIDTH, height)
-    axes = add_chart(figure, 0.1, 0, _WIDTH - _LEGEND_WIDTH, height - 0.05, "Dice")
+    figure = InchFigure(NARROW_INCHES, height)
+    axes = add_chart(figure, 0.1, 0, NARROW_INCHES - _LEGEND_WIDTH, height - 0.05, "Dice")
     for index, arm in enumerate(arms):
         # The control comes first. The other arms share ten colours, and each ten have a marker of their own.
         colour = TEXT_COLOUR if index == 0 else colormaps["tab10"]((index - 1) % 10)

@@ -3,13 +3,12 @@
 from urllib.parse import quote
 
 from segattn.evaluation.comparison import ArmResult, Comparison
-from segattn.reports.charts import BASELINE_STYLE, EFFECT_COLOURS, draw_interval, name_rows
+from segattn.reports.charts import EFFECT_COLOURS, draw_interval, forest_plot
 from segattn.reports.pages import render
 from segattn.reports.tables import study_table
-from segattn.viz.charts import add_chart
 from segattn.viz.inch_figure import TEXT_COLOUR, InchFigure
 
-_WIDTH, _NAMES_WIDTH, _ROW_HEIGHT = 5.0, 1.1, 0.26
+_NAMES_WIDTH, _ROW_HEIGHT = 1.1, 0.26
 
 
 def pooled_report(pooled: Comparison, folders: dict[str, str]) -> str:
@@ -22,16 +21,9 @@ def pooled_report(pooled: Comparison, folders: dict[str, str]) -> str:
 
 def _forest_figure(pooled: Comparison, arm: ArmResult) -> InchFigure:
     results = [*(study.arms[arm.name] for study in pooled.tasks.values()), arm]
-    height = 0.85 + _ROW_HEIGHT * len(results)
-    figure = InchFigure(_WIDTH, height)
-    axes = add_chart(figure, _NAMES_WIDTH, 0, _WIDTH - _NAMES_WIDTH, height - 0.05, "")
-    axes.axvline(0, **BASELINE_STYLE)
-    for row, result in enumerate(results):
-        if result.difference:
-            colour = EFFECT_COLOURS.get(result.effect, TEXT_COLOUR)
-            draw_interval(axes, result.difference, row, colour, "D" if result is arm else "o")
-    reach = max(map(abs, axes.get_xlim()))
-    axes.set(xlim=(-reach, reach), xlabel="Dice minus the control's")
-    axes.locator_params("x", nbins=5)
-    name_rows(axes, [*pooled.tasks, "All tasks"])
+    with forest_plot([*pooled.tasks, "All tasks"], _NAMES_WIDTH, _ROW_HEIGHT) as (figure, axes):
+        for row, result in enumerate(results):
+            if result.difference:
+                colour = EFFECT_COLOURS.get(result.effect, TEXT_COLOUR)
+                draw_interval(axes, result.difference, row, colour, "D" if result is arm else "o")
     return figure
