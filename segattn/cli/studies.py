@@ -71,10 +71,11 @@ def compare(
     comparison = segattn.compare([dataset, *more], out, predictions=folders, cache=options.cache, **keywords)
     if not comparison.finished:
         return _paused()
-    print_table(*study_table(comparison))
+    # A column for each task would not fit in a terminal.
+    print_table(*study_table(comparison, task_columns=False))
     for line in other_changes(comparison):
         print_line(line)
-    print(comparison.design, _noise(comparison.seed_noise))
+    print(comparison.design, _noise(comparison.seed_noise, "a typical task's Dice" if comparison.tasks else "Dice"))
     print(*(arm.verdict for arm in comparison.arms.values() if arm.difference), sep="\n")
     print_line(f"Report: {out / 'report.html'}")
     return 0
@@ -134,8 +135,8 @@ def _named_paths(assignments: Repeatable, option: str, kind: str, example: str) 
     return paths
 
 
-def _noise(deviation: float | None) -> str:
-    return "" if deviation is None else f"Seeds alone move Dice by {deviation:.4f} (one standard deviation)."
+def _noise(deviation: float | None, score: str = "Dice") -> str:
+    return "" if deviation is None else f"Seeds alone move {score} by {deviation:.4f} (one standard deviation)."
 
 
 def _paused() -> int:

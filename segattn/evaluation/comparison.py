@@ -13,9 +13,7 @@ from segattn.evaluation.statistics import Interval
 from segattn.evaluation.summary import Evaluation, case_dice, mean_scores
 
 CONTROL = "none"
-# No gain in Dice can exceed 1, so this stands for any detectable difference above it.
-TOO_FEW, TOO_FEW_TASKS = "too few cases to tell", "too few tasks to tell"
-_OUTSIDE = "Its seed noise is unknown, so this holds for these masks, and not for the tool that made them."
+SEED_NOISE_UNKNOWN = "Its seed noise is unknown, so this holds for these masks, and not for the tool that made them."
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class ArmResult:
         seed_dice: The mean over patients, for each seed; empty for another tool's masks.
         difference: Its Dice minus the control's; None for the control.
         detectable: The smallest true gain that the study would have found four times in five. Above 1,
-            there are too few cases to tell.
+            the study is too small to tell.
         effect: "better", "worse", "undetected", "unknown" or "control".
         verdict: The effect, in one sentence.
         metrics: The means of `evaluate`, which are over cases and not over patients.
@@ -71,6 +69,8 @@ class ArmResult:
         loss: Its loss.
         transforms: Its further transforms, with commas between them, or "none".
         trained: False for another tool's masks, for which the fields from `parameters` to `transforms` are None.
+        standard_error: That of the difference, where it has an interval.
+        scarce: What would narrow that interval most: more "cases", "seeds" or "tasks".
     """
 
     name: str
@@ -90,6 +90,8 @@ class ArmResult:
     loss: str | None = None
     transforms: str | None = None
     trained: bool = True
+    standard_error: float | None = None
+    scarce: str | None = None
 
     @property
     def too_few_cases(self) -> bool:
@@ -179,11 +181,13 @@ def judge(
             effect=effect,
             verdict=verdict,
             metrics=mean_scores(evaluation.mean for evaluation in evaluations),
+            standard_error=gain.standard_error if gain else None,
+            scarce=gain.scarce if gain else None,
         )
         if name in trained:
             arms[name] = _with_runs(result, trained[name], arm_scores)
         else:
-            arms[name] = replace(result, verdict=f"{verdict} {_OUTSIDE}", trained=False)
+            arms[name] = replace(result, verdict=f"{verdict} {SEED_NOISE_UNKNOWN}", trained=False)
     return Comparison(True, design, seed_noise(own), arms)
 
 
@@ -211,10 +215,15 @@ def describe(name: str, found: Difference, seeds: int | None = None, patients: i
         effect = "better" if low > 0 else "worse"
         return effect, f"{name} is {effect} than the control ({span})."
     if _out_of_reach(found.detectable):
-        too_few = TOO_FEW if patients else TOO_FEW_TASKS
-        return "undetected", f"{name} differs from the control by {mean:+.4f} Dice, but there are {too_few}."
+        verdict = f"{name} differs from the control by {mean:+.4f} Dice, but there are {too_few(found.scarce)}."
+        return "undetected", verdict
     reach = f"a gain of {found.detectable:.4f} would probably have shown"
     return "undetected", f"{name} makes no detectable difference ({span}); {reach}."
+
+
+def too_few(scarce: str | None) -> str:
+    """No gain in Dice can exceed 1, so this stands for any detectable difference above it."""
+    return f"too few {scarce} to tell"
 
 
 def _out_of_reach(detectable: float | None) -> bool:

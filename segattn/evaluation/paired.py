@@ -20,10 +20,19 @@ POWER = 0.85
 
 @dataclass(frozen=True)
 class Difference:
-    """An arm minus the control, and the true gain that would have been found four times in five."""
+    """An arm minus the control.
+
+    Attributes:
+        interval: The difference, with its confidence interval.
+        detectable: The true gain that would have been found four times in five.
+        standard_error: That of the difference.
+        scarce: What widens the interval most by being few: "cases", "seeds" or "tasks".
+    """
 
     interval: Interval
-    detectable: float | None
+    detectable: float | None = None
+    standard_error: float | None = None
+    scarce: str | None = None
 
 
 def differences(scores: np.ndarray, *, fixed: int = 0) -> list[Difference]:
@@ -35,7 +44,7 @@ def differences(scores: np.ndarray, *, fixed: int = 0) -> list[Difference]:
     arms, seeds, patients = scores.shape
     gains = scores[1:] - scores[0]
     if min(seeds, patients) < 2:
-        return [Difference(Interval(float(gain.mean()), None, None), None) for gain in gains]
+        return [Difference(Interval(float(gain.mean()), None, None)) for gain in gains]
     steady = _steady_arms(scores[: arms - fixed].mean(axis=2))
     found = []
     for arm, gain in enumerate(gains, start=1):
@@ -49,24 +58,32 @@ def differences(scores: np.ndarray, *, fixed: int = 0) -> list[Difference]:
         # Satterthwaite's single quantile for their sum gives intervals that are too narrow at three seeds.
         factors = _factors(arms - 1, patients - 1, _freedom(pool, (0, 1)))
         half, detectable = (float(t**2 @ variances) ** 0.5 for t in factors)
-        bounds = (mean - half, mean + half) if half else (None, None)
-        found.append(Difference(Interval(mean, *bounds), detectable or None))
+        scarce = ("cases", "seeds")[np.argmax(factors[0] ** 2 * variances)]
+        found.append(_difference(mean, half, detectable, float(variances.sum()) ** 0.5, scarce))
     return found
 
 
-def task_differences(dice: np.ndarray) -> list[Difference]:
+def task_differences(dice: np.ndarray, errors: np.ndarray) -> list[Difference]:
     """Each further arm against the first, from mean scores (arms, tasks). The intervals hold for all arms at once.
 
     A task's gain holds the noise of its patients and seeds already, so this is a paired t interval over the tasks.
+    `errors` (arms − 1, tasks) has the standard error of each gain within its task, or 0 where that is unknown.
     """
     arms, tasks = dice.shape
     (critical,), (reach,) = _factors(arms - 1, tasks - 1)
     found = []
-    for gains in dice[1:] - dice[0]:
-        mean, error = float(gains.mean()), (_mean_square(gains, 0) / tasks) ** 0.5
-        bounds = (mean - float(critical) * error, mean + float(critical) * error) if error else (None, None)
-        found.append(Difference(Interval(mean, *bounds), float(reach) * error or None))
+    for gains, within in zip(dice[1:] - dice[0], errors, strict=True):
+        # A few noisy tasks can agree by chance. As in the modified Hartung–Knapp method, their own noise is the least.
+        error = (max(_mean_square(gains, 0), float(np.mean(within**2))) / tasks) ** 0.5
+        found.append(_difference(float(gains.mean()), float(critical) * error, float(reach) * error, error, "tasks"))
     return found
+
+
+def _difference(mean: float, half_width: float, detectable: float, error: float, scarce: str) -> Difference:
+    """Scores that never vary have no interval."""
+    if not error:
+        return Difference(Interval(mean, None, None))
+    return Difference(Interval(mean, mean - half_width, mean + half_width), detectable, error, scarce)
 
 
 @cache

@@ -17,11 +17,13 @@ LEGEND_STYLE: dict[str, Any] = {"frameon": False, "fontsize": 8, "labelcolor": T
 EFFECT_COLOURS = {"better": BLUE, "worse": ORANGE}
 # The line that marks no difference, or chance.
 BASELINE_STYLE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
+_NAME_LENGTH, _LETTER_INCHES = 20, 0.08
 
 
 @contextmanager
-def forest_plot(names: Sequence[str], names_width: float, row_height: float) -> Iterator[tuple[InchFigure, Axes]]:
+def forest_plot(names: Sequence[str], row_height: float) -> Iterator[tuple[InchFigure, Axes]]:
     """A chart to draw differences from the control on, with a row for each name. It is then centred on zero."""
+    names_width = _LETTER_INCHES * min(_NAME_LENGTH, max(map(len, names)))
     height = 0.85 + row_height * len(names)
     figure = InchFigure(NARROW_INCHES, height)
     axes = add_chart(figure, names_width, 0, NARROW_INCHES - names_width, height - 0.05, "")
@@ -35,7 +37,7 @@ def forest_plot(names: Sequence[str], names_width: float, row_height: float) -> 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Give a chart a row for each name, the first at the top. Only a figure's first chart shows the names."""
-    labels = [shortened(name, 20) if axes is axes.figure.axes[0] else "" for name in names]
+    labels = [shortened(name, _NAME_LENGTH) if axes is axes.figure.axes[0] else "" for name in names]
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_yticks(range(len(names)), labels, size=9, color=TEXT_COLOUR, **PLAIN_TEXT)
     axes.tick_params(axis="y", length=0, pad=8)

@@ -21,7 +21,7 @@ from segattn.viz.charts import GREY, add_chart
 from segattn.viz.inch_figure import GRID_COLOUR, TEXT_COLOUR, InchFigure, shortened
 
 # In inches.
-_NAMES_WIDTH, _LEGEND_WIDTH, _ROW_HEIGHT = 1.2, 1.5, 0.34
+_LEGEND_WIDTH, _ROW_HEIGHT = 1.5, 0.34
 _COSTS: dict[str, Callable[[ArmResult], float]] = {
     "Milliseconds of a run for each step": lambda arm: 1000 * (arm.seconds or 0) / (arm.steps or 1),
     "Thousands of parameters": lambda arm: (arm.parameters or 0) / 1000,
@@ -43,7 +43,7 @@ def comparison_report(comparison: Comparison, snapshots: Mapping[str, Snapshot])
 
 def _forest_figure(comparison: Comparison) -> InchFigure:
     control, *arms = comparison.arms.values()
-    with forest_plot([arm.name for arm in arms], _NAMES_WIDTH, _ROW_HEIGHT) as (figure, axes):
+    with forest_plot([arm.name for arm in arms], _ROW_HEIGHT) as (figure, axes):
         for row, arm in enumerate(arms):
             gains = np.subtract(arm.seed_dice if arm.trained else arm.dice, control.seed_dice)
             axes.plot(gains, [row + 0.22] * len(gains), "o", color=GREY, markersize=2.5, markeredgewidth=0)

@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterable, Mapping
 
-from segattn.evaluation.comparison import TOO_FEW, TOO_FEW_TASKS, ArmResult, Comparison
+from segattn.evaluation.comparison import ArmResult, Comparison, too_few
 from segattn.evaluation.metrics import METRICS
 from segattn.evaluation.summary import mean_scores
 from segattn.evaluation.wording import in_units, title_of, units_of
 from segattn.runtime.outputs import csv_text
 
+TASK_COLUMNS = "Each task's column has the control's Dice, and the other arms' differences from it."
 _COPIED_FIELDS = ("detectable", "parameters", "steps", "seconds", "effect", "verdict")
 # By an arm's field, the title of its column and the setting that it shows.
 _METHOD = {
@@ -19,11 +21,12 @@ _METHOD = {
 }
 
 
-def study_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
+def study_table(comparison: Comparison, *, task_columns: bool = True) -> tuple[list[str], list[list[str]]]:
     """The header, and a row for each arm. The gate is always shown, and the rest of a method where arms differ."""
     arms = comparison.arms.values()
     fields = [field for field in _METHOD if field == "gate" or len({getattr(arm, field) for arm in arms} - {None}) > 1]
-    titles, details = _task_columns(comparison) if comparison.tasks else _metric_columns(comparison)
+    tasks = comparison.tasks if task_columns else {}
+    titles, details = _task_columns(comparison.arms, tasks) if comparison.tasks else _metric_columns(comparison)
     header = [
         "Arm",
         "Dice",
@@ -34,18 +37,17 @@ def study_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
         *(_METHOD[each][0] for each in fields),
     ]
     methods = ([getattr(arm, field) or "unknown" for field in fields] for arm in arms)
-    results = (_result(arm, TOO_FEW_TASKS if comparison.tasks else TOO_FEW) for arm in arms)
-    return header, [[*result, *own, *method] for result, own, method in zip(results, details, methods, strict=True)]
+    return header, [[*_result(arm), *own, *method] for arm, own, method in zip(arms, details, methods, strict=True)]
 
 
-def _result(arm: ArmResult, too_few: str) -> list[str]:
+def _result(arm: ArmResult) -> list[str]:
     gain = arm.difference
     return [
         arm.name,
         f"{arm.dice:.4f}",
         _shown(gain.mean if gain else None, "+.4f"),
         f"{gain.low:+.4f} to {gain.high:+.4f}" if gain and gain.low is not None else "",
-        too_few if arm.too_few_cases else _shown(arm.detectable, ".4f"),
+        too_few(arm.scarce) if arm.too_few_cases else _shown(arm.detectable, ".4f"),
     ]
 
 
@@ -59,11 +61,10 @@ def _metric_columns(comparison: Comparison) -> tuple[list[str], list[list[str]]]
     return ["Surface Dice", title_of("hd95_mm", units), "Parameters", "Steps"], rows
 
 
-def _task_columns(pooled: Comparison) -> tuple[list[str], list[list[str]]]:
-    """For each task, the control's Dice and the other arms' differences from it."""
-    results = ([study.arms[name] for study in pooled.tasks.values()] for name in pooled.arms)
+def _task_columns(arms: Iterable[str], tasks: Mapping[str, Comparison]) -> tuple[list[str], list[list[str]]]:
+    results = ([study.arms[name] for study in tasks.values()] for name in arms)
     rows = [[f"{arm.difference.mean:+.4f}" if arm.difference else f"{arm.dice:.4f}" for arm in row] for row in results]
-    return list(pooled.tasks), rows
+    return list(tasks), rows
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -96,7 +97,7 @@ def comparison_tables(comparison: Comparison) -> dict[str, str]:
     header, rows = study_table(comparison)
     # Of the characters that an arm's or a task's name may hold, only the underscore is special in Markdown and LaTeX.
     header, *rows = ([cell.replace("_", "\\_") for cell in row] for row in (header, *rows))
-    notes = [comparison.design, *other_changes(comparison)]
+    notes = [comparison.design, *([TASK_COLUMNS] if comparison.tasks else []), *other_changes(comparison)]
     return {
         "table.csv": csv_text(list(records[0]), (list(record.values()) for record in records)),
         "table.md": "\n\n".join([_markdown(header, rows), *notes]) + "\n",

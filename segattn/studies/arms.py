@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from segattn.config import Settings
 from segattn.config.files import ConfigSource, load_settings
 from segattn.config.settings import NetworkSettings, TrainingSettings
-from segattn.errors import InputError, warn
+from segattn.errors import AnyPath, InputError, warn
 from segattn.evaluation.comparison import CONTROL, Method
 from segattn.gates import as_registered
 from segattn.networks.architectures import NETWORKS
@@ -93,6 +94,21 @@ def _require_new_names(names: Sequence[str], taken: Collection[str]) -> None:
         if not _NAME.fullmatch(name):
             remedy = "Use up to 60 letters and digits, with any of _ + - . or a space between them."
             raise InputError(f"An arm cannot be named {name!r}, since its folder takes that name.", remedy)
+
+
+def require_as_recorded(arms: Arms, record: Mapping[str, Any], study: AnyPath) -> None:
+    """Refuse an arm if the study's record has another of that name."""
+    for (name, changes), (known, recorded) in product(arms.items(), record["arms"].items()):
+        if known.casefold() == name.casefold() and (known, recorded["changes"]) != (name, changes):
+            cause = f"The study has an arm {known!r} already, with other settings."
+            raise InputError(cause, "Give this one another name.", study)
+
+
+def with_reported(arms: Arms, seed_count: int, record: Mapping[str, Any]) -> tuple[Arms, int]:
+    """Add the arms and seeds of earlier reports. To drop one would evade the correction for several comparisons."""
+    reported = record.get("reported", {"arms": [], "seeds": 0})
+    earlier = {arm: record["arms"][arm]["changes"] for arm in reported["arms"]}
+    return earlier | arms, max(seed_count, reported["seeds"])
 
 
 def _changes(name: str, own: Settings, shared: Settings) -> dict[str, Any]:

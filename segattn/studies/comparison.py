@@ -1,11 +1,11 @@
 """A study from its arms to its verdicts, its tables and its report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
-from segattn.errors import AnyPath, InputError, without_warnings
+from segattn.errors import InputError, without_warnings
 from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
 from segattn.evaluation.pooled import pool
 from segattn.evaluation.scores import ABSENT
@@ -17,14 +17,13 @@ from segattn.reports.snapshot import Snapshot
 from segattn.reports.tables import comparison_tables
 from segattn.runs.dataset import CheckedDataset
 from segattn.runs.folder import REPORT
-from segattn.runs.job import Job
 from segattn.runs.validation import snapshot_against
 from segattn.runtime.outputs import csv_text, json_text
 from segattn.studies.arms import Arms
 from segattn.studies.folder import TASKS, RunId
 from segattn.studies.request import StudyRequest
 from segattn.studies.study import Study
-from segattn.studies.tasks import PooledFolder
+from segattn.studies.tasks import PooledFolder, Task
 from segattn.training.stopping import Paused
 
 
@@ -37,8 +36,36 @@ def run_comparison(
 ) -> Comparison:
     study = Study(request, dataset, test, outside)
     arms, seed_count = study.with_reported(arms, request.seed_count)
-    seeds = replace(request, seed_count=seed_count).seeds()
-    request.job.progress.say(f"The study has {study.cost(len(arms), len(seeds))}.")
+    request.job.progress.say(f"The study has {study.cost(len(arms), seed_count)}.")
+    return _complete(study, replace(request, seed_count=seed_count), arms)
+
+
+def run_tasks(shared: StudyRequest, tasks: Mapping[str, Task], arms: Arms) -> Comparison:
+    """Complete each task's study in turn, and give the verdicts over all. The study's folder has been begun."""
+    # Whatever was to be overwritten is gone, and what a task's folder holds now is another job's work.
+    job = replace(shared.job, overwrite=False)
+    results: dict[str, Comparison] = {}
+    for name, task in tasks.items():
+        job.progress.say(f"Task {len(results) + 1} of {len(tasks)}: {name}")
+        request = replace(task.request, job=job, seed_count=shared.seed_count)
+        study = Study(request, task.dataset, task.test, task.outside)
+        if not results:
+            job.progress.say(f"Over all tasks, the study has {study.cost(len(arms) * len(tasks), request.seed_count)}.")
+        results[name] = _complete(study, request, arms)
+        if not results[name].finished:
+            return results[name]
+    outside = [arm.name for arm in results[name].arms.values() if not arm.trained]
+    design = _design(request, study, f"each task's {request.scored_part} cases", outside)
+    design += f" Each of the {len(tasks)} tasks counts the same, and the intervals allow for other tasks like them."
+    pooled = pool(results, design)
+    files = {"results.json": json_text(pooled.to_json())} | comparison_tables(pooled)
+    files[REPORT] = pooled_report(pooled, {name: f"{TASKS}/{name}" for name in tasks})
+    PooledFolder(shared.out).write_results(pooled, files)
+    return pooled
+
+
+def _complete(study: Study, request: StudyRequest, arms: Arms) -> Comparison:
+    seeds = request.seeds()
     try:
         study.complete(arms, seeds)
     except Paused:
@@ -46,8 +73,10 @@ def run_comparison(
     with study.folder.lock():
         trained, outside = study.conclude(seeds)
         trials = {name: arm.trials for name, arm in trained.items()}
-        design = _design(request, study, trials[CONTROL], list(outside))
-        comparison = judge(trained, outside, study.scored.patients(), design)
+        cases = {case for trial in trials[CONTROL] for case in trial.evaluation.cases}
+        patients = study.scored.patients()
+        scored = f"{len(cases)} {request.scored_part} case(s) of {len({patients[case] for case in cases})} patient(s)"
+        comparison = judge(trained, outside, patients, _design(request, study, scored, list(outside)))
         files = {"results.json": json_text(comparison.to_json()), "scores.csv": _all_scores(trials, outside)}
         files |= comparison_tables(comparison) | {REPORT: comparison_report(comparison, _snapshots(study, trials))}
         outputs = study.folder.outputs
@@ -56,35 +85,15 @@ def run_comparison(
     return comparison
 
 
-def run_tasks(out: AnyPath, studies: Mapping[str, Callable[[], Comparison]], job: Job) -> Comparison:
-    """Complete each task's study in turn, and give the verdicts over all."""
-    folder = PooledFolder(out)
-    folder.begin(studies, overwrite=job.overwrite)
-    tasks = {}
-    for number, (task, complete) in enumerate(studies.items(), start=1):
-        job.progress.say(f"Task {number} of {len(studies)}: {task}")
-        tasks[task] = complete()
-        if not tasks[task].finished:
-            return tasks[task]
-    pooled = pool(tasks)
-    report = pooled_report(pooled, {task: f"{TASKS}/{task}" for task in tasks})
-    folder.write_results({"results.json": json_text(pooled.to_json()), **comparison_tables(pooled), REPORT: report})
-    return pooled
-
-
-def _design(request: StudyRequest, study: Study, control: Sequence[Trial], outside: Sequence[str]) -> str:
+def _design(request: StudyRequest, study: Study, scored: str, outside: Sequence[str]) -> str:
     """What was trained and what was scored, and what is not known of other tools' masks."""
-    cases = {case for trial in control for case in trial.evaluation.cases}
-    patients = {number for case, number in study.scored.patients().items() if case in cases}
-    seeds = len({trial.seed for trial in control})
-    folds = len({trial.fold for trial in control})
-    runs = "1 seed" if seeds == 1 else f"{seeds} seeds"
-    if folds > 1:
-        runs += f" and {folds} folds"
+    runs = "1 seed" if request.seed_count == 1 else f"{request.seed_count} seeds"
+    if len(study.folds) > 1:
+        runs += f" and {len(study.folds)} folds"
     budget = f"{request.settings.steps} steps" if request.settings.steps else study.time
     design = (
-        f"Each {'trained ' if outside else ''}arm has {runs}, at {budget} a run, and is scored on {len(cases)} "
-        f"{'test' if request.test else 'validation'} case(s) of {len(patients)} patient(s), which chose nothing."
+        f"Each {'trained ' if outside else ''}arm has {runs}, at {budget} a run, and is scored on {scored}, "
+        "which chose nothing."
     )
     if outside:
         design += (

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -112,19 +112,24 @@ class StudyFolder:
             raise InputError(f"The study here is another one: {'; '.join(changed)}.", remedy, self.root)
         return record
 
-    def clear(self) -> None:
-        """Remove whatever study was here."""
+    @contextmanager
+    def without_jobs(self) -> Iterator[None]:
+        """Refuse if a job is training a run here, and let none begin one."""
         with ExitStack() as stack:
             refusal = InputError("Another job is working on this study.", "Wait, or stop it.", self.root)
             for lock in self.root.glob(".locks/units/*/seed*"):
                 stack.enter_context(lock_or_refuse(lock, refusal))
-            arms: Collection[str] = ()
-            with suppress(InputError):
-                arms = read_record(self.root / STUDY, "arms")["arms"]
-            for run in self.root.glob("runs/*/seed*"):
-                if run.parent.name in arms:
-                    RunFolder(run).clear()
-            self.outputs.clear("scores", *_RESULTS, SPLITS, STUDY)
+            yield
+
+    def clear(self) -> None:
+        """Remove whatever study was here. Do so `without_jobs`."""
+        arms: Collection[str] = ()
+        with suppress(InputError):
+            arms = read_record(self.root / STUDY, "arms")["arms"]
+        for run in self.root.glob("runs/*/seed*"):
+            if run.parent.name in arms:
+                RunFolder(run).clear()
+        self.outputs.clear("scores", *_RESULTS, SPLITS, STUDY)
 
     def remove_abandoned(self) -> None:
         """Clear away the files that a killed job left half written. Each run clears its own."""

@@ -51,7 +51,9 @@ def run_selection(
     study = Study(replace(request, settings=inner_settings), training, None)
     comparison = replace(request, out=Path(request.out, COMPARISON))
     if request.job.overwrite and Path(comparison.out, STUDY).exists():
-        StudyFolder(comparison.out).clear()
+        earlier = StudyFolder(comparison.out)
+        with earlier.without_jobs():
+            earlier.clear()
     say(f"The selection has {study.cost(len(candidates) + len(set_sizes(len(candidates))), request.seed_count)}.")
     if test:
         say(f"The comparison that follows it has {study.cost(len(rivals) + 1, request.seed_count)}.")

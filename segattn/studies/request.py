@@ -46,6 +46,10 @@ class StudyRequest:
             reading = {key: begun[key] for key in begun.keys() & FORMAT_1_READING if key not in settings.given()}
             self.settings = settings.model_copy(update=reading)
 
+    @property
+    def scored_part(self) -> str:
+        return "test" if self.test else "validation"
+
     def seeds(self, offset: int = 0) -> list[int]:
         return [(self.settings.seed + offset + number) % 2**32 for number in range(self.seed_count)]
 

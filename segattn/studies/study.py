@@ -27,7 +27,7 @@ from segattn.runs.folder import FREE_KEYS, job_keys
 from segattn.runs.run import TrainingRun
 from segattn.runs.validation import score_all
 from segattn.runtime.devices import choose_device
-from segattn.studies.arms import Arms, departures, inherited, method_of, planned_for
+from segattn.studies.arms import Arms, departures, inherited, method_of, planned_for, require_as_recorded, with_reported
 from segattn.studies.folder import RunId, StudyFolder, identity
 from segattn.studies.request import StudyRequest
 from segattn.training.stopping import Paused
@@ -55,7 +55,7 @@ class Study:
         self._settings, self._job = settings, request.job
         self._dataset, self._test = dataset, test
         self._split = dataset.split(settings)
-        self._folds = request.folds(self._split)
+        self.folds = request.folds(self._split)
         self._outside = outside or {}
         self._identity = identity(settings, dataset, test)
         self._overwrite = request.job.overwrite
@@ -72,10 +72,10 @@ class Study:
 
     def runs(self, arms: Sequence[str], seeds: Sequence[int]) -> list[RunId]:
         """Seed by seed, so that a drift in the machine's speed falls on all arms alike."""
-        return [RunId(arm, seed, fold) for seed in seeds for fold in self._folds for arm in arms]
+        return [RunId(arm, seed, fold) for seed in seeds for fold in self.folds for arm in arms]
 
     def cost(self, arms: int, seeds: int) -> str:
-        runs = arms * seeds * len(self._folds)
+        runs = arms * seeds * len(self.folds)
         if steps := self._settings.steps:
             return f"{runs} runs of {steps} steps, {runs * steps:,} steps in all"
         return f"{runs} runs of {self.time}, {timedelta(seconds=round(runs * parse_duration(self.time)))} in all"
@@ -97,10 +97,7 @@ class Study:
                 raise Paused
 
     def with_reported(self, arms: Arms, seed_count: int) -> tuple[Arms, int]:
-        """Add the arms and seeds of earlier reports. To drop one would evade the correction for several comparisons."""
-        reported = self._record.get("reported", {"arms": [], "seeds": 0})
-        earlier = {arm: self._record["arms"][arm]["changes"] for arm in reported["arms"]}
-        return earlier | arms, max(seed_count, reported["seeds"])
+        return with_reported(arms, seed_count, self._record)
 
     def conclude(self, seeds: Sequence[int]) -> tuple[dict[str, TrainedArm], dict[str, Evaluation]]:
         """Every finished arm and every other tool's scores, whichever job asked for them. Hold the lock."""
@@ -125,7 +122,7 @@ class Study:
         return load_model(self.folder.run(run).fold_root(run.fold), device=self._settings.device)
 
     def cases(self, fold: int | None) -> list[Case]:
-        return [case for case in self.scored.cases if self._test or case.name in self._folds[fold].validation]
+        return [case for case in self.scored.cases if self._test or case.name in self.folds[fold].validation]
 
     def _add_arms(self, arms: Arms) -> None:
         """Plan the arms that are new. All of them plan for one speed, and so share what they do not set."""
@@ -134,19 +131,16 @@ class Study:
             earlier = self.folder.join(self._identity, overwrite=self._overwrite)
             dim = self._shared_dim(arms, earlier["arms"].get(CONTROL) if earlier else None)
             self._record = earlier or self._new_record(dim)
-            recorded = self._record["arms"]
             self._require_own_names(arms)
+            require_as_recorded(arms, self._record, self.folder.root)
             for name, changes in arms.items():
-                known = next((known for known in recorded if known.casefold() == name.casefold()), None)
-                if known is None:
-                    recorded[name] = self._plan_arm(name, changes, dim)
-                elif known != name or recorded[known]["changes"] != changes:
-                    cause = f"The study has an arm {known!r} already, with other settings."
-                    raise InputError(cause, "Give this one another name.", self.folder.root)
+                if name not in self._record["arms"]:
+                    self._record["arms"][name] = self._plan_arm(name, changes, dim)
             if not earlier:
-                self.folder.clear()
+                with self.folder.without_jobs():
+                    self.folder.clear()
             self.folder.write_record(self._record)
-            self.folder.write_splits(self._folds.values())
+            self.folder.write_splits(self.folds.values())
         self._overwrite = False
 
     def _require_own_names(self, arms: Collection[str]) -> None:

@@ -53,6 +53,7 @@ class InchFigure(Figure):
 
 
 def shortened(text: str, length: int) -> str:
-    """A user's name as a figure can show it. No font has control characters."""
+    """A user's name as a figure can show it. No font has control characters, and names often differ at their end."""
     text = printable(text)
-    return text if len(text) <= length else text[: length - 1] + "…"
+    ending = (length - 1) // 2
+    return text if len(text) <= length else text[: length - 1 - ending] + "…" + text[len(text) - ending :]

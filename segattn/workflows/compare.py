@@ -1,9 +1,9 @@
 """`segattn compare`: whether a gate, or any other change, helps on this data."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from segattn.config.files import ConfigSource, Overrides, load_settings
@@ -12,12 +12,9 @@ from segattn.evaluation.comparison import Comparison
 from segattn.runs.job import Job
 from segattn.runtime.progress import Progress
 from segattn.studies.arms import Arms, gather_arms
-from segattn.studies.outside import score_outside
 from segattn.studies.request import StudyRequest
 from segattn.studies.status import study_job
-from segattn.studies.tasks import task_requests
-
-Work = Callable[[], Comparison]
+from segattn.studies.tasks import PooledFolder, Task, checked_task, checked_tasks
 
 
 def compare(
@@ -91,39 +88,30 @@ def compare(
     request = StudyRequest(datasets[0], out, shared, job, seeds, tests[0] if tests else None)
     all_arms = gather_arms(request.settings, gates, arms or {}, networks, predictions or {})
     if len(datasets) == 1:
-        return _recorded(out, _checked_study(request, all_arms, predictions or {}))
-    studies = {}
-    for task, own in task_requests(request, datasets, tests).items():
-        masks = {name: Path(folder, task) for name, folder in (predictions or {}).items()}
-        studies[task] = _checked_study(own, all_arms, masks)
-    return _recorded(out, partial(_pooled_study, out, studies, job))
+        return _recorded(out, partial(_study, checked_task(request, predictions or {}), all_arms))
+    tasks = checked_tasks(request, datasets, tests, predictions or {})
+    return _recorded(out, partial(_pooled_study, request, tasks, all_arms))
 
 
 def _as_list(paths: AnyPath | Sequence[AnyPath] | None) -> list[AnyPath]:
     return [paths] if isinstance(paths, str | PathLike) else list(paths or ())
 
 
-def _checked_study(request: StudyRequest, arms: Arms, predictions: Mapping[str, AnyPath]) -> Work:
-    """Check one dataset and the masks for it, and return the work that is then left."""
-    dataset, test = request.load_datasets()
-    outside = score_outside(predictions, request, dataset, test)
+def _study(task: Task, arms: Arms) -> Comparison:
+    # torch and Lightning take seconds to load, so a mistake is reported before them.
+    from segattn.studies.comparison import run_comparison
 
-    def work() -> Comparison:
-        # torch and Lightning take seconds to load, so a mistake is reported before them.
-        from segattn.studies.comparison import run_comparison
-
-        return run_comparison(request, arms, dataset, test, outside)
-
-    return work
+    return run_comparison(task.request, arms, task.dataset, task.test, task.outside)
 
 
-def _pooled_study(out: AnyPath, studies: Mapping[str, Work], job: Job) -> Comparison:
+def _pooled_study(request: StudyRequest, tasks: Mapping[str, Task], arms: Arms) -> Comparison:
+    arms, seed_count = PooledFolder(request.out).begin(tasks, arms, request.seed_count, overwrite=request.job.overwrite)
     from segattn.studies.comparison import run_tasks
 
-    return run_tasks(out, studies, job)
+    return run_tasks(replace(request, seed_count=seed_count), tasks, arms)
 
 
-def _recorded(out: AnyPath, work: Work) -> Comparison:
+def _recorded(out: AnyPath, work: Callable[[], Comparison]) -> Comparison:
     """Do the work, with a record that tells `status` of it."""
     with study_job(out) as record:
         comparison = work()

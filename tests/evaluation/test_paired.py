@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -28,12 +30,11 @@ def rates(arms, patients, seed_effect):
     """The share of studies with a false alarm, and the share that find the gain that another study calls detectable."""
     rng = np.random.default_rng(0)
     studies = [differences(simulate(rng, arms, patients, seed_effect)) for _ in range(STUDIES)]
-    alarms = [any(each.interval.low > 0 or each.interval.high < 0 for each in study) for study in studies]
     # A planted gain would shift an interval and not widen it, so every study can repeat every other one.
     lows = np.array([study[0].interval.low for study in studies])
     gains = np.array([study[0].detectable for study in studies])
     found = np.add.outer(lows, gains) > 0
-    return np.mean(alarms), found[~np.eye(STUDIES, dtype=bool)].mean()
+    return false_alarms(studies), found[~np.eye(STUDIES, dtype=bool)].mean()
 
 
 @pytest.mark.parametrize("seed_effect", SEED_EFFECTS)
@@ -85,26 +86,53 @@ def test_one_source_of_noise_gives_the_paired_t_interval(shape):
     assert differences(np.broadcast_to(noise, (2, 3, 12)))[0].interval.ends == pytest.approx(tuple(expected))
 
 
+@cache
+def stock_of_tasks(arms):
+    """Each task's mean scores and standard errors. The tasks differ in their patients, and up to tenfold in noise."""
+    rng = np.random.default_rng(0)
+    stock = [simulate(rng, arms, rng.integers(6, 40), rng.choice([0.003, 0.01, 0.03])) for _ in range(STUDIES)]
+    errors = [[each.standard_error for each in differences(scores)] for scores in stock]
+    return np.array([scores.mean((1, 2)) for scores in stock]), np.array(errors)
+
+
+def studies_of_tasks(arms, tasks, task_effects):
+    """`task_effects` draws how well each task suits each arm."""
+    rng, (dice, errors) = np.random.default_rng(1), stock_of_tasks(arms)
+    drawn = (rng.choice(STUDIES, tasks, replace=False) for _ in range(STUDIES))
+    return [task_differences(dice[each].T + task_effects(rng, (arms, tasks)), errors[each].T) for each in drawn]
+
+
+def false_alarms(studies):
+    return np.mean([any(each.interval.low > 0 or each.interval.high < 0 for each in study) for study in studies])
+
+
 @pytest.mark.parametrize("task_effect", [0, 0.02])
-@pytest.mark.parametrize(("arms", "tasks"), [(11, 7), (2, 7), (2, 3)])
+@pytest.mark.parametrize(("arms", "tasks"), [(11, 7), (11, 3), (2, 7), (2, 3)])
 def test_over_several_tasks_equal_arms_seldom_differ_and_a_detectable_gain_is_found(arms, tasks, task_effect):
-    """The tasks differ in their patients and up to tenfold in their noise, and each may suit some arms better."""
-    rng, studies = np.random.default_rng(0), []
-    for _ in range(STUDIES):
-        noises = rng.choice([0.003, 0.01, 0.03], tasks)
-        dice = np.transpose([simulate(rng, arms, rng.integers(6, 40), noise).mean((1, 2)) for noise in noises])
-        studies.append(task_differences(dice + rng.normal(0, task_effect, dice.shape)))
-    alarms = np.mean([any(each.interval.low > 0 or each.interval.high < 0 for each in study) for study in studies])
+    studies = studies_of_tasks(arms, tasks, lambda rng, shape: rng.normal(0, task_effect, shape))
     lows, gains = np.transpose([(study[0].interval.low, study[0].detectable) for study in studies])
     found = (np.add.outer(lows, gains) > 0)[~np.eye(STUDIES, dtype=bool)].mean()
-    assert alarms <= 0.065
-    assert 0.7 <= found <= 0.87
+    assert false_alarms(studies) <= 0.05
+    assert 0.8 <= found <= 0.95
+
+
+def test_an_arm_that_now_and_then_fails_on_a_task_raises_more_false_alarms_as_the_manual_says():
+    def effects(rng, shape):
+        return np.where(rng.random(shape) < 1 / 7, -0.12, 0.02) * [[0], [1]]
+
+    assert false_alarms(studies_of_tasks(2, 7, effects)) == pytest.approx(0.25, abs=0.05)
 
 
 def test_over_several_tasks_the_interval_is_the_paired_t_interval_with_bonferronis_correction():
     dice = np.random.default_rng(0).random((3, 7))
     expected = stats.ttest_rel(dice[2], dice[0]).confidence_interval(0.975)
-    assert task_differences(dice)[1].interval.ends == pytest.approx(tuple(expected))
+    assert task_differences(dice, np.full((2, 7), 0.01))[1].interval.ends == pytest.approx(tuple(expected))
+
+
+def test_noisy_tasks_that_agree_by_chance_give_no_narrow_interval():
+    (found,) = task_differences(np.array([[0.8, 0.7], [0.81, 0.7105]]), np.array([[0.03, 0.04]]))
+    assert found.standard_error == pytest.approx(0.025)
+    assert found.interval.low == pytest.approx(0.01025 - 12.7062 * 0.025, abs=1e-5)
 
 
 def test_verdicts():
@@ -121,11 +149,13 @@ def test_verdicts():
         assert effect == "unknown" and cause in verdict and chance_of_equal_arms(part) is None
 
 
-def test_a_detectable_gain_above_one_is_too_few_cases():
-    scores = np.array([[[0.1, 0.9], [0.2, 0.8]], [[0.5, 0.5], [0.6, 0.3]]])
-    (found,) = differences(scores)
-    assert found.detectable > 1 and describe("se", found, 2, 2)[1].endswith("too few cases to tell.")
-    assert describe("se", task_differences(scores[:, 0])[0])[1].endswith("too few tasks to tell.")
+def test_a_detectable_gain_above_one_names_what_there_is_too_little_of():
+    patients = np.array([[[0.1, 0.9], [0.2, 0.8]], [[0.5, 0.5], [0.6, 0.3]]])
+    seeds = np.array([[[0.8], [0.7]], [[0.7], [0.85]]]) + np.random.default_rng(0).normal(0, 0.01, (2, 2, 1000))
+    found = {"cases": differences(patients), "seeds": differences(seeds)}
+    found["tasks"] = task_differences(patients[:, 0], np.zeros((1, 2)))
+    for scarce, (difference,) in found.items():
+        assert difference.detectable > 1 and describe("se", difference)[1].endswith(f"too few {scarce} to tell.")
 
 
 @pytest.mark.parametrize("seed_effect", SEED_EFFECTS)
