@@ -60,7 +60,7 @@ def test_the_manual_builds_without_a_broken_link(tmp_path):
     assert "select_frequencies" in (tmp_path / "reference.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["README.md", "CONTRIBUTING.md", "data/README.md"])
+@pytest.mark.parametrize("page", ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "data/README.md"])
 def test_the_links_outside_the_manual_lead_to_files(page):
     targets = re.findall(r"]\(([^)#]+)", (ROOT / page).read_text(encoding="utf-8"))
     assert targets and not [target for target in targets if not ((ROOT / page).parent / target).exists()]
