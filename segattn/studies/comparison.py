@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
+from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError, without_warnings
 from segattn.evaluation.comparison import CONTROL, Comparison, Trial, judge
 from segattn.evaluation.pooled import pool
@@ -33,8 +34,9 @@ def run_comparison(
     dataset: CheckedDataset,
     test: CheckedDataset | None,
     outside: Mapping[str, Evaluation] | None = None,
+    split: SplitRecord | None = None,
 ) -> Comparison:
-    study = Study(request, dataset, test, outside)
+    study = Study(request, dataset, test, outside, split)
     arms, seed_count = study.with_reported(arms, request.seed_count)
     request.job.progress.say(f"The study has {study.cost(len(arms), seed_count)}.")
     return _complete(study, replace(request, seed_count=seed_count), arms)
@@ -48,7 +50,7 @@ def run_tasks(shared: StudyRequest, tasks: Mapping[str, Task], arms: Arms) -> Co
     for name, task in tasks.items():
         job.progress.say(f"Task {len(results) + 1} of {len(tasks)}: {name}")
         request = replace(task.request, job=job, seed_count=shared.seed_count)
-        study = Study(request, task.dataset, task.test, task.outside)
+        study = Study(request, task.dataset, task.test, task.outside, task.split)
         if not results:
             job.progress.say(f"Over all tasks, the study has {study.cost(len(arms) * len(tasks), request.seed_count)}.")
         results[name] = _complete(study, request, arms)

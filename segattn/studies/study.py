@@ -14,6 +14,7 @@ from segattn.config import Settings
 from segattn.config.duration import parse_duration
 from segattn.config.files import load_settings
 from segattn.data.cases import Case
+from segattn.data.split_record import SplitRecord
 from segattn.errors import InputError, warn, without_warnings
 from segattn.evaluation.comparison import CONTROL, TrainedArm, Trial
 from segattn.evaluation.summary import Evaluation, case_dice
@@ -48,13 +49,14 @@ class Study:
         dataset: CheckedDataset,
         test: CheckedDataset | None,
         outside: Mapping[str, Evaluation] | None = None,
+        split: SplitRecord | None = None,
     ) -> None:
         settings = request.settings
         self.folder = StudyFolder(request.out)
         self.scored = test or dataset
         self._settings, self._job = settings, request.job
         self._dataset, self._test = dataset, test
-        self._split = dataset.split(settings)
+        self._split = split or dataset.split(settings)
         self.folds = request.folds(self._split)
         self._outside = outside or {}
         self._identity = identity(settings, dataset, test)

@@ -9,7 +9,8 @@ from itertools import combinations, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from segattn.errors import AnyPath, InputError, listing, require_format, warn, without_warnings
+from segattn.data.split_record import SplitRecord
+from segattn.errors import AnyPath, InputError, listing, require_format, warn
 from segattn.evaluation.comparison import Comparison
 from segattn.evaluation.summary import Evaluation
 from segattn.runs.dataset import CheckedDataset
@@ -32,17 +33,18 @@ class Task(NamedTuple):
     dataset: CheckedDataset
     test: CheckedDataset | None
     outside: Mapping[str, Evaluation]
+    split: SplitRecord
 
 
 def checked_task(request: StudyRequest, predictions: Mapping[str, AnyPath]) -> Task:
     """Find what is wrong with a dataset, its split or the masks for it, before anything is trained."""
     dataset, test = request.load_datasets()
     try:
-        with without_warnings():
-            request.folds(dataset.split(request.settings))
+        split = dataset.split(request.settings)
+        request.folds(split)
     except InputError as error:
         raise InputError(error.problem.cause, error.problem.remedy, error.problem.file or request.dataset) from None
-    return Task(request, dataset, test, score_outside(predictions, request, dataset, test))
+    return Task(request, dataset, test, score_outside(predictions, request, dataset, test), split)
 
 
 def checked_tasks(

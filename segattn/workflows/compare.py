@@ -101,7 +101,7 @@ def _study(task: Task, arms: Arms) -> Comparison:
     # torch and Lightning take seconds to load, so a mistake is reported before them.
     from segattn.studies.comparison import run_comparison
 
-    return run_comparison(task.request, arms, task.dataset, task.test, task.outside)
+    return run_comparison(task.request, arms, task.dataset, task.test, task.outside, task.split)
 
 
 def _pooled_study(request: StudyRequest, tasks: Mapping[str, Task], arms: Arms) -> Comparison:
