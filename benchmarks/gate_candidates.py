@@ -15,6 +15,7 @@ from machine import describe_machine
 from torch import Tensor, nn
 
 import segattn
+from segattn import layers
 from segattn.gates._bottleneck import bottleneck, hidden_width
 from segattn.gates._broadcast import per_channel, scale
 from segattn.gates._pooling import channel_means
@@ -36,7 +37,22 @@ ARMS = {
     "identity": {"gate": "attention", "network": {"gate_start": "identity"}},
     "doubled": candidate(gain=2.0),
     "channels": candidate(gain=2.0, by_channel=True),
+    "normed": candidate(normed=True),
+    "full": candidate(normed=True, full=True),
 }
+
+
+class FullGate(AttentionGate):
+    """The attention gate with a map for each channel. Smooth resizing of so many would be slow, so cells repeat."""
+
+    def __init__(self, features: segattn.Features) -> None:
+        super().__init__(features)
+        self.psi = layers.conv(features.spatial_dims, self.psi.in_channels, features.channels)
+
+    def modulate(self, x: Tensor, context: Tensor, expose: segattn.Expose) -> Tensor:
+        coarse = self.theta(self._fill_one_stride(x))
+        logits = self.psi(torch.relu(coarse + layers.resize(self.phi(context), coarse.shape[2:])))
+        return scale(x, expose("full", "full", nn.functional.interpolate(logits.sigmoid(), x.shape[2:])))
 
 
 class Candidate(segattn.Gate):
@@ -49,6 +65,8 @@ class Candidate(segattn.Gate):
         least_channels: Leave a skip alone if it is narrower than this, as the fine and costly ones are.
         gain: The map's largest value. With 2, the gate starts near the identity.
         by_channel: Also weigh each channel, by the means of the skip and of the gating signal over the patch.
+        normed: Follow θ and φ with the network's norm, as MONAI's gate does.
+        full: Give each channel a map of its own.
     """
 
     def __init__(
@@ -60,11 +78,17 @@ class Candidate(segattn.Gate):
         least_channels: int = 0,
         gain: float = 1.0,
         by_channel: bool = False,
+        normed: bool = False,
+        full: bool = False,
     ) -> None:
         super().__init__(features)
         width, signal = features.channels, features.context_channels
         self.teaching, self.gain = teaching, gain
-        self.gate = AttentionGate(features) if width >= least_channels else None
+        self.gate = (FullGate if full else AttentionGate)(features) if width >= least_channels else None
+        if self.gate and normed:
+            hidden = self.gate.theta.out_channels
+            self.gate.theta = nn.Sequential(self.gate.theta, layers.norm(features.norm, features.spatial_dims, hidden))
+            self.gate.phi = nn.Sequential(self.gate.phi, layers.norm(features.norm, features.spatial_dims, hidden))
         self.pooled = nn.Linear(signal, signal, bias=False) if self.gate and pooled else None
         self.mlp = None
         if self.gate and by_channel:
@@ -113,12 +137,15 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--time", default="90s")
+    parser.add_argument("--test", nargs="+", type=Path, help="the test cases of each dataset")
     options = parser.parse_args()
     segattn.register_gate("candidate", Candidate)
     arms = {name: ARMS[name] for name in options.arms}
+    design = {key: getattr(options, key) for key in ("seeds", "seed", "time", "test")}
     with mock.patch("segattn.training.fitting.SegmentationModule", TeachingModule):
-        segattn.compare(options.datasets, options.out, arms=arms, seeds=options.seeds, time=options.time)
+        segattn.compare(options.datasets, options.out, arms=arms, **design)
     print((options.out / "table.md").read_text(encoding="utf-8"))
     print(describe_machine())
 
