@@ -39,6 +39,8 @@ ARMS = {
     "channels": candidate(gain=2.0, by_channel=True),
     "normed": candidate(normed=True),
     "full": candidate(normed=True, full=True),
+    "coarse_taught": candidate(least_channels=32, teaching=0.3, normed=True),
+    "coarse_full": candidate(least_channels=32, normed=True, full=True),
 }
 
 
