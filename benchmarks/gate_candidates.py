@@ -2,8 +2,8 @@
 
     python benchmarks/gate_candidates.py DATASET... --out STUDY [--arms pooled taught] [--seeds 2] [--time 90s]
 
-Every run is scored on its validation cases. The same command goes on after an interruption, and shares the work with
-other jobs. The variants are plug-ins of this script, so only it can load their models.
+Runs are scored on their validation cases, or on those of --test. The same command goes on after an interruption, and
+shares the work with other jobs. The variants are plug-ins of this script, so only it can load their models.
 """
 
 import argparse
