@@ -55,6 +55,9 @@ def packed(path, values, bits, **options):
 @pytest.mark.parametrize("mode", ["1", "L", "I;16", "I", "F", "RGB", "CMYK", "YCbCr", "P"])
 @pytest.mark.parametrize("compression", [None, "tiff_lzw", "tiff_adobe_deflate", "packbits"])
 def test_a_flat_tiff_reads_as_in_pillow(path, mode, compression):
+    if mode == "YCbCr" and not compression:
+        # Pillow 12.1 and older cannot read this file themselves.
+        pytest.importorskip("PIL", minversion="13")
     image = Image.fromarray(COLOUR)
     (image.convert("L") if mode == "I;16" else image).convert(mode).save(path, compression=compression, strip_size=40)
     with Image.open(path) as image:

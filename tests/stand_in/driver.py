@@ -51,6 +51,8 @@ def plugged_in():
         for name, answer in answers.items():
             patch.setattr(torch.cuda, name, answer)
         patch.setattr(torch.accelerator, "synchronize", answers["synchronize"])
+        # Or a CUDA build of torch would have its loaders pin memory, which takes a real driver.
+        patch.setattr(torch.accelerator, "is_available", lambda: False)
         patch.setattr(torch, "Generator", _Generator)
         patch.setattr(torch._C, "_group_tensors_by_device_and_dtype", group_by_device)
         patch.setattr(threading.Thread, "run", run_with_device)
