@@ -46,11 +46,14 @@ def run_tasks(shared: StudyRequest, tasks: Mapping[str, Task], arms: Arms) -> Co
     """Complete each task's study in turn, and give the verdicts over all. The study's folder has been begun."""
     # Whatever was to be overwritten is gone, and what a task's folder holds now is another job's work.
     job = replace(shared.job, overwrite=False)
-    results: dict[str, Comparison] = {}
+    requests = {name: replace(task.request, job=job, seed_count=shared.seed_count) for name, task in tasks.items()}
+    job.progress.say("Checking that each arm suits each task.")
     for name, task in tasks.items():
+        _require_suitable(arms, name, _study_of(task, requests[name]))
+    results: dict[str, Comparison] = {}
+    for name, request in requests.items():
         job.progress.say(f"Task {len(results) + 1} of {len(tasks)}: {name}")
-        request = replace(task.request, job=job, seed_count=shared.seed_count)
-        study = Study(request, task.dataset, task.test, task.outside, task.split)
+        study = _study_of(tasks[name], request)
         if not results:
             job.progress.say(f"Over all tasks, the study has {study.cost(len(arms) * len(tasks), request.seed_count)}.")
         results[name] = _complete(study, request, arms)
@@ -64,6 +67,21 @@ def run_tasks(shared: StudyRequest, tasks: Mapping[str, Task], arms: Arms) -> Co
     files[REPORT] = pooled_report(pooled, {name: f"{TASKS}/{name}" for name in tasks})
     PooledFolder(shared.out).write_results(pooled, files)
     return pooled
+
+
+def _study_of(task: Task, request: StudyRequest) -> Study:
+    return Study(request, task.dataset, task.test, task.outside, task.split)
+
+
+def _require_suitable(arms: Arms, task: str, study: Study) -> None:
+    """An arm that is reported on one task must be trained on all, so find out first whether it can be."""
+    try:
+        with without_warnings():
+            study.plan(arms)
+    except InputError as error:
+        raise InputError(
+            f"On the task {task}: {error.problem.cause}", error.problem.remedy, error.problem.file
+        ) from None
 
 
 def _complete(study: Study, request: StudyRequest, arms: Arms) -> Comparison:

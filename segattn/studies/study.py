@@ -126,18 +126,22 @@ class Study:
     def cases(self, fold: int | None) -> list[Case]:
         return [case for case in self.scored.cases if self._test or case.name in self.folds[fold].validation]
 
+    def plan(self, arms: Arms) -> None:
+        """Plan the arms that are new, and write nothing. All plan for one speed, and so share what they do not set."""
+        dim = self._shared_dim(arms, self._record.get("arms", {}).get(CONTROL))
+        self._record = self._record or self._new_record(dim)
+        self._require_own_names(arms)
+        require_as_recorded(arms, self._record, self.folder.root)
+        for name, changes in arms.items():
+            if name not in self._record["arms"]:
+                self._record["arms"][name] = self._plan_arm(name, changes, dim)
+
     def _add_arms(self, arms: Arms) -> None:
-        """Plan the arms that are new. All of them plan for one speed, and so share what they do not set."""
         with self.folder.lock():
             self.folder.remove_abandoned()
             earlier = self.folder.join(self._identity, overwrite=self._overwrite)
-            dim = self._shared_dim(arms, earlier["arms"].get(CONTROL) if earlier else None)
-            self._record = earlier or self._new_record(dim)
-            self._require_own_names(arms)
-            require_as_recorded(arms, self._record, self.folder.root)
-            for name, changes in arms.items():
-                if name not in self._record["arms"]:
-                    self._record["arms"][name] = self._plan_arm(name, changes, dim)
+            self._record = earlier or {}
+            self.plan(arms)
             if not earlier:
                 with self.folder.without_jobs():
                     self.folder.clear()

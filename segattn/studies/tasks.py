@@ -127,12 +127,12 @@ class PooledFolder(StudyFolder):
 
     def _require_scored_tasks(self, tasks: Mapping[str, Task]) -> None:
         """A task that has a score must stay, or the verdict could be had by choosing among them."""
-        if not (self.root / POOLED).exists():
-            return
-        record = read_record(self.root / POOLED, "format_version", "tasks")
-        require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
-        left_out = [task for task in record["tasks"] if task not in tasks]
-        if dropped := [task for task in left_out if any((self.root / TASKS / task).glob("scores/*/*.json"))]:
+        if (self.root / POOLED).exists():
+            record = read_record(self.root / POOLED, "format_version", "tasks")
+            require_format("study", record["format_version"], STUDY_FORMAT_VERSION, self.root)
+        # The record lists only the tasks of the job that began last.
+        scored = {file.parents[2].name for file in self.root.glob(f"{TASKS}/*/scores/*/*.json")}
+        if dropped := sorted(scored - tasks.keys()):
             cause = f"The study here also has these tasks: {listing(dropped, 10)}."
             raise InputError(cause, "Give them too, pass --overwrite, or choose another --out.", self.root)
 

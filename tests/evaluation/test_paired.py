@@ -95,9 +95,10 @@ def stock_of_tasks(arms):
     return np.array([scores.mean((1, 2)) for scores in stock]), np.array(errors)
 
 
-def studies_of_tasks(arms, tasks, task_effects):
+def studies_of_tasks(arms, tasks, task_effects, errors_known=True):
     """`task_effects` draws how well each task suits each arm."""
     rng, (dice, errors) = np.random.default_rng(1), stock_of_tasks(arms)
+    errors = errors * errors_known
     drawn = (rng.choice(STUDIES, tasks, replace=False) for _ in range(STUDIES))
     return [task_differences(dice[each].T + task_effects(rng, (arms, tasks)), errors[each].T) for each in drawn]
 
@@ -114,6 +115,12 @@ def test_over_several_tasks_equal_arms_seldom_differ_and_a_detectable_gain_is_fo
     found = (np.add.outer(lows, gains) > 0)[~np.eye(STUDIES, dtype=bool)].mean()
     assert false_alarms(studies) <= 0.05
     assert 0.8 <= found <= 0.95
+
+
+@pytest.mark.parametrize(("arms", "tasks"), [(11, 7), (11, 3), (2, 7), (2, 3)])
+def test_equal_arms_seldom_differ_over_tasks_that_have_no_interval_of_their_own(arms, tasks):
+    studies = studies_of_tasks(arms, tasks, lambda rng, shape: rng.normal(0, 0.02, shape), errors_known=False)
+    assert false_alarms(studies) <= 0.07
 
 
 def test_an_arm_that_now_and_then_fails_on_a_task_raises_more_false_alarms_as_the_manual_says():

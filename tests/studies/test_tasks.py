@@ -4,6 +4,7 @@ import json
 import shutil
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 import segattn
@@ -148,6 +149,27 @@ def test_a_task_without_a_score_can_be_left_out(copy, finished, datasets, third)
     options = {"gates": ["se"], "seeds": 1, "steps": 20}
     assert not compare([*datasets, third], copy, stop_after="0.001s", **options).finished
     assert compare(datasets, copy, **options) == finished[1]
+
+
+def test_a_task_that_an_earlier_job_scores_later_cannot_be_dropped(copy, datasets, third, monkeypatch):
+    options = {"gates": ["se"], "seeds": 1, "steps": 20}
+    while_a_task_begins(monkeypatch, "third", lambda: compare(datasets, copy, **options))
+    compare([*datasets, third], copy, **options)
+    with pytest.raises(InputError, match="also has these tasks: third"):
+        compare(datasets, copy, **options)
+
+
+def test_an_arm_that_does_not_suit_the_last_task_is_refused_before_anything_is_recorded(third, tmp_path):
+    slices = write_dataset(tmp_path / "slices", [blob_case(seed) for seed in range(6)], np.diag([1, 1, 5, 1]))
+    out, options = tmp_path / "study", {"seeds": 1, "overrides": SHARED | {"plan.widths": [4, 8]}}
+
+    def arms(frequencies):
+        return {"fca": {"gate": "fca", "network": {"gate_options": {"fca": {"frequencies": frequencies}}}}}
+
+    with pytest.raises(InputError, match=r"On the task third: .*3D frequencies"):
+        compare([slices, third], out, arms=arms("top16"), **options)
+    assert not list(out.glob("tasks/*/study.json"))
+    assert compare([slices, third], out, arms=arms("low4"), **options).finished
 
 
 def test_a_new_task_gets_the_arms_and_seeds_that_were_reported(datasets, third, tmp_path, capsys):
