@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 install: $(INSTALLED)
 
 # pip chooses the build of torch, since uv does not read pip's settings. uv installs the rest, torch's dependencies included.
-$(INSTALLED): setup.cfg constraints.txt
+$(INSTALLED): setup.cfg constraints.txt segattn/__init__.py
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --no-deps --no-compile torch uv
 	$(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --editable ".[dev,onnx,fast]"

@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
+import segattn
 from tests.builders import blob_dataset
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +25,14 @@ def left_out(folder, names):
 
 def files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*.*") if "__pycache__" not in path.parts}
+
+
+def test_the_citation_and_the_changelog_name_this_release():
+    release, _, development = segattn.__version__.partition(".dev")
+    cited = yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"]
+    headings = [line for line in (ROOT / "CHANGELOG.md").read_text().splitlines() if line.startswith("## ")]
+    assert headings[0].startswith(f"## {release}")
+    assert headings[bool(development)] == f"## {cited}"
 
 
 @pytest.mark.slow

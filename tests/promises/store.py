@@ -15,6 +15,7 @@ from tests.workflows.runs import ONE_STEP, TINY
 STEPS = 40
 OPTIONS = {"steps": STEPS, "gate": "attention+se", "overrides": TINY | {"training.precision": "fp32"}, "device": "cpu"}
 STUDY = {"gates": ["se"], "seeds": 2, "steps": STEPS, "overrides": OPTIONS["overrides"], "device": "cpu"}
+BESIDE_A_STUDY = shutil.ignore_patterns("runs", ".locks", ".jobs", "*.html", "*.csv", "table.*")
 
 
 def lesion_probability(model, folder):
@@ -34,17 +35,19 @@ def store_study(folder):
     """Its record, scores and results. Its runs are ordinary ones."""
     with tempfile.TemporaryDirectory() as study:
         segattn.compare(folder / "data", study, **STUDY)
-        shutil.copytree(
-            study, folder / "study", ignore=shutil.ignore_patterns("runs", ".locks", "*.html", "*.csv", "table.*")
-        )
+        shutil.copytree(study, folder / "study", ignore=BESIDE_A_STUDY)
+
+
+def write_phantoms(data, count):
+    for seed in range(count):
+        for part, volume in zip(("images", "labels"), make_phantom(seed), strict=True):
+            (data / part).mkdir(parents=True, exist_ok=True)
+            image = nib.Nifti1Image(volume.array[0].astype(np.int16), volume.affine).slicer[::2, ::2, ::2]
+            nib.save(image, data / part / f"phantom{seed}.nii.gz")
 
 
 def store(folder):
-    for seed in range(3):
-        for part, volume in zip(("images", "labels"), make_phantom(seed), strict=True):
-            (folder / "data" / part).mkdir(parents=True, exist_ok=True)
-            image = nib.Nifti1Image(volume.array[0].astype(np.int16), volume.affine).slicer[::2, ::2, ::2]
-            nib.save(image, folder / "data" / part / f"phantom{seed}.nii.gz")
+    write_phantoms(folder / "data", 3)
     for _ in range(2):
         segattn.train(folder / "data", folder / "run", resume=True, stop_after=ONE_STEP, **OPTIONS)
     shutil.rmtree(folder / "run/.locks")

@@ -9,7 +9,7 @@ import numpy as np
 
 import segattn
 from tests.inference.nnunet_folders import write_folder
-from tests.promises.store import OPTIONS, STUDY
+from tests.promises.store import BESIDE_A_STUDY, OPTIONS, STUDY, write_phantoms
 
 SCAN = "data/images/phantom0.nii.gz"
 # By name, the settings of each model that is trained from the start.
@@ -21,7 +21,11 @@ TRAINED = {
         for name in ("attentionunet", "dynunet", "segresnet")
     },
 }
-MODELS = [*TRAINED, "nnunet", "nnunet_with_gates"]
+STYLES = {
+    "colours": {"1": "#ff8800"},
+    "codes": {"1": {"scheme": "SCT", "value": "52988006", "meaning": "Lesion"}},
+}
+MODELS = [*TRAINED, "described", "nnunet", "nnunet_with_gates"]
 
 
 def lesion_probability(model, folder):
@@ -41,10 +45,13 @@ def compare_tasks(folder, out, **options):
 
 
 def store_models(folder, scratch):
-    def trained(name, **options):
-        return segattn.train(folder / "data", scratch / name, steps=OPTIONS["steps"], device="cpu", **options).path
+    def trained(name, data=folder / "data", **options):
+        return segattn.train(data, scratch / name, steps=OPTIONS["steps"], device="cpu", **options).path
 
     models = {name: trained(name, overrides=OPTIONS["overrides"] | own) for name, own in TRAINED.items()}
+    # Five cases are enough for the statistics of the review.
+    write_phantoms(scratch / "five", 5)
+    models["described"] = trained("described", scratch / "five", overrides=OPTIONS["overrides"] | STYLES)
     labels = {"labels": {"background": 0, "lesion": 1}}
     source = write_folder(scratch / "trainer", residual=True, configuration={"spacing": [6, 4, 4]}, dataset=labels)
     models["nnunet"] = scratch / "nnunet"
@@ -61,8 +68,7 @@ def store_tasks(folder, scratch):
     for task in ("one", "other"):
         shutil.copytree(folder / "predictions", scratch / "masks" / task)
     compare_tasks(folder, scratch / "study", predictions={"tool": scratch / "masks"})
-    left_out = shutil.ignore_patterns("runs", ".locks", ".jobs", "*.html", "*.csv", "table.*")
-    shutil.copytree(scratch / "study", folder / "study_of_tasks", ignore=left_out)
+    shutil.copytree(scratch / "study", folder / "study_of_tasks", ignore=BESIDE_A_STUDY)
 
 
 def store(folder):

@@ -1,6 +1,8 @@
 """The kinds of model, study and output that came with format 2 still open, go on and predict the same."""
 
+import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,15 @@ def test_a_packed_model_gives_the_stored_prediction(stored, name):
     expected = np.load(stored / "packed_lesions.npz")[name]
     assert np.ptp(expected) > 0.1
     assert np.abs(lesion_probability(stored / "packed" / f"{name}.zip", stored) - expected).max() < 1e-3
+
+
+def test_a_model_keeps_its_colours_its_codes_and_what_is_typical(stored):
+    with zipfile.ZipFile(stored / "packed/described.zip") as packed:
+        expected = json.loads(packed.read("model.json"))
+    segattn.load_model(stored / "packed/described.zip").save(stored / "saved")
+    found = record(stored, "saved/model.json")
+    for key in ("colours", "codes", "typical"):
+        assert expected[key] and found[key] == expected[key]
 
 
 def test_a_folder_of_predictions_goes_on_with_the_case_that_it_lacks(stored):
