@@ -13,7 +13,7 @@ _MAX_WORKERS = 12
 _BATCHES_IN_FLIGHT = 3
 # The box around a rotated patch may have about this many times its voxels.
 _BOX_PER_PATCH = 4
-# The bytes of patches that one worker delivers in a second, in the slowest case of benchmarks/loader.py.
+# Roughly the bytes of patches that one worker delivers in a second, in the slowest case of benchmarks/loader.py.
 _WORKER_BYTES_PER_SECOND = 2.5e8
 _GRACE_SECONDS = 60
 
