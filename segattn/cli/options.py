@@ -98,7 +98,7 @@ class Predicting:
     device: DeviceName = "auto"
     """Where to predict."""
     engine: Literal["torch", "openvino"] = "torch"
-    """openvino can be faster for large scans on a CPU, and needs the extra [fast]."""
+    """openvino runs on a CPU, can compute in int8, and needs the extra [fast]."""
     precision: PredictionPrecision = "auto"
     """auto takes half precision where the device has it. int8 needs --engine openvino."""
     windows: WindowChoice = "auto"

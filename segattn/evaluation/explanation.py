@@ -5,7 +5,7 @@ from typing import Any
 
 from segattn.evaluation.statistics import Interval
 
-# A change in Dice smaller than this is about what a different seed makes, and counts as none.
+# A change in Dice smaller than this is less than a different seed usually makes, and counts as none.
 NEGLIGIBLE_DICE = 0.005
 
 
