@@ -5,7 +5,7 @@ from typing import Any
 
 from segattn.evaluation.statistics import Interval
 
-# A change in Dice smaller than this is less than a different seed usually makes, and counts as none.
+# A smaller change in Dice counts as none, since a different seed usually changes it by more.
 NEGLIGIBLE_DICE = 0.005
 
 

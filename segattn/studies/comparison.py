@@ -48,6 +48,7 @@ def run_tasks(shared: StudyRequest, tasks: Mapping[str, Task], arms: Arms) -> Co
     job = replace(shared.job, overwrite=False)
     requests = {name: replace(task.request, job=job, seed_count=shared.seed_count) for name, task in tasks.items()}
     job.progress.say("Checking that each arm suits each task.")
+    # These trial plans are thrown away, since another job may record its own before a task's turn comes.
     for name, task in tasks.items():
         _require_suitable(arms, name, _study_of(task, requests[name]))
     results: dict[str, Comparison] = {}
